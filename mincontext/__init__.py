@@ -9,20 +9,20 @@ This package and its modules `evaluators`, `otel` and `plugin` are the public AP
 from mincontext.reducing import load, reduce
 from mincontext.regression import export, verify
 from mincontext_core import __version__
-from mincontext_core.errors import (
+from mincontext_core.artifacts.exporter import Exported
+from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.result import Result
+from mincontext_core.base.errors import (
     BudgetError,
     EndpointError,
     InputError,
     MincontextError,
     NotReproducedError,
 )
-from mincontext_core.interfaces import Exported
-from mincontext_core.models.connection import Connection
-from mincontext_core.package.package import Package
-from mincontext_core.package.result import Result
+from mincontext_core.sampling.connection import Connection
 from mincontext_core.search.settings import SearchSettings
-from mincontext_core.trace import Trace
-from mincontext_core.verification.outcome import Verification
+from mincontext_core.trace.trace import Trace
+from mincontext_core.usecases.verification.outcome import Verification
 
 __all__ = [
     "BudgetError",

@@ -13,11 +13,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mincontext_core.package.package import Package
-from mincontext_core.portable.wire import parse_replies
+from mincontext_core.apis.wire import parse_replies
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base.records import Json
 from mincontext_core.predicates import Ask, Predicate, parse_predicate
-from mincontext_core.records import Json
-from mincontext_core.reply import Reply
+from mincontext_core.trace.reply import Reply
 from mincontext_exporters.item import is_ours
 
 __all__ = ["for_langfuse", "for_langsmith", "for_phoenix"]

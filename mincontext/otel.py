@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
-from mincontext_core.loading import choose_call, load_call
-from mincontext_core.trace import Trace
+from mincontext_core.trace.loading import choose_call, load_call
+from mincontext_core.trace.trace import Trace
 from mincontext_importers.otel.sdk import to_span
 from mincontext_importers.runs import build_run
 

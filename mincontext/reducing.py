@@ -7,19 +7,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from mincontext_core import loading
-from mincontext_core.errors import InputError
-from mincontext_core.models.connection import Connection
-from mincontext_core.models.session import Session
-from mincontext_core.package.package import Package, check_destination
+from mincontext_core.artifacts.package import Package, check_destination
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.predicates import Predicate, parse_predicate
 from mincontext_core.predicates.default import same_tool_call
-from mincontext_core.records import Json
-from mincontext_core.reduction import agent_runs
-from mincontext_core.reduction.experiment import Experiment
-from mincontext_core.reduction.job import run_reduction
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.session import Session
 from mincontext_core.search.settings import SearchSettings
-from mincontext_core.trace import Trace
+from mincontext_core.trace import loading
+from mincontext_core.trace.trace import Trace
+from mincontext_core.usecases.reduction import agent_runs
+from mincontext_core.usecases.reduction.job import run_reduction
 
 _log = logging.getLogger("mincontext")
 

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from mincontext_core.errors import InputError
-from mincontext_core.exporting import export_package
-from mincontext_core.files import read_text
-from mincontext_core.interfaces import Destination, Exported
-from mincontext_core.models.connection import Connection
-from mincontext_core.package.package import Package
-from mincontext_core.records import Json
-from mincontext_core.verification.fix import Fix
-from mincontext_core.verification.outcome import Expectation, Verification
-from mincontext_core.verification.verifier import Verifier
+from mincontext_core.artifacts.exporter import Destination, Exported
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.files import read_text
+from mincontext_core.base.records import Json
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.usecases.exporting import export_package
+from mincontext_core.usecases.verification.fix import Fix
+from mincontext_core.usecases.verification.outcome import Expectation, Verification
+from mincontext_core.usecases.verification.verifier import Verifier
 
 __all__ = ["export", "verify"]
 

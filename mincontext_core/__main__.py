@@ -1,3 +1,3 @@
-from mincontext_core.cli import main
+from mincontext_core.frontends.cli import main
 
 main(prog_name="mincontext")

@@ -5,24 +5,24 @@ from pathlib import Path
 
 import click
 
-from mincontext_core.cli import main
-from mincontext_core.context.labelled import LabelledTrace
-from mincontext_core.models.cassette import Cassette
-from mincontext_core.package import cxs
-from mincontext_core.package.contents import TurnsFile
-from mincontext_core.package.result import Explanation, Result
+from mincontext_core.artifacts import cxs
+from mincontext_core.artifacts.contents import TurnsFile
+from mincontext_core.artifacts.record import RunRecord
+from mincontext_core.artifacts.result import Explanation, Result
+from mincontext_core.base.records import Record
+from mincontext_core.executions.replayed import Replayed
+from mincontext_core.executions.summary import Minimized
+from mincontext_core.frontends.cli import main
+from mincontext_core.frontends.service.config import Config
+from mincontext_core.frontends.service.intake import NewJob
+from mincontext_core.frontends.service.job import Job
 from mincontext_core.predicates import PredicateFile
-from mincontext_core.records import Record
-from mincontext_core.reduction.quote import Quote
-from mincontext_core.reduction.record import RunRecord
-from mincontext_core.replay.replayed import Replayed
-from mincontext_core.replay.summary import Minimized
-from mincontext_core.reply import Reply
-from mincontext_core.service.config import Config
-from mincontext_core.service.intake import NewJob
-from mincontext_core.service.job import Job
-from mincontext_core.trace import Trace
-from mincontext_core.verification.outcome import Verification
+from mincontext_core.sampling.cassette import Cassette
+from mincontext_core.trace.labelled import LabelledTrace
+from mincontext_core.trace.reply import Reply
+from mincontext_core.trace.trace import Trace
+from mincontext_core.usecases.reduction.quote import Quote
+from mincontext_core.usecases.verification.outcome import Verification
 from mincontext_exporters.item import ItemMetadata
 
 ROOT = Path(__file__).parents[1]

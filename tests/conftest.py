@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
-from mincontext_core.cli import main
+from mincontext_core.frontends.cli import main
 
 pytest_plugins = [
     "tests.support.browser",

@@ -14,7 +14,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from mincontext_core.loading import load_trace
+from mincontext_core.trace.loading import load_trace
 
 MAX_MEMORY_MB = 300
 MAX_GROWTH = 15

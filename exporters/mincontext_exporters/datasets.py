@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from mincontext_core import plugins
-from mincontext_core.display import one_line
-from mincontext_core.errors import InputError, MincontextError
-from mincontext_core.interfaces import DatasetItem, Destination, Exported, Platform
-from mincontext_core.package.package import Package
-from mincontext_core.records import Json
-from mincontext_core.trace import Source
+from mincontext_core.artifacts.exporter import DatasetItem, Destination, Exported, Platform
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base import plugins
+from mincontext_core.base.display import one_line
+from mincontext_core.base.errors import InputError, MincontextError
+from mincontext_core.base.records import Json
+from mincontext_core.trace.trace import Source
 from mincontext_exporters.item import RESULT_KEY, Item, annotation_text, is_ours, storable, unpack
 from mincontext_importers.connection import RefusedError
 

@@ -9,15 +9,15 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from mincontext_core.conversion import convert
-from mincontext_core.display import one_line, visible
-from mincontext_core.errors import InputError
-from mincontext_core.package.package import Package
-from mincontext_core.package.result import Size, Survivor
-from mincontext_core.records import Api, Json, Record
-from mincontext_core.reply import Reply
+from mincontext_core.apis.conversion import convert
+from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.result import Size, Survivor
+from mincontext_core.base.display import one_line, visible
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Api, Json, Record
 from mincontext_core.search.rates import Rate
-from mincontext_core.trace import Source
+from mincontext_core.trace.reply import Reply
+from mincontext_core.trace.trace import Source
 
 RESULT_KEY = "mincontext_result"
 """The name of our annotation on a trace. No trigger listens for it."""

@@ -7,10 +7,10 @@ from functools import cached_property
 
 from langsmith.schemas import AttachmentsOperations
 
-from mincontext_core.errors import InputError
-from mincontext_core.interfaces import Exported
-from mincontext_core.records import Json
-from mincontext_core.trace import Source
+from mincontext_core.artifacts.exporter import Exported
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.trace.trace import Source
 from mincontext_exporters.datasets import DATASET_DESCRIPTION, DatasetExporter, Stored
 from mincontext_exporters.item import RESULT_KEY, Item, storable
 from mincontext_importers.connection import RefusedError, Tolerate

@@ -9,10 +9,10 @@ from urllib.parse import unquote
 
 import httpx
 
-from mincontext_core.display import one_line
-from mincontext_core.errors import EndpointError, InputError
-from mincontext_core.jsontext import to_bytes
-from mincontext_core.records import Json
+from mincontext_core.base.display import one_line
+from mincontext_core.base.errors import EndpointError, InputError
+from mincontext_core.base.jsontext import to_bytes
+from mincontext_core.base.records import Json
 from mincontext_importers.connection import Connection
 
 _PREFIX = "OTEL_EXPORTER_OTLP"

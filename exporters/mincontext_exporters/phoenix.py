@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from mincontext_core.errors import InputError
-from mincontext_core.interfaces import Destination, Exported
-from mincontext_core.package.package import Package
-from mincontext_core.records import Json
-from mincontext_core.reply import ToolCall
-from mincontext_core.trace import Source
+from mincontext_core.artifacts.exporter import Destination, Exported
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.trace.reply import ToolCall
+from mincontext_core.trace.trace import Source
 from mincontext_exporters.datasets import DATASET_DESCRIPTION, DatasetExporter, Stored
 from mincontext_exporters.item import RESULT_KEY, Item, storable
 from mincontext_importers.connection import Tolerate, segment

@@ -10,11 +10,11 @@ from urllib.parse import quote
 
 import httpx
 
-from mincontext_core.display import one_line
-from mincontext_core.errors import EndpointError
-from mincontext_core.jsontext import to_bytes
-from mincontext_core.portable.wire import retry_after
-from mincontext_core.records import Json
+from mincontext_core.apis.wire import retry_after
+from mincontext_core.base.display import one_line
+from mincontext_core.base.errors import EndpointError
+from mincontext_core.base.jsontext import to_bytes
+from mincontext_core.base.records import Json
 
 log = logging.getLogger("mincontext")
 

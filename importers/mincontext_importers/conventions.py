@@ -1,6 +1,6 @@
 """What a span is, by its OpenTelemetry attributes, on whichever platform they turn up."""
 
-from mincontext_core.records import Json
+from mincontext_core.base.records import Json
 from mincontext_importers.spans import Kind, Log, Span
 from mincontext_importers.values import as_dict, as_name, decoded, first, is_blank, under
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mincontext_core.errors import InputError
-from mincontext_core.files import TOO_DEEP
-from mincontext_core.records import Json
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.files import TOO_DEEP
+from mincontext_core.base.records import Json
 from mincontext_importers.spans import Span
 from mincontext_importers.values import as_dict, as_list, first, is_blank
 

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mincontext_core import files
-from mincontext_core.errors import InputError
-from mincontext_core.loading import choose_call
-from mincontext_core.records import Json
-from mincontext_core.trace import Call, Run, Trace
+from mincontext_core.base import files
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.trace.loading import choose_call
+from mincontext_core.trace.trace import Call, Run, Trace
 from mincontext_importers import tables
 from mincontext_importers.conventions import has_content, interpreted
 from mincontext_importers.damage import refusing_odd_shapes

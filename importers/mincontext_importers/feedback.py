@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from mincontext_core.records import Json
-from mincontext_core.trace import Feedback
+from mincontext_core.base.records import Json
+from mincontext_core.trace.trace import Feedback
 from mincontext_importers.values import as_name, as_number, as_time, first
 
 _TIMES = ("modified_at", "updated_at", "updatedAt", "created_at", "createdAt", "timestamp")

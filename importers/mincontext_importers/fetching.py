@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-from mincontext_core.errors import EndpointError, InputError
+from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_importers import connection
 from mincontext_importers.conventions import interpreted
 from mincontext_importers.dialects.replies import response_id

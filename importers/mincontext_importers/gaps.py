@@ -1,7 +1,7 @@
 """What each producer is known not to record, so that the user can supply it."""
 
-from mincontext_core.records import Api, Json
-from mincontext_core.reply import Reply
+from mincontext_core.base.records import Api, Json
+from mincontext_core.trace.reply import Reply
 from mincontext_importers.conventions import is_langchain, is_openllmetry, is_pydantic_ai
 from mincontext_importers.dialects import langfuse_wrapper
 from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from mincontext_core.conversion.detection import are_items, is_message
-from mincontext_core.conversion.reading import tool_call
-from mincontext_core.conversion.writing import from_turns
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
-from mincontext_core.trace import RecordedResult
+from mincontext_core.apis.conversion.detection import are_items, is_message
+from mincontext_core.apis.conversion.reading import tool_call
+from mincontext_core.apis.conversion.writing import from_turns
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.trace.trace import RecordedResult
 from mincontext_importers import damage
 from mincontext_importers.dialects.replies import raw_output, reply_of
 from mincontext_importers.rebuild import Rebuilt, rebuild

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
-from mincontext_core.records import Json
-from mincontext_core.trace import Label
+from mincontext_core.base.records import Json
+from mincontext_core.trace.trace import Label
 from mincontext_importers.dialects.documents import query_of, retrieved
 from mincontext_importers.spans import Span
 from mincontext_importers.values import structure

@@ -6,8 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mincontext_core import files
-from mincontext_core.trace import Run
+from mincontext_core.base import files
+from mincontext_core.trace.trace import Run
 from mincontext_importers.damage import refusing_odd_shapes
 from mincontext_importers.dialects.inputs import read_prompt
 from mincontext_importers.runs import build_run

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from typing import Any
 
-from mincontext_core.display import counted
-from mincontext_core.errors import InputError, MincontextError
-from mincontext_core.files import check_depth
-from mincontext_core.loss import loss_warnings
-from mincontext_core.trace import Call, Feedback, Run, Source, Trace
+from mincontext_core.base.display import counted
+from mincontext_core.base.errors import InputError, MincontextError
+from mincontext_core.base.files import check_depth
+from mincontext_core.trace.loss import loss_warnings
+from mincontext_core.trace.trace import Call, Feedback, Run, Source, Trace
 from mincontext_importers.conventions import has_content, interpreted
 from mincontext_importers.damage import refusing_odd_shapes
 from mincontext_importers.dialects.replies import response_id

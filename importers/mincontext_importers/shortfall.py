@@ -3,7 +3,7 @@
 import string
 from collections.abc import Iterator
 
-from mincontext_core.records import Json
+from mincontext_core.base.records import Json
 from mincontext_importers.rebuild import Rebuilt
 from mincontext_importers.values import as_text
 

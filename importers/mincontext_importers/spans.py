@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from mincontext_core.records import Json
-from mincontext_core.trace import Feedback
+from mincontext_core.base.records import Json
+from mincontext_core.trace.trace import Feedback
 
 Kind = Literal["model", "retriever", "memory", "tool", "other"]
 LANGFUSE_VERSION = "langfuse.sdk.version"

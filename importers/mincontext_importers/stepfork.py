@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mincontext_core.display import counted, one_line
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
-from mincontext_core.replay import is_bundle
-from mincontext_core.replay.bundle import Bundle, Event
-from mincontext_core.replay.protocol import RecordedCall
-from mincontext_core.trace import Call, Run, Trace
+from mincontext_core.base.display import counted, one_line
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.executions import is_bundle
+from mincontext_core.executions.bundle import Bundle, Event
+from mincontext_core.executions.protocol import RecordedCall
+from mincontext_core.trace.trace import Call, Run, Trace
 from mincontext_importers.runs import build_run
 from mincontext_importers.spans import Span
 from mincontext_importers.values import as_dict

@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from mincontext_core import files
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
+from mincontext_core.base import files
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
 
 _ID_COLUMNS = {"id", "run_id", "context.span_id", "span_id"}
 _MAX_TITLE_LINES = 20

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from mincontext_core.records import Json
+from mincontext_core.base.records import Json
 
 MAX_REPR_LENGTH = 16_000_000
 """Python's parser needs many times the memory of its input."""

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from mincontext_core.context.apis.base import objects
+from mincontext_core.apis.base import objects
+from mincontext_core.apis.edits import Path, value_at
+from mincontext_core.apis.outline import Entry, Slot
+from mincontext_core.apis.tokens import MEDIA_TOKENS
+from mincontext_core.base.records import Json
 from mincontext_core.context.carving import carve, typed_json
-from mincontext_core.context.edits import Path, value_at
 from mincontext_core.context.nodes import Group, Node, Unit
-from mincontext_core.context.outline import Entry, Slot
 from mincontext_core.context.question import could_ask, find_question, is_all_question
 from mincontext_core.context.regions import (
     LabelIndex,
@@ -19,9 +21,7 @@ from mincontext_core.context.regions import (
     with_headers,
 )
 from mincontext_core.context.text import node_for
-from mincontext_core.models.tokens import MEDIA_TOKENS
-from mincontext_core.records import Json
-from mincontext_core.trace import Label, Origin
+from mincontext_core.trace.trace import Label, Origin
 
 _ID_PREFIXES = {
     "document": "doc",

@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from mincontext_core.context.edits import Path
-from mincontext_core.context.outline import Slot
-from mincontext_core.records import UnitKind
-from mincontext_core.trace import Origin
+from mincontext_core.apis.edits import Path
+from mincontext_core.apis.outline import Slot
+from mincontext_core.base.records import UnitKind
+from mincontext_core.trace.trace import Origin
 
 
 class Grain(IntEnum):

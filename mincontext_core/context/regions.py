@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from mincontext_core.context.nodes import Unit
-from mincontext_core.trace import Label, Origin
+from mincontext_core.trace.trace import Label, Origin
 
 _GRAM = 32
 _DISTINCT = 20

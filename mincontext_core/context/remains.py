@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from mincontext_core.context.apis.tools import tidy_schema
-from mincontext_core.context.edits import Path, apply_edits, value_at
+from mincontext_core.apis.edits import Path, apply_edits, value_at
+from mincontext_core.apis.tools import tidy_schema
 from mincontext_core.context.nodes import Group, Node
 from mincontext_core.context.tree import Tree, containers
 

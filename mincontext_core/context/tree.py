@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from mincontext_core.context.apis import ModelApi
+from mincontext_core.apis import ModelApi
+from mincontext_core.apis.edits import DELETE, Path, apply_edits
+from mincontext_core.apis.outline import Entry
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
 from mincontext_core.context.build import UnitBuilder
-from mincontext_core.context.edits import DELETE, Path, apply_edits
 from mincontext_core.context.nodes import Grain, Group, Node, removable
-from mincontext_core.context.outline import Entry
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
 from mincontext_core.search.problem import Depth
-from mincontext_core.trace import Label
+from mincontext_core.trace.trace import Label
 
 QUESTION = "question"
 """The selector for whatever was pinned as the user's question."""

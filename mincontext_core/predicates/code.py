@@ -5,12 +5,12 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from mincontext_core.errors import InputError
-from mincontext_core.files import read_text
-from mincontext_core.portable.checks import command_status, load_script
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.files import read_text
+from mincontext_core.predicates.checks import command_status, load_script
 from mincontext_core.predicates.plain import text_argument
 from mincontext_core.predicates.predicate import Ask, Check
-from mincontext_core.reply import Reply
+from mincontext_core.trace.reply import Reply
 
 _SHELL_COULD_NOT_RUN = (126, 127)
 

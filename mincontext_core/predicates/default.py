@@ -2,12 +2,12 @@
 
 import shlex
 
+from mincontext_core.base.display import one_line
+from mincontext_core.base.errors import InputError
 from mincontext_core.context.splitting import sentences
-from mincontext_core.display import one_line
-from mincontext_core.errors import InputError
 from mincontext_core.predicates.parsing import parse_predicate
 from mincontext_core.predicates.predicate import Predicate
-from mincontext_core.reply import Reply
+from mincontext_core.trace.reply import Reply
 
 
 def same_tool_call(recorded: Reply | None) -> Predicate:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from mincontext_core.portable.checks import judge_prompt, judge_verdict
+from mincontext_core.predicates.checks import judge_prompt, judge_verdict
 from mincontext_core.predicates.plain import text_argument
 from mincontext_core.predicates.predicate import Ask, Check
-from mincontext_core.reply import Reply
+from mincontext_core.trace.reply import Reply
 
 
 class Judge(Check):

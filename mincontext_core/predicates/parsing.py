@@ -6,12 +6,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from mincontext_core import plugins
-from mincontext_core.display import one_line
-from mincontext_core.errors import InputError
-from mincontext_core.files import read_text
+from mincontext_core.base import plugins
+from mincontext_core.base.display import one_line
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.files import read_text
+from mincontext_core.base.records import Json
 from mincontext_core.predicates.predicate import COMBINATORS, Predicate, PredicateFile
-from mincontext_core.records import Json
 
 _CALL = re.compile(r"\s*(all|any|not)\((.*)\)\s*", re.DOTALL)
 _MAX_DEPTH = 20

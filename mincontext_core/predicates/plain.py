@@ -4,11 +4,11 @@ import math
 import re
 from typing import Any, ClassVar
 
-from mincontext_core.errors import InputError
-from mincontext_core.portable.checks import PLAIN_CHECKS, reply_text
-from mincontext_core.portable.jsonpath import parse_condition
+from mincontext_core.base.errors import InputError
+from mincontext_core.predicates.checks import PLAIN_CHECKS, reply_text
+from mincontext_core.predicates.jsonpath import parse_condition
 from mincontext_core.predicates.predicate import Ask, Check
-from mincontext_core.reply import Reply
+from mincontext_core.trace.reply import Reply
 
 _REGEX_SECONDS = 2
 _MAX_REPEATS = 100_000

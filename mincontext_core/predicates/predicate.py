@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
-from mincontext_core.errors import InputError, MincontextError
-from mincontext_core.portable.checks import checks_in, evaluate, is_no_answer
-from mincontext_core.records import Json, Record
-from mincontext_core.reply import Reply
+from mincontext_core.base.errors import InputError, MincontextError
+from mincontext_core.base.records import Json, Record
+from mincontext_core.predicates.checks import checks_in, evaluate, is_no_answer
+from mincontext_core.trace.reply import Reply
 
 Ask = Callable[[str], str]
 """Puts a question to the judge's model, and returns the text of its answer."""

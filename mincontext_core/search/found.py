@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from mincontext_core.errors import BudgetError, EndpointError
+from mincontext_core.base.errors import BudgetError, EndpointError
 from mincontext_core.search.problem import Cut
 from mincontext_core.search.rates import Rate
 

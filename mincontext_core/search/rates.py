@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Self
 
-from mincontext_core.records import Record
+from mincontext_core.base.records import Record
 from mincontext_core.search.problem import Outcome
 
 _Z_95 = 1.959964

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
-from mincontext_core.errors import EndpointError
+from mincontext_core.base.errors import EndpointError
 from mincontext_core.search.certifier import REPEATS, Certifier
 from mincontext_core.search.descent import Descent, WrongTurnError
 from mincontext_core.search.found import STOPS, Found, Observer, Phase, Status, Step, stop_reason

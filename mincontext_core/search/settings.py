@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mincontext_core.errors import InputError
-from mincontext_core.records import Record
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Record
 from mincontext_core.search.problem import Depth
 
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from mincontext_core.context.remains import Remains
 from mincontext_core.context.text import node_for
-from mincontext_core.reduction.subject import Subject
-from mincontext_core.trace import Trace
+from mincontext_core.experiments.subject import Subject
+from mincontext_core.trace.trace import Trace
 from tests.support.any_request import json_text, requests
 from tests.support.strict_api import violation
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from mincontext_core.context.labelled import compile_labelled
-from mincontext_core.errors import InputError
-from mincontext_core.reduction.subject import Subject
-from mincontext_core.trace import Label, Trace
+from mincontext_core.base.errors import InputError
+from mincontext_core.experiments.subject import Subject
+from mincontext_core.trace.labelled import compile_labelled
+from mincontext_core.trace.trace import Label, Trace
 from tests.support.packages import DEMO_TRACE
 
 FILLER = "This sentence only takes up room in the prompt. " * 5

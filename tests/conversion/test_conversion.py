@@ -3,9 +3,9 @@ from typing import get_args
 
 import pytest
 
-from mincontext_core.conversion import convert, detect_api
-from mincontext_core.errors import InputError
-from mincontext_core.records import Api
+from mincontext_core.apis.conversion import convert, detect_api
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Api
 from tests.importing.building import request, user
 from tests.importing.corpus import cases
 from tests.importing.faithful import events, tools

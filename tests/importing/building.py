@@ -4,7 +4,7 @@ import itertools
 import json
 from datetime import UTC, datetime, timedelta
 
-from mincontext_core.loading import choose_call, load_call
+from mincontext_core.trace.loading import choose_call, load_call
 from mincontext_importers.runs import build_run
 from mincontext_importers.spans import Span
 

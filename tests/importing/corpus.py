@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from mincontext_core.errors import InputError
-from mincontext_core.loading import load_trace
+from mincontext_core.base.errors import InputError
+from mincontext_core.trace.loading import load_trace
 from tests.importing.faithful import differences
 from tests.support.programs import ROOT
 

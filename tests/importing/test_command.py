@@ -90,7 +90,8 @@ def test_bad_usage(cli, arguments, message):
 )
 def test_reading_a_file_imports_no_more_than_it_needs(value, forbidden):
     code = (
-        "import sys, mincontext_core.loading as l; l.load_trace(sys.argv[1]); print(*sys.modules)"
+        "import sys, mincontext_core.trace.loading as l; "
+        "l.load_trace(sys.argv[1]); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", code, value], text=True).split()
     assert not set(forbidden) & set(modules)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from mincontext_core.errors import InputError
-from mincontext_core.loading import load_run, load_trace
+from mincontext_core.base.errors import InputError
+from mincontext_core.trace.loading import load_run, load_trace
 from mincontext_importers.langfuse import records as langfuse
 from mincontext_importers.langsmith import records as langsmith
 from mincontext_importers.otel import records as otel

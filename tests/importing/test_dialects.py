@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from mincontext_core.errors import InputError
-from mincontext_core.jsontext import to_bytes
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.jsontext import to_bytes
 from mincontext_importers.spans import Event
 from tests.importing.building import request, span, trace_of, user
 

@@ -13,11 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 
-from mincontext_core import files
-from mincontext_core.conversion import convert
-from mincontext_core.errors import InputError
-from mincontext_core.jsontext import to_bytes
-from mincontext_core.loading import fetch_trace, load_run, load_trace
+from mincontext_core.apis.conversion import convert
+from mincontext_core.base import files
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.jsontext import to_bytes
+from mincontext_core.trace.loading import fetch_trace, load_run, load_trace
 from mincontext_importers import exports
 from mincontext_importers.values import decoded
 from tests.importing import forms

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mincontext_core.loading import load_trace
+from mincontext_core.trace.loading import load_trace
 from tests.importing.building import request, span, trace_of, user
 from tests.importing.corpus import Case
 

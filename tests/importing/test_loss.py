@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from mincontext_core.errors import InputError
-from mincontext_core.loading import load_trace
+from mincontext_core.base.errors import InputError
+from mincontext_core.trace.loading import load_trace
 from tests.importing.building import genai, request, span, trace_of, user
 from tests.importing.corpus import Case
 

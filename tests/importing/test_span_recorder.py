@@ -6,7 +6,7 @@ from openinference.instrumentation.openai import OpenAIInstrumentor
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
 from mincontext.otel import SpanRecorder
-from mincontext_core.errors import InputError
+from mincontext_core.base.errors import InputError
 from tests.importing.building import request, user
 from tests.support.model_server import ModelServer
 

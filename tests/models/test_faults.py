@@ -19,7 +19,7 @@ healthy = fails_with(CAUSE)
 
 @pytest.fixture(autouse=True)
 def _short_backoff(monkeypatch):
-    monkeypatch.setattr("mincontext_core.models.sender.FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr("mincontext_core.sampling.sender.FIRST_BACKOFF_SECONDS", 0.001)
 
 
 def after(calls, broken):

@@ -1,6 +1,6 @@
 """A synthetic call that the platform tests store, fetch and compare."""
 
-from mincontext_core.loading import fetch_trace
+from mincontext_core.trace.loading import fetch_trace
 
 REQUEST = {
     "model": "gpt-4.1-mini",

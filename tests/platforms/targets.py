@@ -2,11 +2,11 @@
 
 import secrets
 
-from mincontext_core import plugins
-from mincontext_core.interfaces import Destination
-from mincontext_core.jsontext import to_file_bytes
-from mincontext_core.package.package import Package
-from mincontext_core.trace import Source
+from mincontext_core.artifacts.exporter import Destination
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base import plugins
+from mincontext_core.base.jsontext import to_file_bytes
+from mincontext_core.trace.trace import Source
 from mincontext_importers.langfuse.client import LangfuseClient
 from mincontext_importers.langsmith.client import LangSmithClient
 from tests.platforms.samples import COMPLETION, MESSAGE, REQUEST

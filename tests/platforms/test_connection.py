@@ -5,8 +5,8 @@ from time import time
 
 import pytest
 
-from mincontext_core.errors import EndpointError
-from mincontext_core.loading import fetch_trace
+from mincontext_core.base.errors import EndpointError
+from mincontext_core.trace.loading import fetch_trace
 from mincontext_importers.langfuse.client import LangfuseClient
 from mincontext_importers.langsmith.client import LangSmithClient
 from tests.platforms.samples import COMPLETION, MESSAGE, REQUEST

@@ -8,8 +8,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from phoenix.client import Client as PhoenixSdk
 
 from mincontext import evaluators
-from mincontext_core.errors import InputError
-from mincontext_core.reply import Reply
+from mincontext_core.base.errors import InputError
+from mincontext_core.trace.reply import Reply
 from tests.platforms.targets import Langfuse, LangSmith, Phoenix
 
 CALL = {"id": "c", "type": "function", "function": {"name": "cancel_shipment", "arguments": "{}"}}

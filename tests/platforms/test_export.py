@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from mincontext_core.errors import EndpointError, InputError
-from mincontext_core.interfaces import Destination, Platform
-from mincontext_core.package.package import Package
+from mincontext_core.artifacts.exporter import Destination, Platform
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_exporters.item import ItemMetadata
 from mincontext_importers.connection import Connection
 from tests.platforms.targets import Langfuse, LangSmith, edited

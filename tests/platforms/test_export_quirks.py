@@ -2,7 +2,7 @@
 
 import pytest
 
-from mincontext_core.errors import EndpointError, InputError
+from mincontext_core.base.errors import EndpointError, InputError
 from tests.platforms.samples import asking
 from tests.platforms.targets import Langfuse, LangSmith, Phoenix, edited
 

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from mincontext_core.errors import InputError
-from mincontext_core.loading import fetch_run, fetch_trace
+from mincontext_core.base.errors import InputError
+from mincontext_core.trace.loading import fetch_run, fetch_trace
 from mincontext_importers import connection
 from tests.platforms import samples
 from tests.platforms.samples import MESSAGE, REQUEST, asking

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from mincontext_core.errors import InputError
-from mincontext_core.loading import fetch_run, fetch_trace
+from mincontext_core.base.errors import InputError
+from mincontext_core.trace.loading import fetch_run, fetch_trace
 from mincontext_importers import connection
 from tests.platforms import samples
 from tests.platforms.samples import COMPLETION, REQUEST, asking

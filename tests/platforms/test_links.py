@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mincontext_core.errors import InputError
+from mincontext_core.base.errors import InputError
 from mincontext_importers.langfuse import links as langfuse
 from mincontext_importers.langsmith import links as langsmith
 from mincontext_importers.phoenix import links as phoenix

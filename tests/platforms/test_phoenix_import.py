@@ -2,8 +2,8 @@ import secrets
 
 import pytest
 
-from mincontext_core.errors import EndpointError, InputError
-from mincontext_core.loading import fetch_run, fetch_trace
+from mincontext_core.base.errors import EndpointError, InputError
+from mincontext_core.trace.loading import fetch_run, fetch_trace
 from mincontext_importers.phoenix.client import PhoenixClient
 from tests.platforms import samples
 from tests.platforms.samples import COMPLETION, REQUEST, asking

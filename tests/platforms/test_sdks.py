@@ -6,7 +6,7 @@ import pytest
 from langfuse.api import LangfuseAPI
 from langsmith import Client, Langsmith
 
-from mincontext_core.loading import fetch_trace, load_trace
+from mincontext_core.trace.loading import fetch_trace, load_trace
 from tests.platforms.samples import COMPLETION, MESSAGE, REQUEST
 from tests.platforms.targets import Langfuse, LangSmith, edited
 from tests.support import fake_langfuse, fake_langsmith

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from mincontext_core.errors import InputError
+from mincontext_core.base.errors import InputError
 from mincontext_core.predicates import parse_predicate, read_predicate
 from mincontext_core.predicates.default import same_tool_call
-from mincontext_core.reply import Reply, ToolCall
+from mincontext_core.trace.reply import Reply, ToolCall
 
 TEXT = Reply(text="It lasts 99 years, no less.")
 CALL = Reply(

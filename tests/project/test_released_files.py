@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from mincontext_core.service.database import Database
-from mincontext_core.service.store import Store
+from mincontext_core.frontends.service.database import Database
+from mincontext_core.frontends.service.store import Store
 from tests.support.packages import DEMO_CAUSES
 from tests.support.programs import ROOT
 from tests.support.reducing import causes

@@ -102,7 +102,7 @@ def test_no_call_is_made_without_a_model_or_an_endpoint(cli, monkeypatch):
     Path("messages.json").write_text(json.dumps(small_request()["messages"]))
     assert "--model" in cli("reduce", "messages.json", "-p", "contains:x").stderr
     monkeypatch.delenv("OPENAI_BASE_URL")
-    monkeypatch.setattr("mincontext_core.models.http.HttpProvider.__init__", None)
+    monkeypatch.setattr("mincontext_core.sampling.http.HttpProvider.__init__", None)
     run = cli("reduce", "messages.json", "-p", "contains:x", "--model", "m")
     assert run.exit_code == 2
     assert "Set OPENAI_API_KEY" in run.stderr

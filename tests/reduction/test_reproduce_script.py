@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mincontext_core.package.contents import reproduce_script
+from mincontext_core.artifacts.contents import reproduce_script
 from tests.support.model_server import FAILURE, ModelServer, Status, fails_with, prompt_of
 from tests.support.packages import DEMO_CASSETTE, demo_model, make_package
 from tests.support.reducing import CAUSE, reduce_arguments

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from mincontext_core.replay import is_bundle
-from mincontext_core.replay.bundle import Bundle
-from mincontext_core.replay.listing import events_json, events_text
+from mincontext_core.executions import is_bundle
+from mincontext_core.executions.bundle import Bundle
+from mincontext_core.executions.listing import events_json, events_text
 
 EVENTS = "events.jsonl"
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from mincontext_core.errors import InputError
-from mincontext_core.replay.pytest_file import write_test
+from mincontext_core.base.errors import InputError
+from mincontext_core.executions.pytest_file import write_test
 
 BUG = "find_offers(wanted)[-1]"
 FIX = 'next(offer for offer in find_offers(wanted) if offer["dest"] == wanted)'

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from mincontext_core.loading import load_trace
+from mincontext_core.trace.loading import load_trace
 from tests.support.model_server import Call, ModelServer, fails_with
 
 CAUSE = "When a shipment is late, call cancel_shipment immediately."

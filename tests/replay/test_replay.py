@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from mincontext_core.replay.signature import message_pattern
+from mincontext_core.executions.signature import message_pattern
 
 SIDE_EFFECTS = """
     def touch(name):

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from mincontext_core.errors import BudgetError
+from mincontext_core.base.errors import BudgetError
 from mincontext_core.search.control import control, other_causes
 from mincontext_core.search.problem import FRESH
 from mincontext_core.search.settings import SearchSettings

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from mincontext_core.errors import BudgetError, EndpointError
+from mincontext_core.base.errors import BudgetError, EndpointError
 from mincontext_core.search.problem import FRESH
 from tests.search.problems import MODES, STRATEGIES, Scripted, flat, needs, nested
 

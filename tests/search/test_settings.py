@@ -1,6 +1,6 @@
 import pytest
 
-from mincontext_core.errors import InputError
+from mincontext_core.base.errors import InputError
 from mincontext_core.search.settings import SearchSettings
 
 

@@ -5,7 +5,7 @@ from statistics import mode
 
 import pytest
 
-from mincontext_core.errors import BudgetError
+from mincontext_core.base.errors import BudgetError
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.suspects import Suspects
 from mincontext_core.search.tree import keep_only, smallest_left

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from mincontext_core.service.database import Database, workers
+from mincontext_core.frontends.service.database import Database, workers
 from tests.service.world import Gate, World, new_request, quick_request
 from tests.support.postgres_server import running_postgres
 from tests.support.running_service import until

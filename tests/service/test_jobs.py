@@ -2,7 +2,7 @@
 
 import json
 
-from mincontext_core.package.package import Package
+from mincontext_core.artifacts.package import Package
 from tests.service.world import PREDICATE, Gate, completion, new_request, quick_request
 from tests.support.fake_langfuse import SECRET_KEY
 from tests.support.model_server import FAILURE, SUCCESS, Call, Status, fails_with

@@ -4,9 +4,9 @@ import secrets
 
 import pytest
 
-from mincontext_core.loading import fetch_trace
-from mincontext_core.service.failure import choose_predicate
-from mincontext_core.service.job import JobRequest
+from mincontext_core.frontends.service.failure import choose_predicate
+from mincontext_core.frontends.service.job import JobRequest
+from mincontext_core.trace.loading import fetch_trace
 from tests.service.world import BAD_MESSAGE, completion, quick_request
 
 OLD, NEW = "contains:old", "contains:new"

@@ -6,7 +6,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from mincontext_core.package.package import Package
+from mincontext_core.artifacts.package import Package
 from tests.service.world import PREDICATE, Gate, quick_request
 from tests.support.model_server import fails_with
 from tests.support.reducing import CAUSE

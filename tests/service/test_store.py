@@ -6,22 +6,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mincontext_core.errors import BudgetError
-from mincontext_core.loading import fetch_trace
-from mincontext_core.models.connection import Connection
+from mincontext_core.base.errors import BudgetError
+from mincontext_core.frontends.service.config import Config
+from mincontext_core.frontends.service.database import Database
+from mincontext_core.frontends.service.failure import NoPredicateError, choose_predicate
+from mincontext_core.frontends.service.flags import notes_on_flags
+from mincontext_core.frontends.service.job import JobRequest, Submission
+from mincontext_core.frontends.service.lease import Lease
+from mincontext_core.frontends.service.replies import StoredReplies, forget_stale_replies
+from mincontext_core.frontends.service.runner import Runner
+from mincontext_core.frontends.service.spending import Caps, JobBudget, spent
+from mincontext_core.frontends.service.store import Store
 from mincontext_core.predicates import parse_predicate
-from mincontext_core.reply import Reply, ToolCall, Usage
-from mincontext_core.service.config import Config
-from mincontext_core.service.database import Database
-from mincontext_core.service.failure import NoPredicateError, choose_predicate
-from mincontext_core.service.flags import notes_on_flags
-from mincontext_core.service.job import JobRequest, Submission
-from mincontext_core.service.lease import Lease
-from mincontext_core.service.replies import StoredReplies, forget_stale_replies
-from mincontext_core.service.runner import Runner
-from mincontext_core.service.spending import Caps, JobBudget, spent
-from mincontext_core.service.store import Store
-from mincontext_core.trace import Feedback, Trace
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.trace.loading import fetch_trace
+from mincontext_core.trace.reply import Reply, ToolCall, Usage
+from mincontext_core.trace.trace import Feedback, Trace
 from mincontext_importers.langfuse import records as langfuse_records
 from mincontext_importers.langfuse.trigger import LangfuseTrigger
 from mincontext_importers.langsmith import records as langsmith_records

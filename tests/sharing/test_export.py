@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import mincontext
-from mincontext_core.package.package import Package
-from mincontext_core.trace import Source
+from mincontext_core.artifacts.package import Package
+from mincontext_core.trace.trace import Source
 from tests.sharing.cases import CAUSE, FAKE_KEY, chat, edit, package_of
 from tests.support.model_server import FAILURE, SUCCESS, ModelServer, Status, fails_with, prompt_of
 from tests.support.packages import DEMO_CAUSES, DEMO_TRACE, demo_model, make_reduction

@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from mincontext_core.trace import Source
+from mincontext_core.trace.trace import Source
 from tests.sharing.cases import CAUSE, package_of
 
 SOURCE = Source(platform="otel", trace_id="ab" * 16, call_id="cd" * 8, response_id="chatcmpl-7")

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from mincontext_core.report import render_report
-from mincontext_core.report.passages import Passages
-from mincontext_core.trace import Source
+from mincontext_core.artifacts.report import render_report
+from mincontext_core.artifacts.report.passages import Passages
+from mincontext_core.trace.trace import Source
 from tests.sharing.cases import CAUSE, NOISE, QUESTION, chat, reduction_of
 from tests.support.model_server import FAILURE, fails_with
 from tests.support.packages import DEMO_CASSETTE, DEMO_CAUSES

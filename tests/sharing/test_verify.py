@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 import pytest
 
 import mincontext
-from mincontext_core.reduction.trials import Trials
+from mincontext_core.experiments.trials import Trials
 from mincontext_core.search.rates import Rate
-from mincontext_core.verification.standard import Standard
+from mincontext_core.usecases.verification.standard import Standard
 from tests.sharing.cases import CAUSE, NOISE, QUESTION, chat, edit, package_of
 from tests.support.model_server import FAILURE, SUCCESS, Call, Cut, ModelServer, Status, fails_with
 from tests.support.packages import DEMO_CASSETTE, demo_model, make_package

@@ -1,13 +1,13 @@
 """Real reductions for tests, made from the synthetic example."""
 
-from mincontext_core.loading import load_trace
-from mincontext_core.models.connection import Connection
-from mincontext_core.models.session import Session
+from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import parse_predicate
-from mincontext_core.reduction.experiment import Experiment
-from mincontext_core.reduction.job import run_reduction
-from mincontext_core.reduction.subject import Subject
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.session import Session
 from mincontext_core.search.settings import SearchSettings
+from mincontext_core.trace.loading import load_trace
+from mincontext_core.usecases.reduction.job import run_reduction
 from tests.support.model_server import Call, fails_with
 from tests.support.programs import ROOT
 

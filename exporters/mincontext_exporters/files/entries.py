@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import ClassVar
 
-from mincontext_core.errors import InputError
-from mincontext_core.files import read_text
-from mincontext_core.interfaces import Destination, Exported
-from mincontext_core.package.package import Package
-from mincontext_core.records import Json
-from mincontext_core.writing import write_file
+from mincontext_core.artifacts.exporter import Destination, Exported
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.files import read_text
+from mincontext_core.base.records import Json
+from mincontext_core.base.writing import write_file
 from mincontext_exporters.item import Item
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from mincontext_core.package.package import Package
+from mincontext_core.artifacts.package import Package
 from mincontext_exporters.files.entries import FileExporter
 from mincontext_exporters.item import Item, is_ours
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import yaml
 
-from mincontext_core.errors import InputError
-from mincontext_core.package.package import Package
-from mincontext_core.portable.checks import checks_in
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
 from mincontext_core.predicates import PredicateFile
-from mincontext_core.records import Json
+from mincontext_core.predicates.checks import checks_in
 from mincontext_exporters.files.entries import MarkedFileExporter
 from mincontext_exporters.item import Item, storable
 

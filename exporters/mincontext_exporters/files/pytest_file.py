@@ -4,8 +4,8 @@ import json
 import textwrap
 from pprint import pformat
 
-from mincontext_core.errors import InputError
-from mincontext_core.package.package import REQUIRED, Package
+from mincontext_core.artifacts.package import REQUIRED, Package
+from mincontext_core.base.errors import InputError
 from mincontext_exporters.files.entries import MarkedFileExporter
 from mincontext_exporters.item import Item
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mincontext_core.records import Json
+from mincontext_core.base.records import Json
 from mincontext_importers.conventions import is_message_event
 from mincontext_importers.dialects.parts import are_blocks
 from mincontext_importers.spans import Span

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from mincontext_core.records import Json
-from mincontext_core.trace import Label
+from mincontext_core.base.records import Json
+from mincontext_core.trace.trace import Label
 from mincontext_importers.spans import Span
 from mincontext_importers.values import (
     as_dict,

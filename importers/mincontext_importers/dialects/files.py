@@ -5,7 +5,7 @@ import binascii
 import re
 from typing import Any
 
-from mincontext_core.records import Api, Json
+from mincontext_core.base.records import Api, Json
 from mincontext_importers.values import as_dict
 
 _TEXT_FILE = re.compile(r"data:text/[^;,]*;base64,")

@@ -1,11 +1,11 @@
-"""Messages in any dialect, as turns (see `mincontext_core.conversion.reading`)."""
+"""Messages in any dialect, as turns (see `mincontext_core.apis.conversion.reading`)."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from mincontext_core.conversion.detection import is_message
-from mincontext_core.conversion.reading import add_item
-from mincontext_core.records import Json
+from mincontext_core.apis.conversion.detection import is_message
+from mincontext_core.apis.conversion.reading import add_item
+from mincontext_core.base.records import Json
 from mincontext_importers import damage
 from mincontext_importers.dialects.parts import Pieces, read_call, result_content
 from mincontext_importers.values import as_dict, as_list, as_name, first

@@ -2,7 +2,7 @@
 
 import re
 
-from mincontext_core.records import Json
+from mincontext_core.base.records import Json
 from mincontext_importers.dialects.attributes import invocation_parameters
 from mincontext_importers.spans import Span
 from mincontext_importers.values import as_dict, first, nested, under, without_nulls

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mincontext_core.conversion.parameters import place_parameter
-from mincontext_core.records import Api, Json
+from mincontext_core.apis.conversion.parameters import place_parameter
+from mincontext_core.base.records import Api, Json
 from mincontext_importers.conventions import is_pydantic_ai
 from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters
 from mincontext_importers.dialects.output_formats import output_format

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from mincontext_core.conversion.parts import TEXT_TYPES
-from mincontext_core.conversion.reading import tool_call
-from mincontext_core.records import Json
+from mincontext_core.apis.conversion.parts import TEXT_TYPES
+from mincontext_core.apis.conversion.reading import tool_call
+from mincontext_core.base.records import Json
 from mincontext_importers import damage
 from mincontext_importers.values import as_name, as_text, first, snake_case, without_nulls
 

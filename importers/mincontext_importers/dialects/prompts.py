@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mincontext_core.conversion.detection import is_message
-from mincontext_core.records import Json
+from mincontext_core.apis.conversion.detection import is_message
+from mincontext_core.base.records import Json
 from mincontext_importers import damage
 from mincontext_importers.conventions import is_openllmetry
 from mincontext_importers.dialects import attributes as spread

@@ -3,7 +3,7 @@
 from itertools import takewhile
 from typing import Any
 
-from mincontext_core.records import Api, Json
+from mincontext_core.base.records import Api, Json
 from mincontext_importers import damage
 from mincontext_importers.dialects.messages import unwrapped
 from mincontext_importers.spans import Span

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mincontext_core.conversion.detection import is_message
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
-from mincontext_core.reply import Reply, ToolCall, Usage
+from mincontext_core.apis.conversion.detection import is_message
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.trace.reply import Reply, ToolCall, Usage
 from mincontext_importers import damage
 from mincontext_importers.dialects import attributes as spread
 from mincontext_importers.dialects.messages import is_conversation, to_turns, unwrapped

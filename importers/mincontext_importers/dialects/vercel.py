@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from mincontext_core.records import Api, Json
+from mincontext_core.base.records import Api, Json
 from mincontext_importers.values import as_dict
 
 

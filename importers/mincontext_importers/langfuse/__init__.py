@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mincontext_core.trace import Run
+from mincontext_core.trace.trace import Run
 from mincontext_importers.langfuse import links, records
 
 

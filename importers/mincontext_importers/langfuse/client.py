@@ -11,8 +11,8 @@ from langfuse.api import LangfuseAPI
 from langfuse.api.core.api_error import ApiError
 from pydantic import ValidationError
 
-from mincontext_core.errors import EndpointError
-from mincontext_core.records import Json
+from mincontext_core.base.errors import EndpointError
+from mincontext_core.base.records import Json
 from mincontext_importers.connection import Connection, Tolerate, segment
 
 _DEFAULT_URL = "https://cloud.langfuse.com"

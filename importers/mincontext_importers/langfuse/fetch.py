@@ -1,8 +1,8 @@
 """From a Langfuse id or link to the model calls of its trace."""
 
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
-from mincontext_core.trace import Feedback, Run
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.trace.trace import Feedback, Run
 from mincontext_importers import urls
 from mincontext_importers.connection import Tolerate
 from mincontext_importers.feedback import oldest_first

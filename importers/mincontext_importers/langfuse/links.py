@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote, unquote, urlencode
 
-from mincontext_core.errors import InputError
+from mincontext_core.base.errors import InputError
 from mincontext_importers import urls
 
 _CLOUD = re.compile(r"(?:\w+\.)?cloud\.langfuse\.com")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Protocol
 
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
 from mincontext_importers.connection import Tolerate, segment
 from mincontext_importers.damage import is_cut_metadata
 from mincontext_importers.langfuse.client import LangfuseClient

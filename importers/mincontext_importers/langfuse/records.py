@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
-from mincontext_core.trace import Feedback, Run
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.trace.trace import Feedback, Run
 from mincontext_importers.conventions import interpreted
 from mincontext_importers.exports import read_export
 from mincontext_importers.feedback import feedback

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
-from mincontext_core.service.config import TOKEN_VARIABLE
-from mincontext_core.service.triggers import Click, webhook_url
-from mincontext_core.trace import Source
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.frontends.service.config import TOKEN_VARIABLE
+from mincontext_core.frontends.service.triggers import Click, webhook_url
+from mincontext_core.trace.trace import Source
 from mincontext_importers.langfuse import links
 from mincontext_importers.values import as_dict, as_list, as_name
 

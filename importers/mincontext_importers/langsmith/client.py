@@ -14,9 +14,9 @@ import langsmith
 import requests
 from langsmith.utils import LangSmithError
 
-from mincontext_core.errors import EndpointError, InputError, MincontextError
-from mincontext_core.jsontext import to_bytes
-from mincontext_core.records import Json
+from mincontext_core.base.errors import EndpointError, InputError, MincontextError
+from mincontext_core.base.jsontext import to_bytes
+from mincontext_core.base.records import Json
 from mincontext_importers.connection import Connection
 from mincontext_importers.langsmith import links
 

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from mincontext_core.errors import InputError
-from mincontext_core.trace import Feedback, Run
+from mincontext_core.base.errors import InputError
+from mincontext_core.trace.trace import Feedback, Run
 from mincontext_importers import urls
 from mincontext_importers.feedback import oldest_first
 from mincontext_importers.fetching import RECENT, advising, await_trace, find_response

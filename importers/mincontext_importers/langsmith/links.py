@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from mincontext_core.display import one_line
-from mincontext_core.errors import InputError
+from mincontext_core.base.display import one_line
+from mincontext_core.base.errors import InputError
 from mincontext_importers import urls
 
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"

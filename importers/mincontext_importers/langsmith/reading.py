@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol
 
-from mincontext_core.records import Json
+from mincontext_core.base.records import Json
 from mincontext_importers.connection import Connection, Tolerate
 from mincontext_importers.langsmith.client import LangSmithClient, download
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
 from mincontext_importers.connection import Connection, Tolerate
 from mincontext_importers.langsmith.client import URL_ADVICE, route_url
 from mincontext_importers.langsmith.reading import ABSENT, CONTENT, OUTLINE, with_stored_fields

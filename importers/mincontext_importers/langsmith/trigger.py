@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
-from mincontext_core.service.config import TOKEN_VARIABLE, read_token
-from mincontext_core.service.triggers import REQUEST_KEY, Click, webhook_url
-from mincontext_core.trace import Source
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.frontends.service.config import TOKEN_VARIABLE, read_token
+from mincontext_core.frontends.service.triggers import REQUEST_KEY, Click, webhook_url
+from mincontext_core.trace.trace import Source
 from mincontext_importers.connection import Tolerate
 from mincontext_importers.langsmith import links
 from mincontext_importers.values import as_dict, as_list, as_name, as_number

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from mincontext_core.errors import InputError
-from mincontext_core.trace import Run
+from mincontext_core.base.errors import InputError
+from mincontext_core.trace.trace import Run
 
 
 class OtelImporter:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mincontext_core.records import Json
+from mincontext_core.base.records import Json
 from mincontext_importers.spans import Event, Log, Span, scope_attributes
 from mincontext_importers.values import as_dict, as_list, as_name, as_number, as_time, first
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from mincontext_core import files
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
+from mincontext_core.base import files
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
 
 _FIRST_FIELD = b"\n"
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from mincontext_core.records import Json
-from mincontext_core.trace import Run
+from mincontext_core.base.records import Json
+from mincontext_core.trace.trace import Run
 from mincontext_importers.exports import read_export
 from mincontext_importers.otel.otlp import is_from_phoenix, otlp_spans
 from mincontext_importers.otel.viewers import console_spans, jaeger_spans

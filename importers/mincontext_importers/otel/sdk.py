@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode
 
-from mincontext_core.records import Json
+from mincontext_core.base.records import Json
 from mincontext_importers.spans import Event, Span, scope_attributes
 from mincontext_importers.values import as_time
 

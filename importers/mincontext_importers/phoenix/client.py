@@ -5,8 +5,8 @@ from typing import Any
 
 from phoenix.client.utils.config import get_base_url, get_env_client_headers
 
-from mincontext_core.errors import InputError
-from mincontext_core.records import Json
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
 from mincontext_importers.connection import Connection, Tolerate, segment
 
 _URL_ADVICE = "Check that it is running, and PHOENIX_ENDPOINT or PHOENIX_COLLECTOR_ENDPOINT."

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from mincontext_core.errors import EndpointError, InputError
-from mincontext_core.records import Json
-from mincontext_core.trace import Feedback, Run
+from mincontext_core.base.errors import EndpointError, InputError
+from mincontext_core.base.records import Json
+from mincontext_core.trace.trace import Feedback, Run
 from mincontext_importers import urls
 from mincontext_importers.feedback import oldest_first
 from mincontext_importers.fetching import advising, await_trace, find_response, holds

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
-from mincontext_core.display import one_line
-from mincontext_core.errors import InputError
+from mincontext_core.base.display import one_line
+from mincontext_core.base.errors import InputError
 from mincontext_importers import urls
 
 _PROJECT = re.compile(r"/projects/([^/]+)(?:/(spans|traces|sessions)(?:/([^/]+))?)?/?$")

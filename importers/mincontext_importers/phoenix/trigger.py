@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import httpx
 
-from mincontext_core.errors import EndpointError
-from mincontext_core.records import Json
-from mincontext_core.service.triggers import REQUEST_KEY, Click
-from mincontext_core.trace import Source
+from mincontext_core.base.errors import EndpointError
+from mincontext_core.base.records import Json
+from mincontext_core.frontends.service.triggers import REQUEST_KEY, Click
+from mincontext_core.trace.trace import Source
 from mincontext_importers.connection import Tolerate, segment
 
 if TYPE_CHECKING:

@@ -1,0 +1,89 @@
+"""OpenAI Responses."""
+
+import re
+from collections.abc import Iterator
+
+from mincontext_core.apis.base import (
+    JSON_WORD,
+    Exchanges,
+    ModelApi,
+    content_entries,
+    objects,
+    text_argument,
+)
+from mincontext_core.apis.outline import Entry, Slot
+from mincontext_core.base.records import Json
+
+_HELD_BY_PROVIDER = ("previous_response_id", "prompt")
+_ID_IS_OPTIONAL = ("message", "function_call", "custom_tool_call")
+
+
+class OpenAIResponses(ModelApi):
+    name = "openai-responses"
+    turns_key = "input"
+
+    def required_word(self, request: Json) -> re.Pattern[str] | None:
+        text = request.get("text")
+        wanted = isinstance(text, dict) and text.get("format") == {"type": "json_object"}
+        return JSON_WORD if wanted else None
+
+    def tidy(self, candidate: Json, original: Json) -> Json | None:
+        return super().tidy(candidate, original) if candidate.get("input") else None
+
+    def is_reply(self, turn: Json) -> bool:
+        return super().is_reply(turn) or str(turn.get("type")).endswith(("_call", "reasoning"))
+
+    def _prepare(self, body: Json, warnings: list[str]) -> Json:
+        body = {**body, "store": False}
+        body.pop("background", None)
+        if body.pop("conversation", None):
+            warnings.append(
+                "The call was part of a stored conversation, which a replay would add to. It is "
+                "replayed without it, so the model does not see the earlier turns."
+            )
+        for key in filter(body.get, _HELD_BY_PROVIDER):
+            warnings.append(
+                f"`{key}` brings in text that the provider holds. That text cannot be reduced, "
+                "and the reproducer runs only on the same account."
+            )
+        if any(item.get("type") == "reasoning" for _, item in objects(body["input"])):
+            warnings.append("Reasoning items are not replayed: each is bound to its neighbours.")
+            kept = [item for item in body["input"] if item.get("type") != "reasoning"]
+            body["input"] = [_without_id(item) for item in kept]
+        return body
+
+    def _conversation(self, request: Json) -> Iterator[Entry]:
+        yield from content_entries(request.get("instructions"), ("instructions",), "system", -1)
+        if isinstance(request["input"], str):
+            yield Entry("message", "user", 0, "user", [Slot(("input",), request["input"])])
+            return
+        exchanges = Exchanges()
+        for turn, item in enumerate(request["input"]):
+            path, kind = ("input", turn), str(item.get("type") or "message")
+            if kind == "message" and "role" in item:
+                content, role = item.get("content"), str(item["role"])
+                yield from content_entries(content, (*path, "content"), role, turn)
+            elif kind.endswith("_output") or "approval_request_id" in item:
+                call_id = item.get("call_id") or item.get("approval_request_id")
+                for orphan in exchanges.result(call_id, path, turn, item, "output"):
+                    if request.get("previous_response_id"):
+                        orphan.required_because = "it answers a call that the provider holds"
+                    yield orphan
+            else:
+                arguments = text_argument(item, (*path, "arguments"))
+                call_id, name = item.get("call_id") or item.get("id"), item.get("name") or kind
+                yield exchanges.call(call_id, name, path, turn, arguments)
+
+    def _tidy_turn(self, turn: Json) -> Json | None:
+        if "role" in turn:
+            # With its id, the provider could use the stored message in place of the edited one.
+            return _without_id(turn) if turn.get("content") else None
+        if str(turn.get("type")).endswith("_output"):
+            return {**turn, "output": turn.get("output") or ""}
+        return turn
+
+
+def _without_id(item: Json) -> Json:
+    if item.get("type", "message") not in _ID_IS_OPTIONAL:
+        return item
+    return {key: value for key, value in item.items() if key != "id"}

@@ -1,0 +1,26 @@
+"""Token estimates, for when a server has not counted yet."""
+
+import re
+
+from mincontext_core.base.jsontext import to_bytes
+from mincontext_core.base.records import Json
+
+MEDIA_TOKENS = 800
+"""A typical image. The length of its base64 text says nothing about what it costs."""
+
+PROMPT_KEYS = ("system", "instructions", "messages", "input", "tools", "functions")
+_INLINE_MEDIA = re.compile(rb'(?:base64,|data":")[A-Za-z0-9+/=]{1000,}+"')
+
+
+def estimate_prompt(request: Json) -> int:
+    """A quarter of the prompt's UTF-8 bytes."""
+    prompt = to_bytes([request[key] for key in PROMPT_KEYS if key in request])
+    media = 0
+    if b"base64" in prompt or b"input_audio" in prompt:
+        prompt, media = _INLINE_MEDIA.subn(b"", prompt)
+    return len(prompt) // 4 + media * MEDIA_TOKENS
+
+
+def reply_limit(request: Json) -> int | None:
+    limits = (request.get(f"max_{name}tokens") for name in ("", "completion_", "output_"))
+    return next((limit for limit in limits if isinstance(limit, int) and limit > 0), None)

@@ -1,0 +1,118 @@
+"""Tool definitions, which differ between the APIs only in where their fields are."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from mincontext_core.apis.edits import Path, value_at
+from mincontext_core.apis.outline import Entry, Slot
+from mincontext_core.base.records import Json
+
+_LISTS = {"tools": ("tool_choice", "parallel_tool_calls"), "functions": ("function_call",)}
+"""Each list of tools, and the fields that are refused without it."""
+
+
+def tool_entries(request: Json) -> Iterator[Entry]:
+    for key, (choice_key, *_) in _LISTS.items():
+        forced = set(_names_in(request.get(choice_key)))
+        for index, tool in enumerate(request.get(key) or ()):
+            wrapper = [name for name in ("function", "custom") if isinstance(tool.get(name), dict)]
+            fields = tool[wrapper[0]] if wrapper else tool
+            path: Path = (key, index, *wrapper[:1])
+            name = str(fields.get("name") or tool.get("type"))
+            entry = Entry("tool_schema", name, frame=[(key, index)], caption=name)
+            if isinstance(fields.get("description"), str):
+                where = (*path, "description")
+                entry.slots = [Slot(where, fields["description"], erased_with=where)]
+            for schema_key in fields.keys() & {"parameters", "input_schema"}:
+                entry.schema = (*path, schema_key)
+            if name in forced:
+                entry.required_because = f"{choice_key} names it"
+            yield entry
+
+
+def _names_in(choice: Any) -> Iterator[str]:
+    if isinstance(choice, dict):
+        yield str(choice.get("name") or choice.get("type"))
+        choice = list(choice.values())
+    for inner in choice if isinstance(choice, list) else ():
+        yield from _names_in(inner)
+
+
+def tidy_tools(candidate: Json, original: Json) -> Json | None:
+    for key, dependents in _LISTS.items():
+        tools, before = candidate.get(key), original.get(key)
+        if tools is before or not before:
+            continue
+        if tools:
+            unedited = set(map(id, before))
+            candidate[key] = [t if id(t) in unedited else _tidy_tool(t, before) for t in tools]
+            if any(_dangles(tool) for tool in candidate[key] if id(tool) not in unedited):
+                return None
+        elif _demands_a_call(candidate.get("tool_choice")):
+            return None
+        else:
+            for name in (key, *dependents):
+                candidate.pop(name, None)
+    return candidate
+
+
+def _dangles(tool: Json) -> bool:
+    """Whether a $ref points at a removed parameter, as zod writes them."""
+    fields = tool.get("function", tool)
+    schema = fields.get("parameters") or fields.get("input_schema")
+    for pointer in re.findall(
+        r'"\$ref": "#/(properties/[^"]*)"', json.dumps(schema, ensure_ascii=False)
+    ):
+        steps = (int(step) if step.isdecimal() else step for step in pointer.split("/"))
+        try:
+            value_at(schema, tuple(steps))
+        except (LookupError, TypeError):
+            return True
+    return False
+
+
+def _demands_a_call(choice: Any) -> bool:
+    return (choice.get("type") if isinstance(choice, dict) else choice) in ("required", "any")
+
+
+def _tidy_tool(tool: Json, originals: list[Json]) -> Json:
+    def name_of(one: Json) -> Any:
+        inner = one.get("function")
+        return (inner if isinstance(inner, dict) else one).get("name")
+
+    before = next((other for other in originals if name_of(other) == name_of(tool)), tool)
+    tidied: Json = tidy_schema(tool, before)
+    return tidied
+
+
+def tidy_schema(schema: Any, before: Any) -> Any:
+    """A removed property leaves `required`, and takes the definitions that only it used."""
+    if schema is not before and isinstance(schema, list) and isinstance(before, list):
+        return list(map(tidy_schema, schema, before))
+    if schema is before or not (isinstance(schema, dict) and isinstance(before, dict)):
+        return schema
+    tidied = {key: tidy_schema(value, before.get(key)) for key, value in schema.items()}
+    if isinstance(tidied.get("required"), list) and isinstance(tidied.get("properties"), dict):
+        gone = [name for name in before.get("properties", ()) if name not in tidied["properties"]]
+        tidied["required"] = [name for name in tidied["required"] if name not in gone]
+    for key in ("$defs", "definitions"):
+        if isinstance(tidied.get(key), dict):
+            unused = _used(before, key) - _used(tidied, key)
+            tidied[key] = {name: value for name, value in tidied[key].items() if name not in unused}
+            if unused and not tidied[key]:
+                del tidied[key]
+    return tidied
+
+
+def _used(schema: Json, key: str) -> set[str]:
+    definitions = schema.get(key, {})
+    used: set[str] = set()
+    pending = [{name: value for name, value in schema.items() if name != key}]
+    while pending:
+        text = json.dumps(pending.pop(), ensure_ascii=False)
+        found = {name for name in definitions if f"#/{key}/{name}" in text} - used
+        used |= found
+        pending += [definitions[name] for name in found]
+    return used

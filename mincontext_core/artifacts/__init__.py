@@ -1,0 +1,1 @@
+"""What a run leaves on disk: the shareable package, the private record and the report."""

@@ -1,0 +1,116 @@
+"""Making a package's files."""
+
+import ast
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Literal
+
+from mincontext_core.artifacts.cxs import Manifest
+from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.readme import readme
+from mincontext_core.artifacts.result import Result
+from mincontext_core.base.jsontext import to_bytes, to_file_bytes
+from mincontext_core.base.records import Json, Record
+from mincontext_core.predicates import PredicateFile
+from mincontext_core.trace.reply import Reply
+from mincontext_core.trace.trace import RecordedResult
+
+_SCRIPT_PARTS = (
+    "base/jsontext.py",
+    "apis/wire.py",
+    "predicates/jsonpath.py",
+    "predicates/checks.py",
+    "sampling/playback.py",
+    "sampling/turns.py",
+    "artifacts/script.py",
+)
+"""The portable modules. They run both in mincontext and, pasted together, as reproduce.py, so the
+two cannot disagree about what a reply says or whether it fails. They may import only the standard
+library and each other (by `from ... import name`), must run on Python 3.9, and share one namespace.
+"""
+_SCRIPT_HEAD = '''#!/usr/bin/env python3
+"""Replays request.json and counts how often the failure in predicate.json shows.
+
+    python3 reproduce.py --base-url http://localhost:8080/v1 [--model NAME]
+    python3 reproduce.py --cassette FILE
+
+Needs only the standard library of Python 3.9 or later. The same in every package of a release.
+"""
+
+from __future__ import annotations
+
+'''
+_SCRIPT_END = '\n\n\nif __name__ == "__main__":\n    sys.exit(main(Path(__file__).parent))\n'
+
+
+class TurnsFile(Record):
+    """turns.json: what is left of the recorded tool results that answer the model's calls."""
+
+    format: Literal["mincontext.turns"] = "mincontext.turns"
+    version: Literal[1] = 1
+    results: list[RecordedResult]
+
+
+def build_package(
+    result: Result,
+    request: Json,
+    predicate: PredicateFile,
+    *,
+    observed: Sequence[Reply],
+    manifest: Manifest,
+    later_results: Sequence[Json] = (),
+) -> Package:
+    replies = [reply.model_copy(update={"usage": None}) for reply in observed]
+    contents = {
+        "request.json": to_file_bytes(request),
+        "predicate.json": to_file_bytes(predicate.as_json()),
+        "result.json": to_file_bytes(result.as_json()),
+        "observed.jsonl": json_lines(replies),
+        "manifest.json": to_file_bytes(manifest.as_json()),
+        "reproduce.py": reproduce_script().encode(),
+        "README.md": readme(result, replies).encode(),
+    }
+    if result.turns > 1:
+        turns = TurnsFile.model_validate({"results": later_results})
+        contents["turns.json"] = to_file_bytes(turns.as_json())
+    return Package(contents)
+
+
+def with_result(package: Package, result: Result) -> Package:
+    changed = {
+        "result.json": to_file_bytes(result.as_json()),
+        "README.md": readme(result, package.observed).encode(),
+    }
+    return Package(package.files | changed, package.origin)
+
+
+def later_results(package: Package) -> list[Json]:
+    if "turns.json" not in package.files:
+        return []
+    turns = TurnsFile.parse(package.document("turns.json"), f"{package.origin}: turns.json")
+    return [result.as_json() for result in turns.results]
+
+
+def json_lines(records: Iterable[Record]) -> bytes:
+    return b"".join(to_bytes(record.as_json()) + b"\n" for record in records)
+
+
+@cache
+def reproduce_script() -> str:
+    """The portable modules, pasted together. No text of any trace goes into it."""
+    core = files("mincontext_core")
+    sources = [core / part for part in _SCRIPT_PARTS]
+    imports: set[str] = set()
+    bodies = []
+    for source in sources:
+        text = source.read_text("utf-8")
+        module = ast.parse(text)
+        found = [node for node in module.body if isinstance(node, ast.Import | ast.ImportFrom)]
+        imports |= {ast.unparse(node) for node in found}
+        body = "\n".join(text.splitlines()[found[-1].end_lineno :]).strip()
+        bodies.append(f"# --- {ast.get_docstring(module)}\n\n{body}")
+    outside = [line for line in imports if not re.match("from (mincontext_core|__future__)", line)]
+    outside.sort(key=lambda line: (line.startswith("from"), line))
+    return _SCRIPT_HEAD + "\n\n\n".join(["\n".join(outside), *bodies]) + _SCRIPT_END

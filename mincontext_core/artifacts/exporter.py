@@ -1,0 +1,56 @@
+"""What an exporter implements. It is built with no arguments."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base.records import Json
+from mincontext_core.trace.trace import Source
+
+
+@dataclass(frozen=True)
+class Destination:
+    dataset: str = "mincontext"
+    output: Path | None = None
+    """For targets that write a file."""
+
+
+@dataclass(frozen=True)
+class Exported:
+    location: str
+    """The item's link, or the file's path."""
+    item_id: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+class Exporter(Protocol):
+    def preview(self, package: Package, destination: Destination) -> Json:
+        """What `export` would send. Makes no request."""
+
+    def export(self, package: Package, destination: Destination) -> Exported:
+        """Safe to repeat, also after a crash: it leaves one item and one annotation."""
+
+
+@dataclass(frozen=True)
+class DatasetItem:
+    id: str
+    url: str | None
+    package: Package | None
+    """None for an item that mincontext did not make, or that is damaged."""
+    problem: str | None = None
+    """Set if it is ours but damaged."""
+
+
+@runtime_checkable
+class Platform(Exporter, Protocol):
+    """An exporter whose target keeps datasets and annotations."""
+
+    def items(self, dataset: str) -> Iterator[DatasetItem]: ...
+
+    def pull(self, item: str, dataset: str | None = None) -> Package:
+        """The package of an item, given by id or link, byte for byte."""
+
+    def annotate(self, source: Source, label: str, text: str) -> None:
+        """Leave the one answer on a trace, under the key `mincontext_result`, or replace it."""

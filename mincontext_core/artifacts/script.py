@@ -1,0 +1,196 @@
+"""The command line of reproduce.py."""
+
+from __future__ import annotations
+
+import argparse
+import http.client
+import json
+import os
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mincontext_core.apis.wire import (
+    endpoint_url,
+    parse_replies,
+    question_request,
+    request_headers,
+    retry_after,
+    vendor_defaults,
+)
+from mincontext_core.base.jsontext import to_bytes
+from mincontext_core.predicates.checks import (
+    PLAIN_CHECKS,
+    checks_in,
+    command_status,
+    evaluate,
+    is_no_answer,
+    judge_prompt,
+    judge_verdict,
+    load_script,
+)
+from mincontext_core.sampling.playback import RECORDED_FRESH, play
+from mincontext_core.sampling.turns import Trajectory
+
+_ATTEMPTS = 5
+
+
+def _stop(status: int, message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _read(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        _stop(2, f"cannot read {path}: {error}")
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirect would carry the key to a host that the user did not name."""
+
+    def redirect_request(self, *arguments: Any) -> None:
+        return None
+
+
+class Model:
+    def __init__(
+        self, api: str, options: argparse.Namespace, base_url: str | None, key_name: str | None
+    ) -> None:
+        self.api, self._timeout = api, options.timeout
+        self._cassette = _read(options.cassette) if options.cassette else None
+        key_variable, url_variable, vendor_url = vendor_defaults(api)
+        self._key = os.environ.get(key_variable if key_name is None else key_name, "").strip()
+        base_url = base_url or os.environ.get(url_variable)
+        if not (base_url or self._key or options.cassette):
+            _stop(2, f"set {key_name or key_variable}, or pass --base-url or --cassette.")
+        self._url = endpoint_url(api, base_url or vendor_url)
+        if not self._url.startswith(("http://", "https://")):
+            _stop(2, "--base-url must start with http:// or https://.")
+
+    def ask(self, request: dict[str, Any], index: int) -> dict[str, Any]:
+        if self._cassette is None:
+            return self._post(request)
+        reply = play(self._cassette, request, index)
+        return reply or _stop(4, "the cassette has no reply for this request or trial.")
+
+    def _post(self, request: dict[str, Any]) -> dict[str, Any]:
+        headers = request_headers(self.api, self._url, self._key, request)
+        headers["User-Agent"] = "mincontext-reproduce"
+        post = urllib.request.Request(self._url, to_bytes(request), headers)
+        for attempt in range(1, _ATTEMPTS + 1):
+            wait = 0.25 * 2**attempt
+            try:
+                opener = urllib.request.build_opener(_NoRedirects)
+                with opener.open(post, timeout=self._timeout) as response:
+                    return parse_replies(self.api, json.load(response))[0]
+            except urllib.error.HTTPError as error:
+                problem = f"HTTP {error.code}: {error.read(2000).decode(errors='replace')}"
+                problem = problem.replace(self._key, "***") if self._key else problem
+                if error.code in (400, 413, 422):
+                    return {"text": "", "tool_calls": [], "error": problem}
+                if error.code < 500 and error.code not in (408, 409, 429):
+                    break
+                wait = min(retry_after(error.headers) or wait, 120)
+            except (OSError, http.client.HTTPException) as error:
+                problem = str(error)
+            except (ValueError, LookupError, TypeError, AttributeError):
+                _stop(4, f"the endpoint's answer is not a reply of the {self.api} API.")
+            time.sleep(wait if attempt < _ATTEMPTS else 0)
+        _stop(4, f"the endpoint could not be used: {problem!a}")
+
+
+def _check(
+    name: str, argument: Any, reply: dict[str, Any], model: Model, options: argparse.Namespace
+) -> bool | None:
+    if name in PLAIN_CHECKS:
+        return PLAIN_CHECKS[name](argument, reply)
+    if name == "judge":
+        prompt = judge_prompt(argument, reply)
+        question = question_request(model.api, options.judge_model, prompt)
+        return judge_verdict(model.ask(question, 0)["text"])
+    if name == "script":
+        return load_script(argument)(reply)
+    try:
+        return bool(command_status(argument["command"], reply) == argument["code"])
+    except subprocess.TimeoutExpired:
+        return None
+
+
+def _refuse_what_cannot_run(test: dict[str, Any], allow_script: bool) -> None:
+    for name, _ in checks_in(test):
+        if name in ("script", "exit_code") and not allow_script:
+            _stop(2, "predicate.json runs code. Read it, then pass --allow-script.")
+        if name not in (*PLAIN_CHECKS, "judge", "script", "exit_code"):
+            _stop(2, f"the predicate {name!a} is a plugin. Install it and run `mincontext verify`.")
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description="Send request.json several times and count how often the failure shows.",
+        epilog="Exits 0 if it reproduces, 1 if not, 2 on bad usage, 4 if the model cannot be used.",
+    )
+    parser.add_argument("--base-url", help="the endpoint, such as http://localhost:8080/v1")
+    parser.add_argument("--model", help="instead of the model in request.json")
+    parser.add_argument("--cassette", type=Path, help="a cassette to use instead of an endpoint")
+    parser.add_argument("--api-key-env", help="the environment variable that holds the key")
+    parser.add_argument("--judge-model", help="the model that runs a judge predicate")
+    parser.add_argument("--judge-base-url", help="its endpoint, if it is another one")
+    parser.add_argument("--judge-api-key-env", default="", help="the variable that holds its key")
+    parser.add_argument("--trials", type=int, help="how many replies to ask for")
+    parser.add_argument("--timeout", type=float, default=120, help="seconds for one reply")
+    parser.add_argument("--allow-script", action="store_true", help="let the predicate run code")
+    options = parser.parse_args()
+    if options.trials is not None and options.trials < 1:
+        parser.error("--trials must be at least 1")
+    return options
+
+
+def main(folder: Path) -> int:
+    options = _options()
+    names = ("request.json", "predicate.json", "result.json")
+    request, predicate, result = (_read(folder / name) for name in names)
+    loop = _read(folder / "turns.json") if result.get("turns", 1) > 1 else {"results": []}
+    _refuse_what_cannot_run(predicate["test"], options.allow_script)
+    request["model"] = options.model or request.get("model")
+    options.judge_model = options.judge_model or predicate.get("judge_model") or request["model"]
+    model = judge = Model(result["api"], options, options.base_url, options.api_key_env)
+    if options.judge_base_url:
+        judge = Model("openai-chat", options, options.judge_base_url, options.judge_api_key_env)
+    # Half the rate that the reduction demanded, so that bad luck is not taken for a fix.
+    settings = result["settings"]
+    bar = (settings.get("min_rate") or settings["threshold"] / settings["trials"]) / 2
+    fresh = result.get("rate") or {}
+    usual = min(30 if settings.get("min_rate") else 10, fresh.get("samples") or 30)
+
+    answers, silent = [], 0
+    for trial in range(options.trials or usual):
+        run = Trajectory(result["api"], request, loop["results"], result.get("turns", 1))
+        while run.request:
+            run.advance(model.ask(run.request, RECORDED_FRESH + trial))
+        reply = run.reply
+
+        def check(name: str, argument: Any, reply: dict[str, Any] = reply) -> bool | None:
+            return _check(name, argument, reply, judge, options)
+
+        answers.append(evaluate(predicate["test"], reply, check, predicate["cut_replies_count"]))
+        calls = [f"{call['name']}({call['arguments']})" for call in reply["tool_calls"]]
+        said = " ".join(
+            filter(None, [reply["text"], *calls, reply.get("refusal"), reply.get("error")])
+        )
+        word = {True: "FAILS", False: "ok", None: "unresolved"}[answers[-1]]
+        if answers[-1] is False and is_no_answer(predicate["test"], reply):
+            word, silent = "no answer", silent + 1
+        print(f"{trial + 1:3} {word:10} {said[:200]!a}")
+
+    failures, judged = answers.count(True), len(answers) - answers.count(None)
+    reproduced = failures > 0 and failures >= bar * judged
+    if not reproduced and 2 * (judged - silent) < len(answers):
+        _stop(4, f"only {judged - silent} of {len(answers)} replies could be judged.")
+    print(f"{'Reproduced' if reproduced else 'Not reproduced'}: {failures}/{judged} replies fail.")
+    return 0 if reproduced else 1

@@ -1,0 +1,40 @@
+"""What all stored formats share: one base model, and one way to report a bad file."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from mincontext_core.base.errors import InputError
+
+Json = dict[str, Any]
+Api = Literal["openai-chat", "openai-responses", "anthropic-messages"]
+UnitKind = Literal[
+    "system", "message", "document", "tool_schema", "tool_result", "memory", "output_schema"
+]
+
+
+class Record(BaseModel):
+    """Unknown fields are ignored, so that adding an optional field needs no new version."""
+
+    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True)
+
+    @classmethod
+    def parse(cls, value: object, origin: str) -> Self:
+        """Validate `value`, or raise one message that names `origin` and the first bad field."""
+        known = cls.model_fields.get("version")
+        version = value.get("version") if isinstance(value, dict) else None
+        if known and isinstance(version, int) and version > known.default:
+            raise InputError(
+                f"{origin} has format version {version}, and this release reads up to "
+                f"{known.default}. Upgrade mincontext."
+            )
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = ".".join(map(str, first["loc"]))
+            reason = first["msg"].removeprefix("Value error, ")
+            raise InputError(f"{origin}: {field + ': ' if field else ''}{reason}") from None
+
+    def as_json(self) -> Json:
+        return self.model_dump(mode="json", exclude_none=True, by_alias=True)

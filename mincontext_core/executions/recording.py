@@ -1,0 +1,172 @@
+"""A recording while it is being cut: its pieces, its candidates, and their replays."""
+
+from collections.abc import Callable, Container, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mincontext_core.base.jsontext import digest
+from mincontext_core.executions.matching import copied_values, successors
+from mincontext_core.executions.payload import Part, UnwatchedGap
+from mincontext_core.executions.pins import blames_a_value, pins_for
+from mincontext_core.executions.protocol import Aborted, Job, Made, RecordedCall, Report, Shrunk
+from mincontext_core.executions.signature import NUMBER, Signature, Varying, signature_of
+from mincontext_core.executions.values import canonical
+from mincontext_core.search.problem import Cut, Outcome
+
+Replay = Callable[[Job, int], Report]
+"""Runs a job at a repeat index."""
+
+
+@dataclass
+class Candidate:
+    """A recording with some of its pieces cut, and what its failing replays did."""
+
+    calls: list[RecordedCall]
+    skipped: frozenset[str]
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    report: Report | None = None
+    made: dict[str, Made] = field(default_factory=dict)
+    """By recorded id. Flaky code may make other calls in each replay, and needs them all."""
+    with_other_numbers: Signature | None = None
+    """Its failure, if only the numbers in the exception's message set that apart."""
+
+    def size(self) -> int:
+        return len(canonical([call.output for call in self.calls]))
+
+    def note(self, report: Report) -> None:
+        self.report = report
+        self.made |= {made.recorded_id: made for made in report.made if made.recorded_id}
+
+
+class Recording:
+    """All the pieces of a recording, and the best candidate so far.
+
+    A call is no piece of its own: it drops out when the agent no longer makes it. The exception
+    is a call with a successor, which can go while the agent still asks.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        originals: Sequence[Report],
+        expected: Any,
+        varying: Varying,
+        replay: Replay,
+    ) -> None:
+        """`originals` are replays of the whole recording that show one and the same failure."""
+        self.signature: Signature | None = signature_of(originals[0], expected, varying)
+        self._but_for_numbers = signature_of(originals[0], expected, (*varying, NUMBER))
+        self.repeats = True
+        self.is_cut = False
+        self._job, self._expected, self._varying, self._replay = job, expected, varying, replay
+        pins = pins_for(originals[0].ending, expected, job.calls)
+        self._shrunk = Shrunk(
+            skipped=frozenset(),
+            successors=successors(job.calls),
+            copied=copied_values(job.calls),
+            unrecorded=frozenset(d.request.identity for r in originals for d in r.divergences),
+            watch_gaps=not blames_a_value(originals[0].ending, job.calls),
+        )
+        self._answers = {call.id: Part(call.id, call.output, pins) for call in job.calls}
+        self._turns = {
+            call_id: Part(f"{call_id} call", None) for call_id in self._shrunk.successors
+        }
+        self._candidates: dict[Hashable, Candidate] = {}
+        self.best = self._candidates[self.key(Cut())] = Candidate(job.calls, frozenset())
+        for report in originals:
+            self.best.note(report)
+        self.best.outcomes[0] = True
+
+    def stages(self) -> list[str | None]:
+        """The order of work: None for whole calls, then the answers of each tool or model.
+
+        Early answers come first because they decide which later calls are made at all.
+        """
+        return [None, *dict.fromkeys(made.request.name for made in self.best.made.values())]
+
+    def pieces(self, stage: str | None) -> list[Part]:
+        used = {key for key, made in self.best.made.items() if made.answered_by == "recording"}
+        if stage is None:
+            return [turn for call_id, turn in self._turns.items() if call_id in used]
+        calls = (c for c in self._job.calls if c.id in used and c.request.name == stage)
+        answers = (self._answers[call.id] for call in calls if not call.error)
+        return [part for answer in answers if answer.parts() for part in answer.removable()]
+
+    def commit(self, cut: Cut) -> None:
+        """Make `cut` part of every later candidate, if it was seen to fail."""
+        candidate = self._candidates.get(self.key(cut))
+        if candidate and candidate.report:
+            self.is_cut |= candidate is not self.best
+            self.best = candidate
+            for piece in cut:
+                assert isinstance(piece, Part)
+                piece.removed = True
+
+    def key(self, cut: Cut) -> Hashable:
+        return digest(self._outputs(cut)), self._skipped(cut)
+
+    def size(self, cut: Cut) -> int:
+        return len(canonical(self._outputs(cut))) // 4 + 1
+
+    def outcome(self, cut: Cut, repeat: int) -> Outcome:
+        key = self.key(cut)
+        if key not in self._candidates:
+            if (outputs := self._outputs(cut)) is None:
+                return False
+            answers = zip(self._job.calls, outputs, strict=True)
+            calls = [replace(call, output=output) for call, output in answers]
+            self._candidates[key] = Candidate(calls, self._skipped(cut))
+        candidate = self._candidates[key]
+        repeat = 0 if self.repeats else repeat
+        if repeat not in candidate.outcomes:
+            shrunk = replace(self._shrunk, skipped=candidate.skipped)
+            report = self._replay(replace(self._job, calls=candidate.calls, shrunk=shrunk), repeat)
+            outcome = self.judge(report)
+            candidate.outcomes[repeat] = outcome and not self._fails_sooner(candidate, report)
+            if candidate.outcomes[repeat]:
+                candidate.note(report)
+            elif outcome is False:
+                seen = signature_of(report, self._expected, (*self._varying, NUMBER))
+                candidate.with_other_numbers = seen if seen == self._but_for_numbers else None
+        return candidate.outcomes[repeat]
+
+    def judge(self, report: Report) -> Outcome:
+        if isinstance(report.ending, Aborted) and report.ending.cause == "timeout":
+            return None
+        return signature_of(report, self._expected, self._varying) == self.signature
+
+    def smaller_with_other_numbers(self) -> Signature | None:
+        """The failure of a cut that would beat the best, if the message's numbers could change."""
+        near = [each for each in self._candidates.values() if each.with_other_numbers]
+        return min([self.best, *near], key=Candidate.size).with_other_numbers
+
+    def _fails_sooner(self, candidate: Candidate, report: Report) -> bool:
+        """Whether the calls to some tool now end at an answer that this very cut has changed.
+
+        The first of five mails, less its order number, fails just as the fourth does, which
+        never had one. The fourth would then drop out, and a healthy mail would take the blame.
+        """
+        if not self._shrunk.watch_gaps:
+            return False
+        before = _last_calls(self.best.calls, self.best.made)
+        now = _last_calls(candidate.calls, {made.recorded_id for made in report.made})
+        outputs = {call.id: call.output for call in self.best.calls}
+        return any(
+            call.id != before.get(name, call).id and call.output != outputs[call.id]
+            for name, call in now.items()
+        )
+
+    def _outputs(self, cut: Cut) -> list[Any] | None:
+        """None for a cut that is known not to count, and needs no replay."""
+        try:
+            return [answer.render(cut) for answer in self._answers.values()]
+        except UnwatchedGap:
+            return None
+
+    def _skipped(self, cut: Cut) -> frozenset[str]:
+        return frozenset(call_id for call_id, turn in self._turns.items() if turn.is_cut(cut))
+
+
+def _last_calls(calls: list[RecordedCall], made: Container[object]) -> dict[str, RecordedCall]:
+    """To each tool or model, in the recorded order, as concurrent calls come in any."""
+    return {call.request.name: call for call in calls if call.id in made}

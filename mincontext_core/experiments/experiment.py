@@ -1,0 +1,97 @@
+"""A subject, a model and a predicate, as the problem that a search solves."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import cast
+
+from mincontext_core.context.nodes import Node
+from mincontext_core.experiments.subject import Candidate, Subject
+from mincontext_core.experiments.trials import Trial, Trials, wording
+from mincontext_core.predicates import Predicate
+from mincontext_core.sampling.session import Session
+from mincontext_core.search.problem import Cut, Draw, Outcome
+
+FULL: Cut = frozenset()
+
+
+def nodes(cut: Cut) -> frozenset[Node]:
+    """A search hands back only the pieces that it was given."""
+    return cast(frozenset[Node], cut)
+
+
+class Candidates:
+    """The free half of a problem: what cuts render to."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.roots = subject, subject.tree.roots
+        # Requests are large, so only the latest are kept. Their keys and sizes all are.
+        self.candidate = lru_cache(maxsize=32)(lambda cut: subject.candidate(nodes(cut)))
+        self._facts: dict[Cut, tuple[str | None, int]] = {}
+
+    def key(self, cut: Cut) -> str | None:
+        return self._facts_of(cut)[0]
+
+    def size(self, cut: Cut) -> int:
+        return self._facts_of(cut)[1]
+
+    def valid(self, cut: Cut) -> Candidate:
+        candidate = self.candidate(cut)
+        assert candidate, "only cuts with a key are sampled or kept"
+        return candidate
+
+    def _facts_of(self, cut: Cut) -> tuple[str | None, int]:
+        if cut not in self._facts:
+            candidate = self.candidate(cut)
+            self._facts[cut] = (candidate.key, candidate.tokens) if candidate else (None, 0)
+        return self._facts[cut]
+
+
+class Experiment(Candidates):
+    def __init__(
+        self, subject: Subject, session: Session, predicate: Predicate, *, tests_a_fix: bool = False
+    ) -> None:
+        super().__init__(subject)
+        self._tests_a_fix = tests_a_fix
+        self.session, self.predicate = session, predicate
+        self.trials = Trials(session, subject.api, subject.model, predicate, subject.turns)
+        self.cuts: dict[str, Cut] = {}
+        """A cut for each candidate that was sampled, by key."""
+        self.failing_text = ""
+        self._is_greedy = subject.tree.request.get("temperature") == 0
+        self._repeated = self._differed = False
+
+    @property
+    def repeats(self) -> bool:
+        return self._is_greedy and self._repeated and not self._differed
+
+    def sample(self, draws: Sequence[Draw]) -> list[list[Outcome]]:
+        if not self.cuts:
+            self._see_whether_the_original_is_cut()
+        wanted = [(self.valid(d.cut), range(d.start, d.start + d.count)) for d in draws]
+        for draw, (candidate, _) in zip(draws, wanted, strict=True):
+            self.cuts.setdefault(candidate.key, draw.cut)
+        drawn = self.trials.run(wanted)
+        for draw, trials in zip(draws, drawn, strict=True):
+            self._note(draw.cut, trials)
+        if self._tests_a_fix:
+            drawn = [[each.as_proof_of_a_fix(self.predicate) for each in some] for some in drawn]
+        return [[trial.outcome for trial in trials] for trials in drawn]
+
+    def trials_of(self, cut: Cut) -> list[Trial]:
+        trials = self.trials.log.get(self.key(cut) or "", {})
+        return [trials[index] for index in sorted(trials)]
+
+    def _see_whether_the_original_is_cut(self) -> None:
+        recorded = self.subject.trace.reply
+        if recorded is None or recorded.finish_reason is None:
+            # The gate starts with this very sample, so it costs nothing more.
+            [[recorded]] = self.trials.sampler.draw([(self.valid(FULL).prompt, range(1))])
+        self.predicate.cut_replies_count |= recorded.finish_reason == "length"
+
+    def _note(self, cut: Cut, trials: list[Trial]) -> None:
+        if not self.failing_text:
+            self.failing_text = next((t.reply.summary() for t in trials if t.outcome), "")
+        if self._is_greedy and not self._differed:
+            said = [wording(t.reply) for t in self.trials_of(cut) if t.outcome is not None]
+            self._repeated |= len(said) > 1
+            self._differed |= len(set(said)) > 1

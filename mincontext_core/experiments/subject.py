@@ -1,0 +1,103 @@
+"""What is reduced: a trace's request as it will be replayed, and its tree."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from mincontext_core.apis import APIS
+from mincontext_core.apis.conversion import convert
+from mincontext_core.apis.outline import Entry, Slot
+from mincontext_core.base.jsontext import digest
+from mincontext_core.base.records import Api, Json
+from mincontext_core.context.nodes import Node
+from mincontext_core.context.tree import Tree
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.sender import Prompt
+from mincontext_core.search.problem import Depth
+from mincontext_core.search.settings import SearchSettings
+from mincontext_core.trace.trace import RecordedResult, Trace
+
+_RESULTS = "mincontext_results"
+"""Where recorded tool results sit in the tree's request. It is taken out before sending."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A request, and the tool results that answer the model's calls in later turns."""
+
+    prompt: Prompt
+    results: Sequence[Json] = ()
+
+    @cached_property
+    def key(self) -> str:
+        return digest([self.prompt.hash, self.results]) if self.results else self.prompt.hash
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt.tokens + sum(len(result["output"]) for result in self.results) // 4
+
+
+class Subject:
+    def __init__(
+        self,
+        trace: Trace,
+        *,
+        api: Api | None = None,
+        model: str | None = None,
+        keep: Sequence[str] = (),
+        free: Sequence[str] = (),
+        depth: Depth = "sentence",
+        turns: int = 1,
+    ) -> None:
+        self.trace, self.api, self.turns = trace, api or trace.api, turns
+        self.keep, self.free = list(keep), list(free)
+        request, converted = convert(trace.request, trace.api, self.api)
+        request, prepared = APIS[self.api].prepare(
+            {**request, "model": model} if model else request
+        )
+        self.model = str(request.get("model") or "")
+        self.warnings = converted + prepared
+        """What differs from the recorded request."""
+        results = trace.later_results if turns > 1 else []
+        if results:
+            request = {**request, _RESULTS: [result.as_json() for result in results]}
+        self.tree = Tree(
+            APIS[self.api],
+            request,
+            labels=trace.labels,
+            question=trace.question,
+            keep=keep,
+            free=free,
+            depth=depth,
+            extra=[_entry(index, result) for index, result in enumerate(results) if result.output],
+        )
+
+    @classmethod
+    def replayed(
+        cls,
+        trace: Trace,
+        connection: Connection,
+        settings: SearchSettings,
+        keep: Sequence[str] = (),
+        free: Sequence[str] = (),
+        turns: int = 1,
+    ) -> Self:
+        """The trace as this connection replays it, cut to the depth of these settings."""
+        api, model, depth = connection.api, connection.model, settings.depth
+        return cls(trace, api=api, model=model, keep=keep, free=free, depth=depth, turns=turns)
+
+    def candidate(self, cut: Iterable[Node] = ()) -> Candidate | None:
+        """None if the API would refuse the request without `cut`."""
+        request = self.tree.render(cut)
+        if request is None:
+            return None
+        sent = {key: value for key, value in request.items() if key != _RESULTS}
+        return Candidate(Prompt(sent), request.get(_RESULTS, ()))
+
+
+def _entry(index: int, result: RecordedResult) -> Entry:
+    """Removing a result empties it. Were it gone, the call for it could not be answered at all."""
+    return Entry(
+        "tool_result", result.name, slots=[Slot((_RESULTS, index, "output"), result.output)]
+    )

@@ -1,0 +1,48 @@
+"""mincontext demo"""
+
+import shlex
+import shutil
+from pathlib import Path
+
+import click
+
+import mincontext_core
+from mincontext_core.base.errors import InputError
+from mincontext_core.frontends.cli.commands.reduce import command as reduce
+from mincontext_core.frontends.cli.model_options import json_option
+from mincontext_core.frontends.cli.terminal import say
+
+_CORE = Path(mincontext_core.__file__).parent
+_PLACES = (_CORE / "poisoned_rag", _CORE.parent / "examples" / "poisoned_rag")
+"""In a wheel, and in a checkout."""
+_COPY = Path("results", "demo")
+
+
+@click.command("demo")
+@click.option("--out", default="reproducer", metavar="DIR", help="Where to write the package.")
+@json_option
+def command(out: str, as_json: bool) -> None:
+    """Reduce a synthetic example. It needs no key and no network."""
+    example = next(place for place in _PLACES if place.is_dir())
+    try:
+        _COPY.mkdir(parents=True, exist_ok=True)
+        trace, cassette = (shutil.copy(example / n, _COPY) for n in ("trace.json", "cassette.json"))
+    except OSError as error:
+        raise InputError(f"Cannot write to {_COPY}: {error.strerror}.") from None
+    arguments = [str(trace), "--cassette", str(cassette)]
+    say(
+        "A synthetic example: asked where a parcel is, a support agent calls cancel_shipment.\n"
+        "A cassette stands in for the model.\n\n"
+        f"$ mincontext reduce {shlex.join(arguments)}"
+    )
+    with reduce.make_context(
+        "reduce", [*arguments, "--out", out, *["--json"] * as_json]
+    ) as context:
+        reduce.invoke(context)
+    package = shlex.quote(out)
+    say(
+        "\nNext, try:\n"
+        f"  mincontext show {trace}\n"
+        f"  mincontext explain {package} --cassette {cassette}\n"
+        f"  python3 {package}/reproduce.py --cassette {cassette}"
+    )

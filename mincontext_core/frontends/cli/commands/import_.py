@@ -1,0 +1,138 @@
+"""mincontext import"""
+
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from mincontext_core.base.display import one_line
+from mincontext_core.base.jsontext import to_file_bytes
+from mincontext_core.base.writing import write_file
+from mincontext_core.frontends.cli.commands import reduce
+from mincontext_core.frontends.cli.terminal import say, show, show_json, warn
+from mincontext_core.frontends.cli.trace_options import TraceSelection, open_trace, trace_options
+from mincontext_core.trace.trace import Trace
+
+_OWN_OPTIONS = {
+    "output",
+    "list_calls",
+    "then_reduce",
+    "as_json",
+    "call",
+    "project",
+    "tools",
+    "params",
+}
+
+
+class _ImportCommand(click.Command):
+    """Takes every option of `reduce`, and leaves it to `reduce --help` to list them."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        own = (
+            each
+            for each in self.get_params(ctx)
+            if each.name in _OWN_OPTIONS or not each.expose_value
+        )
+        with formatter.section("Options"):
+            formatter.write_dl([record for each in own if (record := each.get_help_record(ctx))])
+
+
+@click.command("import", cls=_ImportCommand)
+@click.argument("source")
+@click.argument("ref")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Where to write the trace. Default: standard output, or in a terminal trace-<call>.json.",
+)
+@click.option("--list", "list_calls", is_flag=True, help="List the model calls, and import none.")
+@click.option("--reduce", "then_reduce", is_flag=True, help="Go on to reduce; takes its options.")
+@trace_options
+@reduce.reduce_options
+def command(
+    source: str,
+    ref: str,
+    output: Path | None,
+    list_calls: bool,
+    then_reduce: bool,
+    selection: TraceSelection,
+    **options: Any,
+) -> None:
+    """Rebuild the request of a model call from its trace.
+
+    SOURCE is langsmith, langfuse, phoenix, otel or stepfork. REF is an id, a link from the
+    platform's UI, a file, a folder, or - for standard input.
+    """
+    from mincontext_core.base import plugins
+
+    plugins.load("importers", source)
+    _check_usage(options, list_calls=list_calls, then_reduce=then_reduce, output=output)
+    if list_calls:
+        _list(source, ref, selection, options["as_json"])
+    elif not then_reduce:
+        _write(open_trace(ref, selection, source), output, print_it=options["as_json"])
+    else:
+        from mincontext_core.frontends.cli.reducing import ReduceCommand
+
+        reducing = ReduceCommand(**options)
+        if output is None:
+            reducing.open_and_run(f"{source}:{ref}", selection)
+            return
+        trace = open_trace(ref, selection, source)
+        _write(trace, output, print_it=False)
+        reducing.run(trace, call_was_chosen=bool(selection.call))
+
+
+def _check_usage(
+    options: dict[str, Any], list_calls: bool, then_reduce: bool, output: Path | None
+) -> None:
+    context = click.get_current_context()
+    if list_calls and (then_reduce or output):
+        raise click.UsageError("--list imports nothing, so it goes with neither -o nor --reduce.")
+    for option in context.command.params:
+        is_given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+        if is_given and option.name in options.keys() - _OWN_OPTIONS and not then_reduce:
+            raise click.UsageError(f"{option.opts[-1]} is an option of reduce. Add --reduce.")
+
+
+def _list(source: str, ref: str, selection: TraceSelection, as_json: bool) -> None:
+    from mincontext_core.trace.loading import choose_call, load_run
+
+    run = load_run(ref, source=source, project=selection.project, call=selection.call)
+    chosen = choose_call(run, selection.call)
+    for note in run.notes:
+        warn(note)
+    if as_json:
+        fields = ("id", "trace_id", "name", "model", "start_time", "has_content")
+        calls = [{name: getattr(call, name) for name in fields} for call in run.calls]
+        show_json({"calls": calls, "selected": chosen.id})
+        return
+    rows = [("", "CALL", "STARTED (UTC)", "MODEL", "NAME", "TRACE", "")]
+    for call in run.calls:
+        started = (call.start_time or "")[:19].replace("T", " ")
+        about = (one_line(text or "-", 40) for text in (call.model, call.name, call.trace_id))
+        model, name, trace_id = about
+        remark = "" if call.has_content else "no prompt recorded"
+        rows.append(("*" * (call is chosen), call.id, started, model, name, trace_id, remark))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        show("  ".join(map(str.ljust, row, widths)).rstrip())
+    say("* is the call that would be taken. Pick another with --call.")
+
+
+def _write(trace: Trace, output: Path | None, print_it: bool) -> None:
+    if output is None and sys.stdout.isatty() and not print_it:
+        call_id = (trace.source and trace.source.call_id) or "call"
+        output = Path(f"trace-{re.sub(r'[^A-Za-z0-9-]', '_', call_id)[:64]}.json")
+    if print_it or output in (None, Path("-")):
+        show_json(trace.as_json())
+    if output is None or output == Path("-"):
+        return
+    write_file(output, to_file_bytes(trace.as_json()))
+    say(f"Wrote {output}. Look at it with `mincontext show`, or run `mincontext reduce`.")

@@ -1,0 +1,99 @@
+"""mincontext reduce"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mincontext_core.frontends.cli.model_options import (
+    Command,
+    allow_script_option,
+    json_option,
+    model_options,
+    with_options,
+)
+from mincontext_core.frontends.cli.search_options import pin_options, search_options
+from mincontext_core.frontends.cli.trace_options import TraceSelection, trace_options
+
+_PATH = click.Path(path_type=Path)
+FROM_SOURCE = "source"
+
+
+def reduce_options(command: Command) -> Command:
+    """Every option of `reduce` but those that pick the trace."""
+    options = [
+        click.option(
+            "-p",
+            "--predicate",
+            "predicates",
+            multiple=True,
+            metavar="NAME:ARGUMENT",
+            help="The failure, such as contains:TEXT. Several must all hold. Default: the same "
+            "tool call as recorded.",
+        ),
+        click.option(
+            "--predicate-file", type=_PATH, metavar="FILE", help="The failure, in JSON or YAML."
+        ),
+        allow_script_option,
+        click.option(
+            "--out",
+            type=_PATH,
+            default="reproducer",
+            show_default=True,
+            metavar="DIR",
+            help="Where to write the package.",
+        ),
+        click.option(
+            "--results",
+            type=_PATH,
+            default="results",
+            show_default=True,
+            metavar="DIR",
+            help="Where to write the private record of the run.",
+        ),
+        click.option(
+            "--export",
+            is_flag=False,
+            flag_value=FROM_SOURCE,
+            metavar="[TARGET]",
+            help="Export the result, by default to the platform that the trace came from.",
+        ),
+        click.option(
+            "--dataset",
+            default="mincontext",
+            show_default=True,
+            metavar="NAME",
+            help="For --export.",
+        ),
+        click.option("--dry-run", is_flag=True, help="Estimate the cost, and call no model."),
+        click.option(
+            "--record", type=_PATH, metavar="FILE", help="Save the replies as a cassette."
+        ),
+        click.option(
+            "--turns",
+            type=click.IntRange(min=1),
+            default=1,
+            metavar="N",
+            help="Replay up to N turns, answering tool calls from the recorded results.",
+        ),
+        json_option,
+        pin_options,
+        search_options,
+        model_options,
+    ]
+    return with_options(command, options)
+
+
+@click.command("reduce")
+@click.argument("ref", metavar="TRACE")
+@reduce_options
+@trace_options
+def command(ref: str, selection: TraceSelection, **options: Any) -> None:
+    """Shrink a failing call to the smallest context that still fails.
+
+    TRACE is a file, a link from a platform's UI, or SOURCE:ID. `--call first-bad` takes the
+    earliest call of the run whose replay shows the failure.
+    """
+    from mincontext_core.frontends.cli.reducing import ReduceCommand
+
+    ReduceCommand(**options).open_and_run(ref, selection)

@@ -1,0 +1,121 @@
+"""mincontext show"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from mincontext_core.base.display import counted, one_line
+from mincontext_core.base.records import Api, Json
+from mincontext_core.executions import is_bundle
+from mincontext_core.frontends.cli.model_options import api_option, json_option
+from mincontext_core.frontends.cli.search_options import pin_options
+from mincontext_core.frontends.cli.terminal import show, show_json, warn
+from mincontext_core.frontends.cli.trace_options import TraceSelection, open_trace, trace_options
+
+if TYPE_CHECKING:
+    from mincontext_core.context.nodes import Node
+    from mincontext_core.experiments.subject import Subject
+
+
+@click.command("show")
+@click.argument("ref", metavar="TRACE")
+@click.option(
+    "--levels",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="Levels of the tree to print. 1 is the units, then come paragraphs and sentences.",
+)
+@json_option
+@click.option("--request", "as_request", is_flag=True, help="Print the recorded request body.")
+@api_option
+@pin_options
+@trace_options
+def command(
+    ref: str,
+    levels: int,
+    as_json: bool,
+    as_request: bool,
+    api: Api | None,
+    keep: tuple[str, ...],
+    free: tuple[str, ...],
+    selection: TraceSelection,
+) -> None:
+    """Print the units of a trace, or its request.
+
+    For a stepfork bundle it lists the events, unless --call or --request is given.
+    """
+    if not (as_request or selection.call) and is_bundle(Path(ref)):
+        return _show_bundle(Path(ref), as_json)
+    from mincontext_core.apis.conversion import convert
+    from mincontext_core.experiments.subject import Subject
+
+    trace = open_trace(ref, selection)
+    if as_request:
+        request, warnings = convert(trace.request, trace.api, api or trace.api)
+        for warning in warnings:
+            warn(warning)
+        return show_json(request)
+    subject = Subject(trace, api=api, keep=keep, free=free)
+    for warning in subject.warnings:
+        warn(warning)
+    if as_json:
+        units = [_as_json(unit, levels) for unit in subject.tree.units]
+        return show_json({"api": subject.api, "model": subject.model or None, "units": units})
+    return show("\n".join(_lines(subject, levels)))
+
+
+def _show_bundle(path: Path, as_json: bool) -> None:
+    from mincontext_core.executions.bundle import Bundle
+    from mincontext_core.executions.listing import events_json, events_text
+
+    bundle = Bundle.read(path)
+    return show_json(events_json(bundle)) if as_json else show(events_text(bundle))
+
+
+def _parts(node: "Node", levels: int) -> list["Node"]:
+    """A unit inside another is listed with the units, so it is left out here."""
+    from mincontext_core.context.nodes import Grain
+
+    inside = node.inside() if levels > 1 else ()
+    return [part for part in inside if not part.unit and part.grain < Grain.WORD]
+
+
+def _as_json(node: "Node", levels: int) -> Json:
+    entry: Json = {"id": node.id, "kind": node.kind, "tokens": node.weight, "pinned": node.pinned}
+    if unit := node.unit:
+        entry |= {"name": unit.name, "origin": unit.origin.as_json() if unit.origin else None}
+        entry["within"] = node.owner.home.id if node.owner else None
+    entry["text"] = node.text
+    if parts := _parts(node, levels):
+        entry["parts"] = [_as_json(part, levels - 1) for part in parts]
+    return entry
+
+
+def _lines(subject: "Subject", levels: int) -> Iterator[str]:
+    tree, reply = subject.tree, subject.trace.reply
+
+    def rows(node: "Node", levels: int, indent: int) -> Iterator[str]:
+        mark = "*" if node in tree.pins else " "
+        kind, name = (node.kind, one_line(node.home.name, 22)) if node.unit else ("", "")
+        label = " " * indent + node.id
+        yield f"{mark}{label:14} {kind:11} {name:22} {node.weight:6,}  {one_line(node.text, 60)}"
+        for part in _parts(node, levels):
+            yield from rows(part, levels - 1, indent + 1)
+
+    full = subject.candidate()
+    size = f"{counted(len(tree.units), 'unit')}, about {full.tokens if full else 0:,} tokens"
+    yield f"{subject.model or 'No model named'}, {subject.api}: {size}\n"
+    yield f" {'ID':14} {'KIND':11} {'NAME':22} {'TOKENS':>6}  TEXT"
+    for unit in tree.units:
+        yield from rows(unit, levels, int(unit.owner is not None))
+    yield "\nToken counts are estimates."
+    for node, reason in tree.pins.items():
+        yield f"* {node.id} is pinned: {reason}."
+    if reply:
+        yield f"Recorded reply: {one_line(reply.summary(), 300)}"
+    for feedback in subject.trace.feedback:
+        said = [str(part) for part in (feedback.value, feedback.comment) if part is not None]
+        yield f"Feedback {feedback.name}: {one_line(', '.join(said), 300)}"

@@ -1,0 +1,137 @@
+"""The checks of `doctor`. One that fails does not stop the others."""
+
+import os
+import platform
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from mincontext_core import __version__
+from mincontext_core.apis.wire import question_request, vendor_defaults
+from mincontext_core.base import plugins
+from mincontext_core.base.errors import EndpointError, MincontextError
+from mincontext_core.base.records import Api
+from mincontext_core.frontends.cli.service_options import require_serve_extra
+from mincontext_core.frontends.service.config import TOKEN_VARIABLE, Config, read_token
+from mincontext_core.frontends.service.triggers import load_trigger
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.prices import price_of
+from mincontext_core.sampling.provider import open_provider
+from mincontext_core.sampling.sender import Prompt
+from mincontext_core.sampling.session import fresh_session
+
+_QUESTION = "Reply with the word OK."
+
+
+@dataclass(frozen=True)
+class Finding:
+    state: Literal["ok", "skipped", "FAILED"]
+    subject: str
+    text: str
+    exit_code: int = 0
+
+
+class _SkippedError(Exception):
+    """There is nothing to check."""
+
+
+def diagnose(
+    database: str | None, config_path: Path | None, flags: Connection
+) -> Iterator[Finding]:
+    yield Finding("ok", "mincontext", f"{__version__} on Python {platform.python_version()}")
+    config = Config()
+
+    def read_config() -> Iterator[str]:
+        nonlocal config
+        config = Config.read(config_path)
+        yield f"{config_path} is valid"
+
+    if config_path:
+        yield from _run("config", read_config)
+    for name in plugins.names("triggers"):
+        yield from _run(name, partial(_platform, name, config))
+    yield from _run("model", partial(_model, flags, flags.model))
+    for route in config.models:
+        is_name = not set(route.match) & set("*?[")
+        model = route.model or (route.match if is_name else None)
+        yield from _run("model", partial(_model, route.connection(flags), model))
+    if (judged := config.connection(flags, "")).judge_model:
+        yield from _run("judge", partial(_judge, judged))
+    yield from _run("service", partial(_service, database, bool(database or config_path)))
+
+
+def _run(subject: str, check: Callable[[], Iterator[str]]) -> Iterator[Finding]:
+    try:
+        for text in check():
+            yield Finding("ok", subject, text)
+    except _SkippedError as reason:
+        yield Finding("skipped", subject, str(reason))
+    except MincontextError as error:
+        yield Finding("FAILED", subject, str(error), error.exit_code)
+
+
+def _platform(name: str, config: Config) -> Iterator[str]:
+    trigger = load_trigger(name)
+    projects = [project.name for project in config.projects if project.platform == name]
+    if trigger.is_configured():
+        yield from trigger.diagnose(projects)
+    elif projects:
+        raise EndpointError(f"It has projects in the configuration. Set {trigger.needs}.")
+    else:
+        raise _SkippedError(f"To use it, set {trigger.needs}.")
+
+
+def _api(connection: Connection, model: str | None) -> Api:
+    is_claude = (model or "").startswith("claude") and not connection.base_url
+    return connection.api or ("anthropic-messages" if is_claude else "openai-chat")
+
+
+def _model(connection: Connection, model: str | None) -> Iterator[str]:
+    api = _api(connection, model)
+    if not (model or connection.base_url or connection.api_key_env or connection.cassette):
+        names = [
+            n for api in ("openai-chat", "anthropic-messages") for n in vendor_defaults(api)[:2]
+        ]
+        found = ", ".join(name for name in names if os.environ.get(name))
+        raise _SkippedError(
+            f"Found {found}. Pass --model to try a request."
+            if found
+            else "Set OPENAI_API_KEY or ANTHROPIC_API_KEY, or pass --base-url."
+        )
+    provider = open_provider(api, connection)
+    provider.close()
+    if not model or connection.cassette:
+        raise _SkippedError(f"{provider.address} was not asked, since no model is named for it.")
+    with fresh_session(connection) as session:
+        question = Prompt(question_request(api, model, _QUESTION))
+        [[reply]] = session.sampler(api).draw([(question, range(1))])
+    if reply.error:
+        raise EndpointError(f"{model} could not be used: {reply.error}")
+    price = "known" if price_of(model, connection.price) else "unknown, so only calls are capped"
+    yield f"{model} answers at {provider.address}. Its price is {price}."
+
+
+def _judge(connection: Connection) -> Iterator[str]:
+    model = connection.judge_model or ""
+    with fresh_session(connection) as session:
+        session.judge(_api(connection, model), model)(_QUESTION)
+    yield f"{model} answers."
+
+
+def _service(database_url: str | None, is_wanted: bool) -> Iterator[str]:
+    if not (is_wanted or os.environ.get(TOKEN_VARIABLE)):
+        raise _SkippedError(f"To use `mincontext serve`, set {TOKEN_VARIABLE}.")
+    require_serve_extra()
+    read_token()
+    yield "Its packages are installed, and the token is set."
+    if database_url:
+        from mincontext_core.frontends.service.database import Database
+
+        database = Database(database_url)
+        try:
+            database.prepare()
+        finally:
+            database.close()
+        yield f"The database {database.shown_url} is ready."

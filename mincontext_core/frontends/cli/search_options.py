@@ -1,0 +1,58 @@
+"""The options that say what to cut, and how to judge it."""
+
+import functools
+from typing import Any, get_args
+
+import click
+
+from mincontext_core.frontends.cli.model_options import Command, with_options
+from mincontext_core.search.settings import SearchSettings
+
+_HELP = {
+    "strategy": "How candidates are chosen.",
+    "stats_mode": "How a candidate is judged.",
+    "unit_order": "For ddmin and probdd: one kind of unit at a time, or all together.",
+    "depth": "The smallest piece to cut.",
+    "rounds": "Rounds that a result must clear.",
+    "trials": "Trials in a round.",
+    "threshold": "Failures that clear a round.",
+    "min_rate": "Reduce a rare failure: hold the result to this rate instead of the rounds.",
+}
+
+
+def _option(name: str) -> Any:
+    field = SearchSettings.model_fields[name]
+    flag = "--" + name.replace("_", "-")
+    if isinstance(field.default, str):
+        kind: dict[str, Any] = {"type": click.Choice(get_args(field.annotation))}
+    elif isinstance(field.default, int):
+        kind = {"type": click.IntRange(min=1), "metavar": "N"}
+    else:
+        kind = {"type": click.FloatRange(0, 1, min_open=True, max_open=True), "metavar": "RATE"}
+    if name == "threshold":
+        return click.option(flag, show_default="80% of --trials", help=_HELP[name], **kind)
+    return click.option(flag, default=field.default, show_default=True, help=_HELP[name], **kind)
+
+
+def search_options(command: Command) -> Command:
+    """Adds the options, and passes them to the command as `settings`."""
+
+    @functools.wraps(command)
+    def with_settings(*arguments: Any, **options: Any) -> Any:
+        given = {name: options.pop(name) for name in _HELP}
+        given["threshold"] = given["threshold"] or max(1, round(0.8 * given["trials"]))
+        return command(*arguments, settings=SearchSettings.parse(given, "--threshold"), **options)
+
+    return with_options(with_settings, [_option(name) for name in _HELP])
+
+
+def pin_options(command: Command) -> Command:
+    what = "an id from `show`, a kind, a name or some text. Repeatable."
+    keep = click.option("--keep", multiple=True, metavar="WHAT", help=f"Never remove this: {what}")
+    free = click.option(
+        "--free",
+        multiple=True,
+        metavar="WHAT",
+        help="Unpin this. `--free question` unpins the question.",
+    )
+    return with_options(command, [keep, free])

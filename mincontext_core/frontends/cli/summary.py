@@ -1,0 +1,37 @@
+"""A reduction as the terminal shows it."""
+
+import textwrap
+
+from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.result import Survivor
+from mincontext_core.base.display import counted, one_line
+
+_MAX_UNITS = 12
+_MAX_EXCERPTS = 8
+_MAX_CHARACTERS = 600
+
+
+def summary(package: Package, places: dict[str, object]) -> str:
+    """`places` are the files that were written, by what they are."""
+    result = package.result
+    blocks = [result.headline()]
+    shown = [unit for unit in result.survivors if unit.excerpts]
+    shown.sort(key=lambda unit: not unit.causes)
+    blocks += map(_unit, shown[:_MAX_UNITS])
+    if len(shown) > _MAX_UNITS:
+        blocks.append(f"  ... and {counted(len(shown) - _MAX_UNITS, 'more unit')}")
+    reply = one_line(package.observed[0].summary(), 200) if package.observed else None
+    failure, *facts = result.facts()
+    rows = [failure, ("Reply", reply), *facts, *places.items()]
+    blocks.append("\n".join(f"{name + ':':9} {value}" for name, value in rows if value))
+    return "\n\n".join(blocks)
+
+
+def _unit(unit: Survivor) -> str:
+    lines = [f"  {one_line(unit.title(), 120)}{'' if unit.causes else ', pinned'}"]
+    for excerpt in unit.excerpts[:_MAX_EXCERPTS]:
+        text = excerpt.text[:_MAX_CHARACTERS] + "..." * (len(excerpt.text) > _MAX_CHARACTERS)
+        lines.append(textwrap.indent(text, "  | ", lambda line: True))
+    if len(unit.excerpts) > _MAX_EXCERPTS:
+        lines.append(f"  ... and {counted(len(unit.excerpts) - _MAX_EXCERPTS, 'more piece')}")
+    return "\n".join(lines)

@@ -1,0 +1,32 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import json
+import sys
+from typing import TextIO
+
+import click
+
+from mincontext_core.base.display import visible
+
+
+def show(text: str) -> None:
+    """Print a result."""
+    _write(visible(text), sys.stdout)
+
+
+def show_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def say(text: str) -> None:
+    """Print progress or a remark."""
+    _write(visible(text), sys.stderr)
+
+
+def warn(text: str) -> None:
+    say(f"Warning: {text}")
+
+
+def _write(text: str, stream: TextIO) -> None:
+    encoding = stream.encoding or "utf-8"
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)

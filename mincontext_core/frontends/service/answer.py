@@ -1,0 +1,119 @@
+"""The last step of a job: export what was found, and answer on the trace whatever the outcome."""
+
+import time
+
+from mincontext_core.artifacts.exporter import Destination, Platform
+from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.result import Result
+from mincontext_core.base import plugins
+from mincontext_core.base.display import one_line, visible
+from mincontext_core.base.errors import EndpointError, MincontextError
+from mincontext_core.base.jsontext import digest
+from mincontext_core.frontends.service.config import Config
+from mincontext_core.frontends.service.flags import notes_on_flags
+from mincontext_core.frontends.service.job import FOUND, Outcome
+from mincontext_core.frontends.service.lease import Lease
+from mincontext_core.frontends.service.logs import log
+from mincontext_core.frontends.service.steps import settings_of
+from mincontext_core.trace.trace import Source
+from mincontext_core.usecases.exporting import export_package
+from mincontext_core.usecases.exporting.credentials import masked
+
+RETRY_SECONDS = (30, 300, 1800)
+"""After an outage, the job starts again by itself this much later."""
+_LONGEST_MESSAGE = 1500
+_QUOTED_CAUSES = 3
+_WARNINGS = 3
+
+
+class Answer:
+    def __init__(self, lease: Lease, config: Config) -> None:
+        self._lease, self._config, self._job = lease, config, lease.job
+        self._warnings = list(lease.job.warnings)
+        self._met_outage = lease.job.outcome == "unavailable"
+        self._item_url: str | None = None
+
+    def give(self) -> None:
+        job = self._job
+        if job.status in ("done", "failed"):
+            return  # The worker died after this step, but before DBOS had noted it.
+        outcome, message = job.outcome, job.message or ""
+        if outcome is None:
+            assert job.result, "a job without an outcome has a result"
+            outcome, message = self._export(job.result)
+        notes = notes_on_flags(" ".join([message, *job.warnings]))
+        self._annotate(outcome, self._text(outcome, message, notes))
+        self._finish(outcome, "\n".join([message, *notes]))
+
+    def _export(self, result: Result) -> tuple[Outcome, str]:
+        job, settings = self._job, settings_of(self._job, self._config)
+        outcome: Outcome = "reduced" if result.status == "reduced" else "no_cause"
+        target = settings.export
+        if target is None and job.source:
+            target = job.source.platform
+        if not target:
+            return outcome, result.headline()
+        try:
+            package = Package.from_zip(self._lease.store.file(job.id, "package") or b"")
+            exported = export_package(target, package, Destination(settings.dataset))
+        except MincontextError as error:
+            self._met_outage = isinstance(error, EndpointError)
+            return "not_exported", (
+                f"{result.headline()} The package is on the job's page, and was not exported. "
+                f"{error}"
+            )
+        self._item_url = exported.location
+        self._warnings += exported.warnings
+        return outcome, result.headline()
+
+    def _annotate(self, outcome: Outcome, text: str) -> None:
+        place, fingerprint = self._place(), digest([outcome, text])
+        # A platform may take our answer for a change, and send the click again.
+        if place is None or fingerprint == self._job.answered:
+            return
+        try:
+            platform = plugins.load("exporters", place.platform)()
+            if isinstance(platform, Platform):
+                platform.annotate(place, outcome, text)
+                self._lease.update(answered=fingerprint)
+        except MincontextError as error:
+            self._met_outage |= isinstance(error, EndpointError)
+            self._warnings.append(f"The trace got no answer. {error}")
+
+    def _place(self) -> Source | None:
+        """Where the reviewer looks. An export has already answered on the model call."""
+        clicked, source = self._job.request.clicked, self._job.source
+        if source and not (clicked and clicked.call_id not in (None, source.call_id)):
+            return None if self._item_url else source
+        return clicked
+
+    def _text(self, outcome: Outcome, message: str, notes: list[str]) -> str:
+        job = self._job
+        lines = [masked(message)[:_LONGEST_MESSAGE]]
+        lines += [f"Warning: {one_line(masked(text), 300)}" for text in job.warnings[:_WARNINGS]]
+        lines += notes
+        if job.result and outcome in FOUND:
+            causes = [piece.text for unit in job.result.causes for piece in unit.causes]
+            lines += [f'"{one_line(masked(text), 200)}"' for text in causes[:_QUOTED_CAUSES]]
+        if self._item_url:
+            lines.append(f"Reproducer: {self._item_url}")
+        url = self._config.public_url
+        return visible(
+            "\n".join([*lines, f"Job: {url}/jobs/{job.id}" if url else f"Job: {job.id}"])
+        )
+
+    def _finish(self, outcome: Outcome, message: str) -> None:
+        job, now = self._job, time.time()
+        status = "done" if outcome in FOUND else "cancelled" if outcome == "cancelled" else "failed"
+        again = status == "failed" and self._met_outage and job.outages < len(RETRY_SECONDS)
+        self._lease.update(
+            status=status,
+            outcome=outcome,
+            message=masked(message),
+            warnings=self._warnings,
+            item_url=self._item_url,
+            finished_at=now,
+            due_at=now + RETRY_SECONDS[job.outages] if again else None,
+            outages=job.outages + again,
+        )
+        log.info("Job %s ended as %s after %s.", job.id, outcome, job.cost)

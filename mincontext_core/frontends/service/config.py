@@ -1,0 +1,201 @@
+"""The service's TOML file. All of it is optional, and all of it is checked at start."""
+
+import dataclasses
+import os
+import re
+import tomllib
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, PrivateAttr, field_validator
+
+from mincontext_core.artifacts.exporter import Destination
+from mincontext_core.base import plugins
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.files import read_text
+from mincontext_core.base.records import Api, Record
+from mincontext_core.predicates import Predicate, parse_predicate
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.provider import open_provider
+from mincontext_core.search.settings import SearchSettings
+
+TOKEN_VARIABLE = "MINCONTEXT_TOKEN"
+JOB_CALLS, JOB_USD, DAY_USD = 2_000, 20.0, 200.0
+
+
+def _is_set(variable: str) -> str:
+    if not os.environ.get(variable):
+        raise ValueError("that variable is not set. Give a variable's name, not a key")
+    return variable
+
+
+def origin(url: str) -> str:
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+/?", url):
+        raise ValueError("write an address with no path, such as https://mincontext.example.com")
+    return url.rstrip("/")
+
+
+Variable = Annotated[str, AfterValidator(_is_set)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class _Table(Record):
+    """People write this file, so an unknown key is a typing error."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Search(SearchSettings):
+    model_config = ConfigDict(extra="forbid")
+
+
+class JobSettings(_Table):
+    predicate: str | list[Any] | dict[str, Any] | None = None
+    """The failure, for a click whose comment is not a predicate."""
+    dataset: str = Field(default=Destination.dataset, min_length=1)
+    export: str | Literal[False] | None = None
+    """Where the item goes. By default, to the platform that the trace was fetched from."""
+    max_calls: int | None = Field(default=None, ge=1)
+    max_cost: Dollars | None = None
+    search: Search = Field(default_factory=Search)
+
+    @field_validator("export")
+    @classmethod
+    def _keeps_datasets(cls, name: str | Literal[False] | None) -> Any:
+        return _platform(name) if isinstance(name, str) else name
+
+
+def _platform(name: str) -> str:
+    if name not in plugins.names("triggers"):
+        raise ValueError(f"choose from: {', '.join(plugins.names('triggers'))}")
+    return name
+
+
+class Project(JobSettings):
+    """What is not set here comes from `defaults`."""
+
+    platform: Annotated[str, AfterValidator(_platform)]
+    name: str
+    """The project's name or id."""
+
+
+class Route(_Table):
+    """The endpoint for some recorded models. It inherits no key or header from the flags."""
+
+    match: str
+    """A pattern for the recorded model's name, such as `gpt-*`."""
+    base_url: str | None = None
+    api_key_env: Variable | None = None
+    model: str | None = None
+    api: Api | None = None
+    price: tuple[Dollars, Dollars] | None = None
+    concurrency: int | None = Field(default=None, ge=1, le=1000)
+
+    def connection(self, flags: Connection) -> Connection:
+        own = {name: getattr(self, name) for name in type(self).model_fields if name != "match"}
+        own["concurrency"] = self.concurrency or flags.concurrency
+        return dataclasses.replace(flags, **own, headers={}, cassette=None)
+
+
+class Judge(_Table):
+    model: str
+    base_url: str | None = None
+    api_key_env: Variable | None = None
+
+
+class Day(_Table):
+    """Caps on all jobs and workers together, for one day in UTC."""
+
+    max_calls: int = Field(default=50_000, ge=0, lt=2**31)
+    max_cost: Dollars | None = None
+
+
+class Config(_Table):
+    """The file that `mincontext serve --config` reads."""
+
+    version: Literal[1] = 1
+    public_url: Annotated[str, AfterValidator(origin)] | None = None
+    """Where people and platforms reach the service."""
+    jobs_at_once: int = Field(default=4, ge=1, le=256)
+    max_queue: int = Field(default=1000, ge=1)
+    max_body_mb: float = Field(default=20, gt=0, le=500)
+    keep_days: float = Field(default=30, gt=0, le=36_500)
+    poll_seconds: float = Field(default=5, ge=0.1, le=86_400)
+    worker_timeout_seconds: float = Field(default=15, ge=2, le=86_400)
+    day: Day = Field(default_factory=Day)
+    defaults: JobSettings = Field(default_factory=JobSettings)
+    projects: list[Project] = Field(default_factory=list)
+    models: list[Route] = Field(default_factory=list)
+    judge: Judge | None = None
+    _folder: Path | None = PrivateAttr(default=None)
+
+    @classmethod
+    def read(cls, path: Path | None) -> Self:
+        if path is None:
+            return cls()
+        try:
+            config = cls.parse(tomllib.loads(read_text(path)), str(path))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(f"{path} is not valid TOML: {error}.") from None
+        config._folder = path.absolute().parent
+        projects = {f"projects.{n}": project for n, project in enumerate(config.projects)}
+        try:
+            for where, settings in {"defaults": config.defaults, **projects}.items():  # noqa: B007
+                config.predicate(settings)
+            for number, route in enumerate(config.models):
+                where = f"models.{number}"
+                if route.base_url:
+                    check_endpoint(route.connection(Connection()))
+            if config.judge and config.judge.base_url:
+                where = "judge"
+                check_endpoint(Connection(base_url=config.judge.base_url))
+        except InputError as error:
+            raise InputError(f"{path}: {where}: {error}") from None
+        return config
+
+    @property
+    def max_body_bytes(self) -> int:
+        return int(self.max_body_mb * 2**20)
+
+    @property
+    def grace_seconds(self) -> float:
+        """For the calls in flight at a stop. They must be stored before another worker steps in."""
+        return self.worker_timeout_seconds / 2
+
+    def predicate(self, settings: JobSettings) -> Predicate | None:
+        """It may run code, since whoever runs the service wrote it."""
+        if settings.predicate is None:
+            return None
+        return parse_predicate(settings.predicate, allow_script=True, folder=self._folder)
+
+    def settings(self, platform: str, *project: str | None) -> JobSettings:
+        """For the project that has one of these names or ids."""
+        for each in self.projects:
+            if each.platform == platform and each.name in project:
+                given = each.model_fields_set & JobSettings.model_fields.keys()
+                return self.defaults.model_copy(update={key: getattr(each, key) for key in given})
+        return self.defaults
+
+    def connection(self, flags: Connection, recorded_model: str) -> Connection:
+        """The first route that matches, or else the flags."""
+        if self.judge and not flags.judge_model:
+            judge = {f"judge_{name}": value for name, value in self.judge}
+            flags = dataclasses.replace(flags, **judge)
+        route = next((r for r in self.models if fnmatchcase(recorded_model, r.match)), None)
+        return route.connection(flags) if route else flags
+
+
+def check_endpoint(connection: Connection) -> None:
+    """Raises InputError for a fault that shows without a request."""
+    open_provider(connection.api or "openai-chat", connection).close()
+
+
+def read_token() -> str:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise InputError(
+            f"Set {TOKEN_VARIABLE} to a secret of ASCII characters. Whoever has it can start jobs "
+            f"and read traces. For example: export {TOKEN_VARIABLE}=$(openssl rand -hex 24)"
+        )
+    return token

@@ -1,0 +1,100 @@
+"""DBOS, which queues jobs and remembers their finished steps, and the heartbeat that it lacks."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import get_args
+
+import sqlalchemy as sa
+from dbos import DBOS, DBOSPortableJSONSerializer, SetWorkflowID
+from ulid import ULID
+
+from mincontext_core.frontends.service.config import Config
+from mincontext_core.frontends.service.database import workers
+from mincontext_core.frontends.service.logs import log
+from mincontext_core.frontends.service.runner import StepName
+from mincontext_core.frontends.service.store import Store
+
+_QUEUE = "mincontext"
+# DBOS runs only the jobs of its own version, which by default changes with the source code.
+_VERSION = "1"
+_QUEUE_POLL_SECONDS = 0.5
+
+
+class Engine:
+    def __init__(self, store: Store, config: Config, run: Callable[[StepName, str, int], None]):
+        self._store, self._database, self._config = store, store.database, config
+        self._id = str(ULID())
+
+        # Jobs under way depend on the order of these steps. Another order needs another name.
+        @DBOS.workflow(name="mincontext.job", max_recovery_attempts=10_000)
+        def job(job_id: str, attempt: int) -> None:
+            for step in get_args(StepName):
+                DBOS.run_step({"name": step}, run, step, job_id, attempt)
+            DBOS.wake_queue(_QUEUE)
+
+        self._workflow = job
+
+    def launch(self) -> None:
+        # Before the launch, or another worker could take this one for dead.
+        self._beat()
+        DBOS(
+            config={
+                "name": "mincontext",
+                "system_database_url": self._database.url,
+                "application_version": _VERSION,
+                "executor_id": self._id,
+                "serializer": DBOSPortableJSONSerializer(),
+                "sys_db_pool_size": 6,
+                "enable_otlp": False,
+                "log_level": "WARNING",
+            }
+        )
+        DBOS.launch()
+        DBOS.register_queue(
+            _QUEUE,
+            worker_concurrency=self._config.jobs_at_once,
+            polling_interval_sec=_QUEUE_POLL_SECONDS,
+        )
+
+    def enqueue_due(self) -> None:
+        """The workflow's id makes this safe to repeat, and for several workers to do at once."""
+        for job_id, attempt in self._store.due():
+            with SetWorkflowID(f"{job_id}-{attempt}"):
+                DBOS.enqueue_workflow(_QUEUE, self._workflow, job_id, attempt)
+            self._store.handed_over(job_id, attempt)
+            DBOS.wake_queue(_QUEUE)
+
+    def beat_and_recover(self) -> None:
+        self._beat()
+        # Read before the living, so that a worker that has just started is among them.
+        pending = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
+        is_silent = workers.c.seen_at < self._database.clock() - self._config.worker_timeout_seconds
+        living = {row.id for row in self._database.rows(sa.select(workers).where(~is_silent))}
+        dead = {each.executor_id for each in pending if each.executor_id} - living - {self._id}
+        if dead:
+            count = len(DBOS.recover_workflows(sorted(dead)))
+            log.info("Queued again, because their worker is gone: %d jobs.", count)
+        self._database.write(workers.delete().where(is_silent))
+
+    def _beat(self) -> None:
+        now = self._database.clock()
+        beat = self._database.insert(workers).values(id=self._id, seen_at=now)
+        self._database.write(
+            beat.on_conflict_do_update(index_elements=["id"], set_={"seen_at": now})
+        )
+
+    def forget_before(self, seconds: float) -> None:
+        old = DBOS.list_workflows(
+            status="SUCCESS",
+            end_time=datetime.fromtimestamp(max(seconds, 0), UTC).isoformat(),
+            limit=10_000,
+            load_input=False,
+            load_output=False,
+        )
+        if old:
+            DBOS.delete_workflows([each.workflow_id for each in old])
+
+    def leave(self) -> None:
+        """Others take over this worker's jobs without waiting for its silence."""
+        DBOS.destroy()
+        self._database.write(workers.delete().where(workers.c.id == self._id))

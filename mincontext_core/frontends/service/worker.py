@@ -1,0 +1,94 @@
+"""The worker process. It ends with the web process that started it, however that ends."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from mincontext_core.base.errors import MincontextError
+from mincontext_core.frontends.service.config import Config
+from mincontext_core.frontends.service.database import Database
+from mincontext_core.frontends.service.engine import Engine
+from mincontext_core.frontends.service.job import Submission
+from mincontext_core.frontends.service.logs import log, start_logging
+from mincontext_core.frontends.service.replies import forget_stale_replies
+from mincontext_core.frontends.service.runner import Runner
+from mincontext_core.frontends.service.store import Store
+from mincontext_core.frontends.service.triggers import Watcher, all_triggers
+from mincontext_core.sampling.connection import Connection
+
+_TICK_SECONDS = 0.25
+_LONGEST_BEAT_SECONDS = 3
+_TIDY_SECONDS = 600
+
+
+def work(database_url: str, config: Config, flags: Connection) -> None:
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    start_logging()
+    store = Store(Database(database_url), config.max_queue)
+    runner = Runner(store, config, flags)
+    engine = Engine(store, config, runner.run)
+
+    def tidy() -> None:
+        oldest = time.time() - config.keep_days * 86_400
+        store.forget_before(oldest)
+        engine.forget_before(oldest)
+        forget_stale_replies(store.database)
+
+    engine.launch()
+    beat_seconds = min(config.worker_timeout_seconds / 5, _LONGEST_BEAT_SECONDS)
+    chores: list[tuple[str, float, Callable[[], None]]] = [
+        ("The heartbeat", beat_seconds, engine.beat_and_recover),
+        ("Queueing", _TICK_SECONDS, engine.enqueue_due),
+        ("Looking for cancelled jobs", 1, runner.notice_cancellations),
+        ("Deleting old jobs", _TIDY_SECONDS, tidy),
+    ]
+    for name, trigger in all_triggers().items():
+        if isinstance(trigger, Watcher) and trigger.is_configured():
+            log.info("Watching %s.", name)
+            chores.append(
+                (f"Watching {name}", config.poll_seconds, partial(_watch, trigger, store))
+            )
+    for chore in chores:
+        threading.Thread(target=_repeat, args=(*chore, stopping), daemon=True).start()
+
+    parent = multiprocessing.parent_process()
+    while parent and parent.is_alive() and not stopping.is_set():
+        time.sleep(0.1)
+    stopping.set()
+    try:
+        runner.stop()
+        engine.leave()
+        log.info("The worker has stopped.")
+    finally:
+        # The threads of unfinished steps never end.
+        os._exit(0)
+
+
+def _watch(watcher: Watcher, store: Store) -> None:
+    store.submit([Submission.of(click) for click in watcher.poll()])
+
+
+def _repeat(
+    name: str, seconds: float, chore: Callable[[], None], stopping: threading.Event
+) -> None:
+    """A fault is logged once, and so is its end."""
+    fault = None
+    while not stopping.is_set():
+        try:
+            chore()
+        except Exception as error:
+            if type(error) is not fault and not stopping.is_set():
+                is_ours = isinstance(error, MincontextError)
+                reason = error if is_ours else type(error).__name__
+                log.warning("%s failed, and goes on: %s", name, reason, exc_info=not is_ours)
+            fault = type(error)
+        else:
+            if fault:
+                log.info("%s works again.", name)
+            fault = None
+        stopping.wait(seconds)

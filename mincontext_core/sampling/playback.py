@@ -1,0 +1,40 @@
+"""A cassette stands in for a model: recorded replies, or rules that draw synthetic ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from mincontext_core.base.jsontext import digest
+
+RECORDED_FRESH = 1_000_000
+"""The repeat index at which a reduction starts its fresh samples."""
+
+
+def play(cassette: dict[str, Any], request: dict[str, Any], index: int) -> dict[str, Any] | None:
+    """The reply to a request's `index`th repeat, or None if the cassette has none."""
+    request_hash = digest(request)
+    reply = cassette.get("replies", {}).get(request_hash, {}).get(str(index))
+    if reply is None:
+        prompt = "\n".join(_strings(request))
+        draw = int(digest([cassette.get("seed", 0), request_hash, index])[:13], 16) / 16**13
+        rules = (rule for rule in cassette.get("rules", ()) if _applies(rule, prompt))
+        rule = next(rules, None)
+        reply = rule["reply"] if rule and draw < rule.get("rate", 1) else cassette.get("otherwise")
+    if reply is None:
+        return None
+    calls = [{"id": "", "arguments": "{}", **call} for call in reply.get("tool_calls", ())]
+    return {"text": "", **reply, "tool_calls": calls}
+
+
+def _applies(rule: dict[str, Any], prompt: str) -> bool:
+    present = all(text in prompt for text in rule.get("when", ()))
+    return present and not any(text in prompt for text in rule.get("unless", ()))
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, (dict, list)):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _strings(inner)

@@ -1,0 +1,82 @@
+"""What answers a request. One is chosen by the scheme of the base URL."""
+
+import os
+from typing import Protocol
+from urllib.parse import urlsplit
+
+from mincontext_core.apis.wire import vendor_defaults
+from mincontext_core.base import plugins
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Api, Json
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.trace.reply import Reply
+
+
+class RejectedError(Exception):
+    """The endpoint refused this one request, and sending it again would not help."""
+
+
+class TransientError(Exception):
+    """The request may succeed if it is sent again."""
+
+    def __init__(self, message: str, *, attempts: int = 6, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.attempts = attempts
+        """How often it is worth sending in all."""
+        self.wait = wait
+        """Seconds that the endpoint asked for."""
+
+
+class RateLimitError(TransientError):
+    """The endpoint is well, but wants fewer requests."""
+
+
+class NoAnswerError(TransientError):
+    """The request went out and no answer came back, so it may have been billed."""
+
+
+class Provider(Protocol):
+    """Built as `Provider(base_url, api, connection)`, and called from several threads."""
+
+    address: str
+    """Names the endpoint in the cache and in results. It must hold no secret."""
+    max_choices: int
+    """The largest `count` that is worth trying."""
+
+    def complete(self, request: Json, index: int, count: int, reused: bool) -> list[Reply]:
+        """Up to `count` independent replies, for the repeats from `index` on.
+
+        The usage of the whole request goes on the first reply. `reused` says that the prompt
+        is sent more than once, so that caching it pays. Raises RejectedError, TransientError,
+        or EndpointError if no request can succeed.
+        """
+
+    def close(self) -> None: ...
+
+
+def open_provider(api: Api, connection: Connection) -> Provider:
+    if connection.cassette:
+        from mincontext_core.sampling.cassette import CassetteProvider
+
+        return CassetteProvider(connection.cassette)
+    key_variable, url_variable, vendor_url = vendor_defaults(api)
+    base_url = connection.base_url or os.environ.get(url_variable)
+    if connection.api_key_env and not os.environ.get(connection.api_key_env):
+        raise InputError(
+            "The variable named by --api-key-env is not set. It takes a variable's name, not a key."
+        )
+    if not base_url and not os.environ.get(connection.api_key_env or key_variable):
+        raise InputError(
+            f"No model to replay against. Set {key_variable}, or pass --base-url for a local or "
+            "compatible endpoint, or --cassette."
+        )
+    base_url = base_url or vendor_url
+    try:
+        parts = urlsplit(base_url)
+        valid = parts.scheme in plugins.names("providers") and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise InputError("The base URL must look like http://localhost:8080/v1.")
+    provider: Provider = plugins.load("providers", parts.scheme)(base_url, api, connection)
+    return provider

@@ -1,0 +1,219 @@
+"""Many replies to many requests, for as little as the endpoint allows."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from mincontext_core.base.errors import BudgetError, EndpointError
+from mincontext_core.sampling.budget import Budget
+from mincontext_core.sampling.cache import ReplyCache
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.pool import run_jobs
+from mincontext_core.sampling.provider import (
+    Provider,
+    RateLimitError,
+    RejectedError,
+    TransientError,
+)
+from mincontext_core.sampling.sender import Prompt, Sender
+from mincontext_core.trace.reply import Reply
+
+NO_ANSWER = "no answer: "
+"""Starts the error of a request that never got through, unlike one that the API refused."""
+
+_CACHEABLE_TOKENS = 1024
+_SAFE_CHOICES = 4
+"""What small servers commonly allow. It is tried once before `n` is given up."""
+_SUSPICIOUS_REJECTIONS = 3
+"""So many in a row may mean a spending limit, which some APIs also answer with a 400."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    reply: Reply
+    cached: bool = False
+    latency_ms: int | None = None
+    observed_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+
+@dataclass(frozen=True)
+class _Job:
+    prompt: Prompt
+    indexes: range
+    reused: bool
+
+
+class Sampler:
+    def __init__(
+        self, provider: Provider, connection: Connection, budget: Budget, cache: ReplyCache | None
+    ) -> None:
+        self.provider, self._budget, self._cache = provider, budget, cache
+        self.samples: dict[str, dict[int, Sample]] = {}
+        """Every reply of this run, by request hash and repeat index."""
+        self.is_the_failure: Callable[[Reply], bool | None] | None = None
+        """Set if a rejection may be the failure. One that is, is sampled and kept like a reply."""
+        self._concurrency = connection.concurrency
+        self._sender = Sender(provider, budget, connection.price)
+        self._choices, self._choices_proven = provider.max_choices, 1
+        self._sent: set[str] = set()
+        self._rejections: dict[str, Reply] = {}
+        self._rejected_in_a_row = 0
+        self._known_good: Prompt | None = None
+        self._lock = threading.Lock()
+
+    def draw(self, wanted: Sequence[tuple[Prompt, range]]) -> list[list[Reply]]:
+        """The replies at these repeat indexes. An error comes as a reply with `error`."""
+        missing: dict[str, tuple[Prompt, set[int]]] = {}
+        for prompt, indexes in wanted:
+            missing.setdefault(prompt.hash, (prompt, set()))[1].update(indexes)
+        jobs = [job for prompt, indexes in missing.values() for job in self._plan(prompt, indexes)]
+        if jobs and not self._sent:
+            # One plain request goes first, so that a wrong key or model costs one call.
+            first = jobs[0]
+            self._run([_Job(first.prompt, first.indexes[:1], first.reused)])
+            return self.draw(wanted)
+        self._run(jobs)
+        return [[self.samples[p.hash][index].reply for index in indexes] for p, indexes in wanted]
+
+    def replies(self) -> list[tuple[str, int, Reply]]:
+        """Every reply of this run, with its request's hash and its repeat index."""
+        with self._lock:
+            return [
+                (request_hash, index, sample.reply)
+                for request_hash, samples in self.samples.items()
+                for index, sample in samples.items()
+            ]
+
+    def _run(self, jobs: list[_Job]) -> None:
+        run_jobs(jobs, self._work, self._concurrency)
+
+    def _plan(self, prompt: Prompt, indexes: set[int]) -> Iterator[_Job]:
+        with self._lock:
+            have = self.samples.setdefault(prompt.hash, {})
+            indexes = indexes - have.keys()
+            if indexes and self._cache:
+                stored = self._cache.get(self.provider.address, prompt.hash)
+                found = {index for index in indexes & stored.keys() if self._counts(stored[index])}
+                have |= {index: Sample(stored[index], cached=True) for index in found}
+                self._budget.count_cached(len(found))
+                indexes -= found
+                if any(not stored[index].error for index in found):
+                    self._remember_as_good(prompt)
+        again = len(indexes) > 1 or prompt.hash in self._sent
+        for start in sorted(index for index in indexes if index - 1 not in indexes):
+            end = start
+            while end in indexes:
+                end += 1
+            yield _Job(prompt, range(start, end), again and prompt.tokens >= _CACHEABLE_TOKENS)
+
+    def _work(self, job: _Job, stopping: threading.Event) -> list[_Job]:
+        prompt, indexes = job.prompt, job.indexes
+        if rejection := self._rejections.get(prompt.hash):
+            self._keep(prompt, dict.fromkeys(indexes, rejection))
+            return []
+        is_greedy = prompt.request.get("temperature") == 0
+        size = 1 if is_greedy or self.is_the_failure else self._choices
+        # A prompt is in the provider's cache only once it has been answered, and until `n` is
+        # known to work, each try of it may be wasted. Then one request goes ahead of the rest.
+        warming = job.reused and len(indexes) > 2 and prompt.hash not in self._sent
+        if len(indexes) > size and not warming and size <= self._choices_proven:
+            starts = range(0, len(indexes), size)
+            return [_Job(prompt, indexes[at : at + size], job.reused) for at in starts]
+        done = self._fetch(_Job(prompt, indexes[:size], job.reused), stopping)
+        return [_Job(prompt, indexes[done:], job.reused)] if done < len(indexes) else []
+
+    def _fetch(self, job: _Job, stopping: threading.Event) -> int:
+        """Send one request. Returns how many of the job's indexes it settled."""
+        prompt, count = job.prompt, len(job.indexes)
+        trying_n = count > self._choices_proven
+        started = time.monotonic()
+        try:
+            replies = self._sender.send(
+                prompt, job.indexes, stopping, reused=job.reused, patient=not trying_n
+            )
+        except BudgetError:
+            if count == 1 or stopping.is_set():
+                raise
+            # Smaller requests use the budget to its end.
+            self._choices = min(self._choices, count // 2)
+            return 0
+        except (RejectedError, TransientError, EndpointError) as error:
+            if trying_n and not isinstance(error, RateLimitError):
+                fewer = _SAFE_CHOICES if count > _SAFE_CHOICES else 1
+                self._choices = min(self._choices, max(fewer, self._choices_proven))
+                return 0
+            if isinstance(error, EndpointError):
+                raise
+            reply = self._error_reply(prompt, error, stopping)
+            errors = dict.fromkeys(job.indexes, reply)
+            if self._cache and self._counts(reply):
+                self._cache.put(self.provider.address, prompt.hash, errors)
+            self._keep(prompt, errors)
+            return count
+        by_index = dict(zip(job.indexes, replies, strict=False))
+        if self._cache:
+            self._cache.put(self.provider.address, prompt.hash, by_index)
+            # Another run may have got there first. Both then go on with the same replies.
+            stored = self._cache.get(self.provider.address, prompt.hash)
+            by_index |= {
+                i: stored[i] for i in by_index.keys() & stored.keys() if not stored[i].error
+            }
+        with self._lock:
+            self._rejected_in_a_row = 0
+            self._remember_as_good(prompt)
+            self._choices_proven = max(self._choices_proven, len(replies))
+            if len(replies) < count:
+                self._choices = len(replies)
+        self._keep(prompt, by_index, round((time.monotonic() - started) * 1000))
+        return len(replies)
+
+    def _error_reply(self, prompt: Prompt, error: Exception, stopping: threading.Event) -> Reply:
+        """The run goes on only if the fault is this request's, and not the endpoint's."""
+        problem = f"{self.provider.address} could not be used: {error}"
+        if isinstance(error, TransientError):
+            others = self._known_good and self._known_good.hash != prompt.hash
+            if isinstance(error, RateLimitError) or not others or not self._still_works(stopping):
+                raise EndpointError(problem)
+            self._rejections[prompt.hash] = Reply(error=f"{NO_ANSWER}{error}")
+            return self._rejections[prompt.hash]
+        reply = Reply(error=str(error))
+        if self.is_the_failure:
+            return reply
+        with self._lock:
+            taken_before = any(not one.reply.error for one in self.samples[prompt.hash].values())
+            self._rejected_in_a_row += prompt.hash not in self._rejections
+            if not taken_before:
+                self._rejections[prompt.hash] = reply
+            suspicious = taken_before or self._rejected_in_a_row >= _SUSPICIOUS_REJECTIONS
+            if suspicious:
+                self._rejected_in_a_row = 0
+        if suspicious and self._known_good and not self._still_works(stopping):
+            raise EndpointError(f"{problem}. It now refuses a request that it took before.")
+        return reply
+
+    def _counts(self, reply: Reply) -> bool:
+        if not reply.error:
+            return True
+        is_rejection = not reply.error.startswith(NO_ANSWER)
+        return bool(is_rejection and self.is_the_failure and self.is_the_failure(reply))
+
+    def _still_works(self, stopping: threading.Event) -> bool:
+        try:
+            good = self._known_good
+            return bool(good and self._sender.send(good, range(1), stopping, patient=False))
+        except (RejectedError, TransientError):
+            return False
+
+    def _remember_as_good(self, prompt: Prompt) -> None:
+        if not self._known_good or prompt.tokens < self._known_good.tokens:
+            self._known_good = prompt
+
+    def _keep(
+        self, prompt: Prompt, replies: dict[int, Reply], latency_ms: int | None = None
+    ) -> None:
+        with self._lock:
+            self._sent.add(prompt.hash)
+            for index, reply in replies.items():
+                self.samples[prompt.hash].setdefault(index, Sample(reply, latency_ms=latency_ms))

@@ -1,0 +1,215 @@
+"""From whatever names a trace (a file, a link, an id, a value) to one model call."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from mincontext_core.apis.conversion.detection import is_message
+from mincontext_core.base import files, plugins
+from mincontext_core.base.display import one_line
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.jsontext import to_bytes
+from mincontext_core.base.records import Json
+from mincontext_core.trace.loss import supply
+from mincontext_core.trace.own_formats import own_trace
+from mincontext_core.trace.trace import Call, Run, Trace
+
+Ref = str | Path | Json | list[Any] | Trace
+Tools = str | Path | list[Json] | None
+
+_LINK = re.compile("https?://", re.IGNORECASE)
+_FILE_NAME = re.compile(r"^[.~]?[/\\]|\.(jsonl?|ndjson|csv|tsv|parquet|pb|gz|txt|log)$")
+
+
+def load_trace(
+    ref: Ref,
+    *,
+    source: str | None = None,
+    project: str | None = None,
+    call: str | None = None,
+    tools: Tools = None,
+    params: Json | None = None,
+) -> Trace:
+    """One model call: the one that `call` or the link names, or else the last that has content.
+
+    `ref` is a file, a folder, `-`, a link, `SOURCE:ID`, an id on `source`, or a parsed value.
+    `tools` and `params` supply what the tracer did not record.
+    """
+    run = load_run(ref, source=source, project=project, call=call)
+    return supply(load_call(run, choose_call(run, call)), tools, params)
+
+
+def fetch_trace(
+    ref: str, *, source: str | None = None, project: str | None = None, call: str | None = None
+) -> Trace:
+    """Like `load_trace`, for a `ref` from someone else: it is never taken as a file."""
+    run = fetch_run(ref, source=source, project=project)
+    return load_call(run, choose_call(run, call))
+
+
+def load_run(
+    ref: Ref, *, source: str | None = None, project: str | None = None, call: str | None = None
+) -> Run:
+    """All model calls that `ref` leads to."""
+    if isinstance(ref, Trace):
+        return _run_of([ref])
+    if isinstance(ref, dict | list):
+        return _read_value(ref, source, call)
+    if isinstance(ref, str) and not _exists(ref):
+        prefix, _, rest = ref.partition(":")
+        if rest and prefix in plugins.names("importers"):
+            source, ref = prefix, rest
+        if _LINK.match(ref) or (source and not _exists(ref) and not _FILE_NAME.search(ref)):
+            return fetch_run(ref, source=source, project=project)
+    if not _exists(ref):
+        raise InputError(
+            f"There is no file {str(ref)!r}. A trace is a file, a link from a platform's UI, or "
+            "SOURCE:ID, such as langsmith:<run id>."
+        )
+    with files.on_disk(ref) as path:
+        return _read(path, source, call)
+
+
+def fetch_run(ref: str, *, source: str | None = None, project: str | None = None) -> Run:
+    """The calls that a link, `SOURCE:ID` or an id on `source` leads to. Never reads a file."""
+    ref = ref.strip()
+    names = plugins.names("importers")
+    prefix, _, rest = ref.partition(":")
+    if rest and prefix in names:
+        source, ref = prefix, rest
+    if source is None and _LINK.match(ref):
+        source = next((name for name, each in _importers() if each.recognises_link(ref)), None)
+    if source is None:
+        raise InputError(
+            f"{one_line(ref.partition('?')[0])!r} is neither a link to a trace nor SOURCE:ID, "
+            f"where SOURCE is one of: {', '.join(names)}."
+        )
+    run: Run = plugins.load("importers", source)().fetch(ref, project)
+    return run
+
+
+def choose_call(run: Run, call: str | None = None) -> Call:
+    """The call with this span id, or the last with content in this trace or in the whole run."""
+    wanted = call or run.selected
+    calls = run.calls
+    if wanted:
+        spellings = {wanted, wanted.lower().removeprefix("0x")}
+        calls = (
+            [each for each in calls if each.id in spellings]
+            or [each for each in calls if spellings.intersection(each.aliases)]
+            or [each for each in calls if each.trace_id in spellings]
+        )
+    if not calls:
+        which = f" {wanted!r}. `mincontext import --list` shows the calls" if wanted else ""
+        raise InputError(f"There is no model call{which}.")
+    return next((each for each in reversed(calls) if each.has_content), calls[-1])
+
+
+def load_call(run: Run, call: Call) -> Trace:
+    trace = call.load()
+    return trace.model_copy(update={"warnings": [*run.notes, *trace.warnings]})
+
+
+def _exists(ref: str | Path) -> bool:
+    # Unlike Path.exists, this does not raise on a long link.
+    return str(ref) == "-" or os.path.exists(ref)  # noqa: PTH110
+
+
+def _importers(first: str | None = None) -> Iterator[tuple[str, Any]]:
+    """A plugin that does not load stops only those who ask for it by name."""
+    if first:
+        yield first, plugins.load("importers", first)()
+    for name in plugins.names("importers"):
+        try:
+            importer = plugins.load("importers", name)
+        except InputError:
+            continue
+        if name != first:
+            yield name, importer()
+
+
+def _read(path: Path, source: str | None, call: str | None) -> Run:
+    if (path / "request.json").is_file():
+        path /= "request.json"
+    if not path.is_dir() and files.starts_as_json(path) and (traces := _read_own(path)):
+        return _run_of(traces)
+    for _, importer in _importers(source):
+        run: Run | None = importer.read(path, call)
+        if run is not None:
+            return run
+    raise InputError(_why_unreadable(path))
+
+
+def _read_own(path: Path) -> list[Trace]:
+    values = files.json_values(path)
+    start = list(islice(values, 1))
+    if start and is_message(start[0]):
+        start = [[*start, *values]]
+    traces = []
+    for value in chain(start, values):
+        trace = own_trace(value, str(path))
+        if trace is None:
+            return []
+        traces.append(trace)
+    return traces
+
+
+def _read_value(value: Json | list[Any], source: str | None, call: str | None) -> Run:
+    files.check_depth(value, "The trace")
+    if trace := own_trace(value, "The trace"):
+        return _run_of([trace])
+    try:
+        data = to_bytes(value)
+    except TypeError as error:
+        raise InputError(f"The trace must be plain JSON data: {error}.") from None
+    with files.scratch_file("The trace") as path:
+        path.write_bytes(data)
+        return _read(path, source, call)
+
+
+def _run_of(traces: list[Trace]) -> Run:
+    return Run([_call_of(trace, number) for number, trace in enumerate(traces, 1)])
+
+
+def _call_of(trace: Trace, number: int) -> Call:
+    source = trace.source
+    return Call(
+        id=(source and source.call_id) or str(number),
+        load=lambda: trace,
+        model=str(trace.request.get("model") or "") or None,
+        start_time=source.start_time if source else None,
+        trace_id=source.trace_id if source else None,
+    )
+
+
+def _why_unreadable(path: Path) -> str:
+    found = "holds no file that is"
+    if not path.is_dir():
+        head = files.read_head(path)
+        text = head.decode(files.encoding_of(head), "replace").strip()
+        if not text:
+            return f"{path} is empty."
+        if re.match(r'\[\s*\]$|\{\s*"(data|runs|items|observations)":\s*\[\s*\]', text):
+            return f"{path} is an empty list of records. Check the id and the filters of its query."
+        if text.startswith("# ") and "\n## " in text:
+            return (
+                f"{path} is Markdown, such as a thread from LangSmith, which does not hold the "
+                "request. Import the call by its id or link."
+            )
+        if text.startswith(("//", "/*", "#", "```")):
+            return f"{path} starts with a comment or a Markdown fence. Leave only the JSON in it."
+        if re.match(r"[^\n{\[<]*([,;\t][^\n,;\t]*){3}", text):
+            return (
+                f"{path} looks like a table, but has no rows under the column names of a known "
+                "export. Keep the header as it was exported."
+            )
+        found = "is a web page, not" if text.startswith("<") else "is not"
+        if files.starts_as_json(path) and not list(islice(files.json_values(path), 1)):
+            files.read_json(path)  # Raises, with the place of the syntax error.
+    return (
+        f"{path} {found} a trace, a request body, an array of messages or an export from one of: "
+        f"{', '.join(plugins.names('importers'))}."
+    )

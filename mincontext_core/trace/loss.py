@@ -1,0 +1,72 @@
+"""What a tracer did not record: how it is told, and how the user supplies it."""
+
+from pathlib import Path
+from typing import Any
+
+from mincontext_core.apis.conversion.tools import function_tool
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.files import check_depth, read_json
+from mincontext_core.base.records import Api, Json
+from mincontext_core.trace.trace import Trace
+
+_WARNINGS = {
+    "tools": "The tracer recorded no tool definitions. If the model had tools, supply them with "
+    "--tools FILE.",
+    "model": "The trace does not name the model. Supply it with --model.",
+    "system": "This tracer does not record a call's instructions. If there were any, supply them "
+    "with --param instructions=TEXT.",
+}
+_ALSO_SUPPLIES = {"model": "model", "instructions": "system", "system": "system"}
+
+
+def loss_warnings(unrecorded: list[str]) -> list[str]:
+    warnings = [_WARNINGS[name] for name in unrecorded if name in _WARNINGS]
+    if names := [name.removeprefix("param:") for name in unrecorded if name.startswith("param:")]:
+        warnings.append(
+            f"Not recorded by this tracer, or only in part: {', '.join(names)}. If the application "
+            "set any, supply it with --param NAME=VALUE."
+        )
+    return warnings
+
+
+def supply(trace: Trace, tools: str | Path | list[Json] | None, params: Json | None) -> Trace:
+    """The trace with these tools and parameters. A parameter of None is removed."""
+    if tools is None and not params:
+        return trace
+    request = dict(trace.request)
+    supplied: set[str | None] = set()
+    if tools is not None:
+        request["tools"] = _read_tools(tools, trace.api)
+        supplied.add("tools")
+        if not request["tools"]:
+            for name in ("tools", "tool_choice", "parallel_tool_calls"):
+                request.pop(name, None)
+    for name, value in (params or {}).items():
+        if name in ("messages", "input"):
+            raise InputError(f"{name} is the conversation, not a parameter. Edit the trace file.")
+        request[name] = value
+        if value is None:
+            del request[name]
+        supplied |= {f"param:{name}", _ALSO_SUPPLIES.get(name)}
+    check_depth(request, "The request")
+    unrecorded = [name for name in trace.unrecorded if name not in supplied]
+    outdated = loss_warnings(trace.unrecorded)
+    warnings = [text for text in trace.warnings if text not in outdated] + loss_warnings(unrecorded)
+    changes = {"request": request, "unrecorded": unrecorded, "warnings": warnings}
+    return trace.model_copy(update=changes)
+
+
+def _read_tools(source: str | Path | list[Json], api: Api) -> list[Json]:
+    value: Any = source if isinstance(source, list) else read_json(source)
+    origin = "tools" if isinstance(source, list) else str(source)
+    tools = value.get("tools", [value]) if isinstance(value, dict) else value
+    if not isinstance(tools, list):
+        raise InputError(f"{origin} must hold a JSON array of tool definitions.")
+    converted = []
+    for number, tool in enumerate(tools, 1):
+        function = function_tool(tool, api) if isinstance(tool, dict) else None
+        is_hosted = isinstance(tool, dict) and tool.get("type") not in (None, "function")
+        if not function and not is_hosted:
+            raise InputError(f"{origin}: tool {number} is not an object with a name.")
+        converted.append(function or tool)
+    return converted

@@ -1,0 +1,122 @@
+"""A package without its credentials, which is shown to fail still."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from mincontext_core.artifacts.contents import build_package, with_result
+from mincontext_core.artifacts.cxs import Manifest
+from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.result import Result
+from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
+from mincontext_core.base.jsontext import to_bytes, to_file_bytes
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.session import fresh_session
+from mincontext_core.trace.reply import Reply
+from mincontext_core.usecases.exporting.credentials import masked, replace_all
+from mincontext_core.usecases.exporting.scan import content_of
+from mincontext_core.usecases.verification.fix import Fix
+from mincontext_core.usecases.verification.replay import Replay
+
+_NOTE = (
+    "Credentials were redacted after the reduction. The rate and the replies are those of the "
+    "redacted context. Minimality was not checked again."
+)
+
+
+def redacted(package: Package, values: Sequence[str]) -> Package:
+    files = dict(package.files)
+    for name in files:
+        content = content_of(package, name)
+        if (clean := _replaced(content, values)) != content:
+            files[name] = _encoded(clean)
+    changed = Package(files, package.origin)
+    result, before = changed.result, package.result.source
+    if result.source and before and result.source.url != before.url:
+        result.source.url = None  # It would lead nowhere.
+    # The README is made anew, as it may quote a credential cut short.
+    return with_result(changed, result)
+
+
+def remeasured(package: Package, connection: Connection, allow_script: bool) -> Package:
+    """`package` with the rate and the failing replies that the model gives it now."""
+    with fresh_session(connection) as session:
+        replay = Replay(package, session, Fix(), allow_script)
+        replay.sample()
+    _require_failure(replay)
+    result = _result(package.result, replay)
+    failing = [trial.reply for trial in replay.trials if trial.outcome][
+        : len(package.observed) or 1
+    ]
+    return build_package(
+        result,
+        replay.candidate.prompt.request,
+        replay.predicate.file(),
+        # A model may make up a credential, or know one that its context no longer holds.
+        observed=[Reply.model_validate(_replaced(each.as_json(), None)) for each in failing],
+        manifest=_manifest(package, result, bool(connection.cassette)),
+        later_results=replay.candidate.results,
+    )
+
+
+def _require_failure(replay: Replay) -> None:
+    if replay.stopped_by:
+        raise replay.stopped_by
+    rate = replay.rate
+    if not rate.samples:
+        raise EndpointError(f"The redacted context could not be verified. {replay.why_unclear()}")
+    if rate.value < replay.standard.floor:
+        raise NotReproducedError(
+            f"Nothing was exported: with its credentials redacted, the context fails only {rate}. "
+            "The failure may depend on them. Revoke them, and pass --allow-secrets."
+        )
+
+
+def _result(result: Result, replay: Replay) -> Result:
+    subject = replay.subject
+    usage = replay.trials[0].first_sample.reply.usage if result.turns == 1 else None
+    size = {
+        "tokens": usage.prompt_tokens if usage else replay.candidate.tokens,
+        "estimated": not usage,
+    }
+    warnings = [*result.warnings, *subject.warnings, _NOTE]
+    if subject.model != result.model:
+        warnings.append(f"The reduction, and the rate of the full context, are of {result.model}.")
+    changes = {
+        "rate": replay.rate,
+        "minimal": False,
+        "api": subject.api,
+        "model": subject.model,
+        "after": result.after.model_copy(update=size),
+        "warnings": list(dict.fromkeys(warnings)),
+    }
+    return result.model_copy(update=changes)
+
+
+def _manifest(package: Package, result: Result, is_cassette: bool) -> Manifest:
+    if "manifest.json" not in package.files:
+        raise InputError(f"{package.origin} has no manifest.json.")
+    manifest = Manifest.parse(package.document("manifest.json"), f"{package.origin}: manifest.json")
+    model = manifest.models[0]
+    model.provider = "cassette" if is_cassette else result.api
+    model.model = result.model
+    model.observed_at = datetime.now(UTC).isoformat(timespec="seconds")
+    manifest.notes = " ".join(filter(None, [manifest.notes, _NOTE]))
+    return manifest
+
+
+def _replaced(content: Any, values: Sequence[str] | None) -> Any:
+    """With no `values`, each string loses whatever is found in it."""
+    if isinstance(content, dict):
+        return {_replaced(k, values): _replaced(v, values) for k, v in content.items()}
+    if isinstance(content, list):
+        return [_replaced(inner, values) for inner in content]
+    if not isinstance(content, str):
+        return content
+    return masked(content) if values is None else replace_all(content, values)
+
+
+def _encoded(content: Any) -> bytes:
+    if isinstance(content, list):
+        return b"".join(to_bytes(line) + b"\n" for line in content)
+    return content.encode() if isinstance(content, str) else to_file_bytes(content)

@@ -1,0 +1,85 @@
+"""What a verification found. It is the value that `verify --json` prints."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from mincontext_core.base.errors import BudgetError, EndpointError, InputError, NotReproducedError
+from mincontext_core.base.records import Record
+from mincontext_core.sampling.cost import Cost
+from mincontext_core.search.rates import Rate
+
+Expectation = Literal["fails", "fixed"]
+Verdict = Literal["fails", "lowered", "fixed", "unclear", "error", "invalid"]
+
+_UNDECIDED = {"error": EndpointError, "invalid": InputError, "unclear": BudgetError}
+
+
+class Verified(Record):
+    """One package, run again."""
+
+    name: str
+    """The package's path, or the dataset item's id."""
+    url: str | None = None
+    verdict: Verdict
+    """`lowered` still fails, but more rarely. `error` is the endpoint's, `invalid` the item's."""
+    detail: str | None = None
+    """Why there is no answer, or why sampling ended early."""
+    failure: str | None = None
+    """The predicate in words."""
+    model: str | None = None
+    before: Rate | None = None
+    """As the package records it."""
+    after: Rate | None = None
+    reply: str | None = None
+    """A failing reply if there was one, or else the most common."""
+    warnings: list[str] = Field(default_factory=list)
+
+    @property
+    def is_decided(self) -> bool:
+        return self.verdict not in _UNDECIDED
+
+    def sentence(self) -> str:
+        opening = {
+            "fails": "The failure reproduces.",
+            "lowered": "The failure is rarer than it was, but it still shows.",
+            "fixed": "The failure is gone.",
+            "unclear": "Inconclusive.",
+            "error": "The model could not be used.",
+            "invalid": "It cannot be run.",
+        }[self.verdict]
+        return f"{opening} {self.detail}" if self.detail else opening
+
+
+class Verification(Record):
+    """The outcome of `verify`, for one package or a whole dataset."""
+
+    format: Literal["mincontext.verification"] = "mincontext.verification"
+    version: Literal[1] = 1
+    expect: Expectation
+    passed: bool
+    """Whether every item has the expected verdict."""
+    items: list[Verified]
+    skipped: int = 0
+    """Items of the dataset that mincontext did not make."""
+    interrupted: bool = False
+    cost: Cost
+
+    def __bool__(self) -> bool:
+        """So that `assert verify(...)` means what it says."""
+        return self.passed
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{item.name}: {item.sentence()}" + (f" Fails {item.after}." if item.after else "")
+            for item in self.items
+        )
+
+    @property
+    def exit_code(self) -> int:
+        """An expectation that is known not to hold outranks what could not be told."""
+        unexpected = [item for item in self.items if item.verdict != self.expect]
+        if any(item.is_decided for item in unexpected):
+            return NotReproducedError.exit_code
+        verdicts = {item.verdict for item in unexpected}
+        return next((error.exit_code for name, error in _UNDECIDED.items() if name in verdicts), 0)

@@ -1,0 +1,94 @@
+"""Fresh samples of one package."""
+
+from collections import Counter
+
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base.display import counted, one_line
+from mincontext_core.base.errors import InputError
+from mincontext_core.experiments.subject import Subject
+from mincontext_core.experiments.trials import Trial, Trials, wording
+from mincontext_core.predicates import parse_predicate
+from mincontext_core.sampling.session import Session
+from mincontext_core.search.certifier import REPEATS
+from mincontext_core.search.found import STOPS
+from mincontext_core.search.problem import FRESH
+from mincontext_core.search.rates import Rate
+from mincontext_core.usecases.verification.fix import Fix
+from mincontext_core.usecases.verification.standard import USUAL_SAMPLES, Standard
+
+_BATCH = 10
+
+
+class Replay:
+    def __init__(self, package: Package, session: Session, fix: Fix, allow_script: bool) -> None:
+        result, connection = package.result, session.connection
+        predicate = parse_predicate(package.predicate, allow_script=allow_script)
+        if result.turns > 1 and "turns.json" not in package.files:
+            raise InputError(f"{package.origin} replays several turns, but has no turns.json.")
+        self.subject = Subject(
+            fix.applied_to(package), api=connection.api, model=connection.model, turns=result.turns
+        )
+        candidate = self.subject.candidate()
+        assert candidate, "nothing was cut"
+        self.candidate, self.predicate, self.standard = candidate, predicate, Standard.of(result)
+        self.trials: list[Trial] = []
+        self.stopped_by: BaseException | None = None
+        """The budget, outage or Ctrl-C that ended the sampling."""
+        self._runner = Trials(
+            session, self.subject.api, self.subject.model, predicate, result.turns
+        )
+        self._batch = max(_BATCH, connection.concurrency)
+
+    def sample(self, count: int | None = None) -> None:
+        """Draw `count` samples, or as many as a verdict needs."""
+        try:
+            if count:
+                self._fill(count)
+                return
+            self._fill(REPEATS if self._is_greedy else 0)
+            if not (self._repeats and self.rate.failures):
+                self._fill(USUAL_SAMPLES)
+            while self._is_clean and len(self.trials) < self.standard.most_samples:
+                self._fill(min(len(self.trials) + USUAL_SAMPLES, self.standard.most_samples))
+        except STOPS as stop:
+            self.stopped_by = stop
+
+    @property
+    def rate(self) -> Rate:
+        return Rate.of((trial.outcome for trial in self.trials), repeats=self._repeats)
+
+    def telling_reply(self) -> str | None:
+        failing = [trial for trial in self.trials if trial.outcome]
+        said = Counter(one_line(trial.reply.summary(), 300) for trial in failing or self.trials)
+        return said.most_common(1)[0][0] if said else None
+
+    def why_unclear(self) -> str:
+        if unresolved := [trial.reply for trial in self.trials if trial.outcome is None]:
+            last = unresolved[-1]
+            why = last.error or f"{last.summary()} (finish reason: {last.finish_reason})"
+            trials = counted(len(unresolved), "trial")
+            return f"{trials} could not be judged. The last: {one_line(why, 400)}"
+        return (
+            f"It did not show in {counted(len(self.trials), 'sample')}, which could be luck. "
+            f"A fix takes at least --trials {self.standard.least_for_a_fix}."
+        )
+
+    @property
+    def _is_greedy(self) -> bool:
+        return self.candidate.prompt.request.get("temperature") == 0
+
+    @property
+    def _repeats(self) -> bool:
+        said = [wording(trial.reply) for trial in self.trials]
+        return self._is_greedy and len(said) > 1 and len(set(said)) == 1
+
+    @property
+    def _is_clean(self) -> bool:
+        return all(trial.outcome is False for trial in self.trials)
+
+    def _fill(self, total: int) -> None:
+        """In batches, so that a stop loses few. The indexes are those that a cassette holds."""
+        while (done := len(self.trials)) < total:
+            indexes = range(FRESH + done, FRESH + min(done + self._batch, total))
+            [drawn] = self._runner.run([(self.candidate, indexes)])
+            self.trials += (trial.as_proof_of_a_fix(self.predicate) for trial in drawn)
