@@ -1,10 +1,16 @@
 """The errors that users see. Each is shown as one message and has its own exit code."""
 
+from mincontext_core.base.messages import Message
+
 
 class MincontextError(Exception):
-    """Base of every error that mincontext raises on purpose."""
+    """Base of every error that mincontext raises on purpose. It takes the parts of a Message."""
 
     exit_code = 2
+
+    def __init__(self, *parts: object) -> None:
+        self.message = Message(*parts)
+        super().__init__(str(self.message))
 
 
 class InputError(MincontextError):

@@ -1,16 +1,19 @@
 """What all stored formats share: one base model, and one way to report a bad file."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, WrapValidator
 
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import Message
 
 Json = dict[str, Any]
 Api = Literal["openai-chat", "openai-responses", "anthropic-messages"]
 UnitKind = Literal[
     "system", "message", "document", "tool_schema", "tool_result", "memory", "output_schema"
 ]
+Text = Annotated[str, WrapValidator(lambda v, check: v if isinstance(v, Message) else check(v))]
+"""A string field that keeps a Message whole, where pydantic would copy it to a plain string."""
 
 
 class Record(BaseModel):

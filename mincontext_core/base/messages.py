@@ -1,0 +1,54 @@
+"""Text for users. A setting that it advises is kept as data, for each front end to word."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Something that the user can set, under the name of its flag, such as `max_calls`."""
+
+    name: str
+    value: str | float | None = None
+    """The value to try, or a placeholder in capitals."""
+
+    def __str__(self) -> str:
+        flag = "--" + self.name.replace("_", "-")
+        return flag if self.value is None else f"{flag} {shlex.quote(str(self.value))}"
+
+
+Wording = Callable[[Setting], str]
+
+
+class Message(str):
+    """Joins text, settings, other messages and errors: `Message("Pass ", Setting("model"), ".")`.
+
+    Text is never parsed, so a trace or a reply cannot pose as a remedy. As a string it has the
+    command line's wording, which is also what files store. An f-string keeps only that string.
+    """
+
+    parts: tuple[str | Setting, ...]
+
+    def __new__(cls, *parts: object) -> Self:
+        flat = tuple(each for part in parts for each in _parts_of(part))
+        message = super().__new__(cls, "".join(map(str, flat)))
+        message.parts = flat
+        return message
+
+    @property
+    def remedies(self) -> list[Setting]:
+        return [part for part in self.parts if isinstance(part, Setting)]
+
+
+def worded(text: object, wording: Wording) -> str:
+    """A message, an error or plain text, with each setting in a front end's own words."""
+    return "".join(wording(part) if isinstance(part, Setting) else part for part in _parts_of(text))
+
+
+def _parts_of(value: object) -> tuple[str | Setting, ...]:
+    message = getattr(value, "message", value)
+    if isinstance(message, Message):
+        return message.parts
+    return (value if isinstance(value, Setting) else str(value),)
