@@ -7,8 +7,8 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
 from mincontext_core.trace.loading import choose_call, load_call
 from mincontext_core.trace.trace import Trace
-from mincontext_importers.otel.sdk import to_span
-from mincontext_importers.runs import build_run
+from mincontext_importers.formats.sdk import to_span
+from mincontext_importers.rebuild.calls import build_run
 
 __all__ = ["SpanRecorder", "trace_from_spans"]
 

@@ -13,7 +13,7 @@ from mincontext_core.base.errors import InputError, MincontextError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
 from mincontext_exporters.item import RESULT_KEY, Item, annotation_text, is_ours, storable, unpack
-from mincontext_importers.connection import RefusedError
+from mincontext_importers.platforms.connection import RefusedError
 
 DATASET_DESCRIPTION = "Minimal contexts that reproduce a failure, found by mincontext."
 ALTERED = (

@@ -17,9 +17,9 @@ from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
 from mincontext_exporters.datasets import ALTERED, DATASET_DESCRIPTION, DatasetExporter, Stored
 from mincontext_exporters.item import RESULT_KEY, Item, storable
-from mincontext_importers.connection import RefusedError, Tolerate, segment
-from mincontext_importers.langfuse import links
-from mincontext_importers.langfuse.client import LangfuseClient
+from mincontext_importers.platforms.connection import RefusedError, Tolerate, segment
+from mincontext_importers.platforms.langfuse import links
+from mincontext_importers.platforms.langfuse.client import LangfuseClient
 
 _ZIP = "application/zip"
 _MEDIA_ID = re.compile(r"\|id=([^|]+)\|")

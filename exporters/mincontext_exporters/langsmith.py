@@ -13,10 +13,10 @@ from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
 from mincontext_exporters.datasets import DATASET_DESCRIPTION, DatasetExporter, Stored
 from mincontext_exporters.item import RESULT_KEY, Item, storable
-from mincontext_importers.connection import RefusedError, Tolerate
-from mincontext_importers.langsmith import links
-from mincontext_importers.langsmith.client import LangSmithClient, download
-from mincontext_importers.langsmith.reading import locate
+from mincontext_importers.platforms.connection import RefusedError, Tolerate
+from mincontext_importers.platforms.langsmith import links
+from mincontext_importers.platforms.langsmith.client import LangSmithClient, download
+from mincontext_importers.platforms.langsmith.reading import locate
 
 # A dot would end the name, in a multipart upload.
 _ATTACHMENT = "reproducer"

@@ -15,7 +15,7 @@ from mincontext_core.trace.trace import Source
 from mincontext_exporters.datasets import refuse_file
 from mincontext_exporters.item import RESULT_KEY, causes, storable
 from mincontext_exporters.otlp import Receiver, pairs
-from mincontext_importers.connection import RefusedError
+from mincontext_importers.platforms.connection import RefusedError
 
 _EVENT = "gen_ai.evaluation.result"
 _CONTENT_SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

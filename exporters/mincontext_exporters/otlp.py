@@ -13,7 +13,7 @@ from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.base.records import Json
-from mincontext_importers.connection import Connection
+from mincontext_importers.platforms.connection import Connection
 
 _PREFIX = "OTEL_EXPORTER_OTLP"
 _CONTENT_TYPES = {"http/protobuf": "application/x-protobuf", "http/json": "application/json"}

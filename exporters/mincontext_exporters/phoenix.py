@@ -13,9 +13,9 @@ from mincontext_core.trace.reply import ToolCall
 from mincontext_core.trace.trace import Source
 from mincontext_exporters.datasets import DATASET_DESCRIPTION, DatasetExporter, Stored
 from mincontext_exporters.item import RESULT_KEY, Item, storable
-from mincontext_importers.connection import Tolerate, segment
-from mincontext_importers.phoenix import links
-from mincontext_importers.phoenix.client import PhoenixClient
+from mincontext_importers.platforms.connection import Tolerate, segment
+from mincontext_importers.platforms.phoenix import links
+from mincontext_importers.platforms.phoenix.client import PhoenixClient
 
 
 class PhoenixExporter(DatasetExporter):

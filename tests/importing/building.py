@@ -5,8 +5,8 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from mincontext_core.trace.loading import choose_call, load_call
-from mincontext_importers.runs import build_run
-from mincontext_importers.spans import Span
+from mincontext_importers.rebuild.calls import build_run
+from mincontext_importers.spans.span import Span
 
 _CLOCK = itertools.count()
 

@@ -8,7 +8,7 @@ import pytest
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.trace.loading import load_run, load_trace
 from mincontext_core.trace.trace import Feedback
-from mincontext_importers.runs import Server, build_run
+from mincontext_importers.rebuild.calls import Server, build_run
 from tests.importing.building import request, span, trace_of, user
 from tests.importing.corpus import Case
 

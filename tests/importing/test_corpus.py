@@ -7,10 +7,10 @@ import pytest
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.trace.loading import load_run, load_trace
-from mincontext_importers.langfuse import records as langfuse
-from mincontext_importers.langsmith import records as langsmith
-from mincontext_importers.otel import records as otel
-from mincontext_importers.phoenix import records as phoenix
+from mincontext_importers.platforms.langfuse import records as langfuse
+from mincontext_importers.platforms.langsmith import records as langsmith
+from mincontext_importers.platforms.otel import records as otel
+from mincontext_importers.platforms.phoenix import records as phoenix
 from tests.importing import forms
 from tests.importing.corpus import Case, cases
 from tests.importing.faithful import differences

@@ -6,7 +6,7 @@ import pytest
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_bytes
-from mincontext_importers.spans import Event
+from mincontext_importers.spans.span import Event
 from tests.importing.building import request, span, trace_of, user
 
 CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": '{"x": 1}'}}

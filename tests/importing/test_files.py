@@ -18,8 +18,8 @@ from mincontext_core.base import files
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.trace.loading import fetch_trace, load_run, load_trace
-from mincontext_importers import exports
-from mincontext_importers.values import decoded
+from mincontext_importers.formats import exports
+from mincontext_importers.spans.values import decoded
 from tests.importing import forms
 from tests.importing.building import request, user
 from tests.importing.corpus import Case, cases

@@ -7,8 +7,8 @@ from mincontext_core.artifacts.package import Package
 from mincontext_core.base import plugins
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.trace.trace import Source
-from mincontext_importers.langfuse.client import LangfuseClient
-from mincontext_importers.langsmith.client import LangSmithClient
+from mincontext_importers.platforms.langfuse.client import LangfuseClient
+from mincontext_importers.platforms.langsmith.client import LangSmithClient
 from tests.platforms.samples import COMPLETION, MESSAGE, REQUEST
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from mincontext_core.base.errors import EndpointError
 from mincontext_core.trace.loading import fetch_trace
-from mincontext_importers.langfuse.client import LangfuseClient
-from mincontext_importers.langsmith.client import LangSmithClient
+from mincontext_importers.platforms.langfuse.client import LangfuseClient
+from mincontext_importers.platforms.langsmith.client import LangSmithClient
 from tests.platforms.samples import COMPLETION, MESSAGE, REQUEST
 from tests.support.fake_langfuse import FakeLangfuse
 from tests.support.programs import free_port

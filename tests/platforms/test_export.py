@@ -11,7 +11,7 @@ from mincontext_core.artifacts.exporter import Destination, Platform
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_exporters.item import ItemMetadata
-from mincontext_importers.connection import Connection
+from mincontext_importers.platforms.connection import Connection
 from tests.platforms.targets import Langfuse, LangSmith, edited
 from tests.support.packages import DEMO_CAUSES
 

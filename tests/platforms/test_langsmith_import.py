@@ -7,7 +7,7 @@ import pytest
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.trace.loading import fetch_run, fetch_trace
-from mincontext_importers import connection
+from mincontext_importers.platforms import connection
 from tests.platforms import samples
 from tests.platforms.samples import COMPLETION, REQUEST, asking
 from tests.support.fake_langsmith import KEY, WORKSPACE

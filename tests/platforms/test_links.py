@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mincontext_core.base.errors import InputError
-from mincontext_importers.langfuse import links as langfuse
-from mincontext_importers.langsmith import links as langsmith
-from mincontext_importers.phoenix import links as phoenix
+from mincontext_importers.platforms.langfuse import links as langfuse
+from mincontext_importers.platforms.langsmith import links as langsmith
+from mincontext_importers.platforms.phoenix import links as phoenix
 
 W, P, R, T, K = (f"{digit * 8}-0000-4000-8000-{digit * 12}" for digit in "abcde")
 SMITH, FUSE, PHOENIX = "https://smith.langchain.com", "https://lf.example/base", "http://px:6006"
@@ -107,7 +107,7 @@ def test_a_damaged_link_gives_ids_or_a_message(case, place, text):
 def test_recognising_links_and_files_loads_no_client():
     program = (
         "import sys\n"
-        "from mincontext_importers import langsmith, langfuse, phoenix\n"
+        "from mincontext_importers.platforms import langsmith, langfuse, phoenix\n"
         "print({'httpx', 'requests', 'langsmith', 'langfuse', 'phoenix'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -4,7 +4,7 @@ import pytest
 
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.trace.loading import fetch_run, fetch_trace
-from mincontext_importers.phoenix.client import PhoenixClient
+from mincontext_importers.platforms.phoenix.client import PhoenixClient
 from tests.platforms import samples
 from tests.platforms.samples import COMPLETION, REQUEST, asking
 from tests.support.phoenix_server import call_span

@@ -4,7 +4,7 @@ import secrets
 
 import pytest
 
-from mincontext_importers.phoenix.trigger import PhoenixTrigger
+from mincontext_importers.platforms.phoenix.trigger import PhoenixTrigger
 from tests.service.world import PREDICATE, World, completion, quick_request
 from tests.support.reducing import CAUSE
 from tests.support.running_service import until

@@ -22,10 +22,10 @@ from mincontext_core.sampling.connection import Connection
 from mincontext_core.trace.loading import fetch_trace
 from mincontext_core.trace.reply import Reply, ToolCall, Usage
 from mincontext_core.trace.trace import Feedback, Trace
-from mincontext_importers.langfuse import records as langfuse_records
-from mincontext_importers.langfuse.trigger import LangfuseTrigger
-from mincontext_importers.langsmith import records as langsmith_records
-from mincontext_importers.phoenix import records as phoenix_records
+from mincontext_importers.platforms.langfuse import records as langfuse_records
+from mincontext_importers.platforms.langfuse.trigger import LangfuseTrigger
+from mincontext_importers.platforms.langsmith import records as langsmith_records
+from mincontext_importers.platforms.phoenix import records as phoenix_records
 from tests.service.world import BAD_MESSAGE, PREDICATE, completion, quick_request
 from tests.support.model_server import SUCCESS, ModelServer, fails_with
 from tests.support.reducing import CAUSE

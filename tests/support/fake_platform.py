@@ -14,7 +14,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
-from mincontext_importers import connection
+from mincontext_importers.platforms import connection
 from tests.support.openapi import Spec
 
 

@@ -15,8 +15,8 @@ from mincontext_importers.dialects.replies import (
     raw_output,
     response_id,
 )
-from mincontext_importers.spans import Span
-from mincontext_importers.values import as_dict, as_list, as_name, first
+from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import as_dict, as_list, as_name, first
 
 _PROVIDER_KEYS = (
     *("ai.model.provider", "gen_ai.provider.name", "gen_ai.system", "llm.system", "llm.provider"),

@@ -3,10 +3,10 @@
 from typing import Any
 
 from mincontext_core.base.records import Json
-from mincontext_importers.conventions import is_message_event
+from mincontext_importers.dialects.conventions import is_message_event
 from mincontext_importers.dialects.parts import are_blocks
-from mincontext_importers.spans import Span
-from mincontext_importers.values import (
+from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import (
     as_dict,
     as_list,
     as_text,

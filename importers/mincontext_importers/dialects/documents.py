@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Label
-from mincontext_importers.spans import Span
-from mincontext_importers.values import (
+from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import (
     as_dict,
     as_name,
     as_number,

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from mincontext_core.base.records import Api, Json
-from mincontext_importers.values import as_dict
+from mincontext_importers.spans.values import as_dict
 
 _TEXT_FILE = re.compile(r"data:text/[^;,]*;base64,")
 

@@ -8,7 +8,14 @@ from mincontext_core.apis.conversion.detection import is_message
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects.attributes import openinference_messages
 from mincontext_importers.dialects.messages import is_conversation, unwrapped
-from mincontext_importers.values import as_dict, as_list, first, flattened, snake_case, structure
+from mincontext_importers.spans.values import (
+    as_dict,
+    as_list,
+    first,
+    flattened,
+    snake_case,
+    structure,
+)
 
 _CONVERSATION_KEYS = ("messages", "input", "contents", "prompt", "prompts")
 _SYSTEM_KEYS = (

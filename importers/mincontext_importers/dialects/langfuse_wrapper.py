@@ -2,7 +2,7 @@
 
 import re
 
-from mincontext_importers.spans import LANGFUSE_VERSION, Span
+from mincontext_importers.spans.span import LANGFUSE_VERSION, Span
 
 # The oldest releases that were seen to record each.
 _SINCE = {"system": (4, 7), "tools": (4, 10), "max_tokens": (4, 18), "reasoning_effort": (4, 18)}

@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 from mincontext_core.base.records import Json
-from mincontext_importers.values import MAX_REPR_LENGTH, as_dict, as_list
+from mincontext_importers.spans.values import MAX_REPR_LENGTH, as_dict, as_list
 
 _START = re.compile(r"ChatMessage\(role=<MessageRole\.\w+: ('\w+')>")
 

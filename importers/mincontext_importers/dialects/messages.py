@@ -6,9 +6,9 @@ from typing import Any
 from mincontext_core.apis.conversion.detection import is_message
 from mincontext_core.apis.conversion.reading import add_item
 from mincontext_core.base.records import Json
-from mincontext_importers import damage
+from mincontext_importers.dialects import damage
 from mincontext_importers.dialects.parts import Pieces, read_call, result_content
-from mincontext_importers.values import as_dict, as_list, as_name, first
+from mincontext_importers.spans.values import as_dict, as_list, as_name, first
 
 _ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool", "function")},

@@ -4,8 +4,8 @@ import re
 
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects.attributes import invocation_parameters
-from mincontext_importers.spans import Span
-from mincontext_importers.values import as_dict, first, nested, under, without_nulls
+from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import as_dict, first, nested, under, without_nulls
 
 _OLD_KIND = "gen_ai.openai.request.response_format"
 _FORMAT_TYPES = ("json_schema", "json_object", "text")

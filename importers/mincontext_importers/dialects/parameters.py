@@ -7,11 +7,11 @@ from typing import Any
 
 from mincontext_core.apis.conversion.parameters import place_parameter
 from mincontext_core.base.records import Api, Json
-from mincontext_importers.conventions import is_pydantic_ai
 from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters
+from mincontext_importers.dialects.conventions import is_pydantic_ai
 from mincontext_importers.dialects.output_formats import output_format
-from mincontext_importers.spans import Span
-from mincontext_importers.values import (
+from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import (
     as_dict,
     as_number,
     as_on_the_wire,

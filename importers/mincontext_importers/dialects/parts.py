@@ -6,8 +6,8 @@ from typing import Any
 from mincontext_core.apis.conversion.parts import TEXT_TYPES
 from mincontext_core.apis.conversion.reading import tool_call
 from mincontext_core.base.records import Json
-from mincontext_importers import damage
-from mincontext_importers.values import as_name, as_text, first, snake_case, without_nulls
+from mincontext_importers.dialects import damage
+from mincontext_importers.spans.values import as_name, as_text, first, snake_case, without_nulls
 
 _CALLS = ("tool_call", "tool_use", "function_call", "invalid_tool_call")
 _RESULTS = ("tool_call_response", "tool_result", "function_response")

@@ -6,16 +6,16 @@ from typing import Any
 
 from mincontext_core.apis.conversion.detection import is_message
 from mincontext_core.base.records import Json
-from mincontext_importers import damage
-from mincontext_importers.conventions import is_openllmetry
 from mincontext_importers.dialects import attributes as spread
+from mincontext_importers.dialects import damage
 from mincontext_importers.dialects.apis import used_responses
+from mincontext_importers.dialects.conventions import is_openllmetry
 from mincontext_importers.dialects.inputs import Prompt, read_prompt
 from mincontext_importers.dialects.llamaindex import printed_messages, printed_texts
 from mincontext_importers.dialects.messages import unwrapped
 from mincontext_importers.dialects.parameters import has_invented_defaults
-from mincontext_importers.spans import Span
-from mincontext_importers.values import as_dict, is_blank, numbered, structure, under
+from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import as_dict, is_blank, numbered, structure, under
 
 
 def prompt_of(span: Span) -> Prompt:

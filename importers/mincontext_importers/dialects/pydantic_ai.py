@@ -4,10 +4,10 @@ from itertools import takewhile
 from typing import Any
 
 from mincontext_core.base.records import Api, Json
-from mincontext_importers import damage
+from mincontext_importers.dialects import damage
 from mincontext_importers.dialects.messages import unwrapped
-from mincontext_importers.spans import Span
-from mincontext_importers.values import as_dict, as_list, as_text
+from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import as_dict, as_list, as_text
 
 _RETRY = "\n\nFix the errors and try again."
 

@@ -7,11 +7,11 @@ from mincontext_core.apis.conversion.detection import is_message
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.reply import Reply, ToolCall, Usage
-from mincontext_importers import damage
 from mincontext_importers.dialects import attributes as spread
+from mincontext_importers.dialects import damage
 from mincontext_importers.dialects.messages import is_conversation, to_turns, unwrapped
-from mincontext_importers.spans import Span
-from mincontext_importers.values import (
+from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import (
     as_dict,
     as_list,
     as_name,

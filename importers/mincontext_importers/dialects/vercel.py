@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from mincontext_core.base.records import Api, Json
-from mincontext_importers.values import as_dict
+from mincontext_importers.spans.values import as_dict
 
 
 def with_results(message: Any, api: Api) -> Any:

@@ -1,0 +1,252 @@
+"""Signs that a recorded prompt is not the one that was sent, each with its remedy."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.files import TOO_DEEP
+from mincontext_core.base.records import Json
+from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import as_dict, as_list, first, is_blank
+
+REDACTED = "__REDACTED__"
+OVERFLOW_TOKEN = re.compile(r"@@@langfuseMedia:[^@]*\|id=([^|@]+)\|source=field_size_limit@@@")
+
+_STARTS_AS_JSON = re.compile(r'\s*(\[\s*)*\{\s*"')
+_CUT_MARKS = ("...[truncated]", "<truncated due to size exceeding limit>")
+_METADATA_CUT = 200
+_SPREADSHEET_CELL = 32_767
+_DEFAULT_ATTRIBUTE_COUNT = 128
+_PARSED_BY_PHOENIX = re.compile(r"^(metadata|llm\.prompt_template\.variables)\..*")
+_CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_SWITCHES = {
+    "anthropic.message.stop_reason": "Set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content",
+    "ai.operationId": "Remove `recordInputs: false` from the telemetry settings",
+    "llm.request.type": "Remove TRACELOOP_TRACE_CONTENT=false",
+    "gen_ai.is_streaming": "Remove TRACELOOP_TRACE_CONTENT=false",
+    "model_request_parameters": "Instrument pydantic-ai without include_content=False",
+    "llm.invocation_parameters": "Unset the OPENINFERENCE_HIDE_* variables",
+}
+_AGAIN = "and trace the call again"
+
+
+@contextmanager
+def refusing_odd_shapes(what: str) -> Iterator[None]:
+    """Traces are untrusted, and any field of any dialect can hold a value of the wrong type."""
+    try:
+        yield
+    except RecursionError:
+        raise InputError(f"{what} {TOO_DEEP}.") from None
+    except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+        detail = str(error).partition("\n")[0][:120]
+        raise InputError(
+            f"{what} has a field that is missing or of the wrong type "
+            f"({type(error).__name__}: {detail}). If it is an unchanged export, please report this."
+        ) from None
+
+
+def is_unusable(value: Any) -> bool:
+    try:
+        check_whole("", value)
+    except InputError:
+        return True
+    return False
+
+
+def check_whole(name: str, value: Any) -> None:
+    """Refuses a field that should be one JSON value and was masked, moved away or cut."""
+    if not isinstance(value, str):
+        return
+    if value == REDACTED:
+        raise redacted()
+    if OVERFLOW_TOKEN.fullmatch(value.strip('"')):
+        raise InputError(
+            "Its input overflowed Langfuse's field_size_limit and is stored as a media file, which "
+            "no export holds. Import the trace by its id or link, which fetches that file."
+        )
+    if value.rstrip('"').endswith(_CUT_MARKS):
+        raise InputError(
+            f"Its {name} is a truncated preview. Import the trace by its id or link, or export "
+            "it in full."
+        )
+    if _STARTS_AS_JSON.match(value):
+        try:
+            json.loads(value, strict=False)
+        except json.JSONDecodeError as error:
+            if error.msg != "Extra data":
+                raise truncated(name, len(value)) from None
+
+
+def is_cut_metadata(value: str) -> bool:
+    """Langfuse's API cuts a metadata value short unless it is asked for by name."""
+    return len(value.removesuffix(_CUT_MARKS[0])) == _METADATA_CUT
+
+
+def truncated(name: str, length: int) -> InputError:
+    if length == _SPREADSHEET_CELL:
+        return InputError(
+            f"Its {name} is truncated at 32,767 characters, the most that a spreadsheet's cell "
+            "holds. Use the export as it was downloaded."
+        )
+    return InputError(
+        f"Its {name} is truncated or damaged: it ends after {length:,} characters and is "
+        "incomplete. Raise or unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and "
+        f"OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT, or your backend's own limit, {_AGAIN}."
+    )
+
+
+def check_indexed(span: Span, messages: dict[int, Json]) -> list[str]:
+    """Refuses numbered messages of which some were dropped or cut. Returns milder doubts."""
+    attributes = span.attributes
+    numbers = list(messages)
+    is_openllmetry = any(key.startswith("gen_ai.prompt.") for key in attributes)
+    if (
+        span.dropped_attributes
+        # OpenInference leaves number 0 to the instructions of a Responses call.
+        or numbers[0] > (0 if is_openllmetry else 1)
+        or numbers[-1] - numbers[0] >= len(numbers)
+        or not all(message.get("role") for message in messages.values())
+        or _is_full(span, is_openllmetry)
+    ):
+        raise overflowed()
+    last = messages[numbers[-1]]
+    if last["role"] == "user" and last.get("content") is None:
+        raise no_prompt(span)
+    texts = {value for value in attributes.values() if isinstance(value, str)}
+    longest = max(map(len, texts))
+    at_limit = [
+        key
+        for key, value in attributes.items()
+        if key.startswith(("gen_ai.prompt.", "llm.input_messages."))
+        and isinstance(value, str)
+        and len(value) == longest
+    ]
+    is_round = longest >= 100 and (longest % 50 == 0 or longest % 64 == 0)
+    is_shared = sum(len(text) == longest for text in texts) > 1
+    value = attributes.get("input.value")
+    if at_limit and is_shared and (is_round or is_unusable(value)):
+        raise truncated(at_limit[0], longest)
+    if at_limit and is_round and (longest % 100 == 0 or longest.bit_count() == 1):
+        return [
+            f"{at_limit[0]} is exactly {longest:,} characters long. If "
+            "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT was set to that, the prompt is truncated."
+        ]
+    return []
+
+
+def _is_full(span: Span, is_openllmetry: bool) -> bool:
+    """Phoenix keeps no dropped count and renumbers messages, but the oldest attribute is gone."""
+    keys = {_PARSED_BY_PHOENIX.sub(r"\1", key) for key in span.attributes}
+    if is_openllmetry:
+        oldest = {"llm.request.type", "gen_ai.operation.name"}
+        return len(keys) >= _DEFAULT_ATTRIBUTE_COUNT and not keys & oldest
+    count = len(keys | {"openinference.span.kind"})
+    return abs(count - _DEFAULT_ATTRIBUTE_COUNT) <= 1 and "input.value" not in keys
+
+
+def overflowed() -> InputError:
+    return InputError(
+        "Its span overflowed the limit on attributes, 128 by default, so messages were dropped. "
+        f"Set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000 {_AGAIN}."
+    )
+
+
+def redacted() -> InputError:
+    return InputError(
+        f"Its prompt was masked by the tracer and reads {REDACTED}. Unset the OPENINFERENCE_HIDE_* "
+        f"variables, or the hide_* options of TraceConfig, {_AGAIN}."
+    )
+
+
+def hollow() -> InputError:
+    return InputError(
+        "Its messages were recorded without their content. Switch content capture on (with "
+        f"pydantic-ai, remove include_content=False; otherwise set {_CAPTURE}) {_AGAIN}."
+    )
+
+
+def without_media() -> InputError:
+    return InputError(
+        "An image or file in its prompt was recorded without its data or address. With "
+        "pydantic-ai, remove include_binary_content=False; otherwise use a tracer that records "
+        f"the whole request, {_AGAIN}."
+    )
+
+
+def unnamed_call() -> InputError:
+    return InputError(
+        "A tool call in its history was recorded without its name, as the GenAI instrumentation "
+        f"does with a custom tool. Use a tracer that records the whole request {_AGAIN}."
+    )
+
+
+def without_parts() -> InputError:
+    return InputError(
+        "One of its messages was recorded empty. opentelemetry-instrumentation-openai-v2 does that "
+        f"to content that is a list of parts: move to its successor, -genai-openai, {_AGAIN}."
+    )
+
+
+def anthropic_truncated() -> InputError:
+    return InputError(
+        "The Anthropic SDK truncated its prompt, starting with the system prompt. Raise "
+        f"ANTHROPIC_OPEN_TELEMETRY_TRACES_MAX_CONTENT_BYTES {_AGAIN}."
+    )
+
+
+def missing_history() -> InputError:
+    return InputError(
+        "Only its newest messages were recorded: it has a tool result without the call. The "
+        "earlier turns were held by the provider (previous_response_id or a conversation) or "
+        "left out by the tracer (include_message_history=False; Langfuse's SDK 3 drops a LangChain "
+        f"call whose arguments do not parse). Send the whole history {_AGAIN}."
+    )
+
+
+def _starts_with_a_hole(gathered: list[Any]) -> bool:
+    """Langfuse gathers numbered attributes into a list, where the dropped ones leave holes."""
+    has_role = ["role" in as_dict(as_dict(item).get("message") or item) for item in gathered]
+    return any(has_role) and not has_role[0]
+
+
+def no_prompt(span: Span) -> InputError:
+    attributes = span.attributes
+    if reference := first(attributes, "gen_ai.input.messages_ref"):
+        return InputError(
+            f"Its prompt was uploaded to {str(reference)[:200]!r} and is not in the trace. Unset "
+            f"OTEL_INSTRUMENTATION_GENAI_COMPLETION_HOOK, set {_CAPTURE}=SPAN_ONLY, {_AGAIN}."
+        )
+    if span.dropped_attributes or _starts_with_a_hole(as_list(span.input)):
+        return overflowed()
+    if not is_blank(span.input):
+        return InputError(
+            "Its recorded input holds no messages that can be replayed. Make the tracer record "
+            f"the list of messages as the call's input, {_AGAIN}."
+        )
+    key = next((key for key in _SWITCHES if key in attributes), None)
+    has_reply = span.output or first(
+        attributes, "gen_ai.output.messages", "gen_ai.completion.0.content"
+    )
+    if has_reply and key in ("llm.request.type", "gen_ai.is_streaming"):
+        return InputError(
+            "Its reply was recorded but not all of its prompt. OpenLLMetry does that when a prompt "
+            f"has an inline image: instrument it with upload_base64_image=None {_AGAIN}."
+        )
+    if span.error and span.name.lower() in ("response", "span response"):
+        return InputError(
+            "The call failed, and the OpenAI Agents SDK then records no prompt. Trace the OpenAI "
+            f"client as well {_AGAIN}."
+        )
+    if span.remedy and not (key or "gen_ai.operation.name" in attributes):
+        return InputError(f"Its input was not recorded. {span.remedy}")
+    switch = _SWITCHES.get(key or "") or (
+        "Either content capture was off, or the content went to log records that are not in this "
+        f"trace. Set {_CAPTURE}=SPAN_ONLY (for the official instrumentations `true` means off)"
+    )
+    return InputError(
+        f"Its prompt was not recorded. {switch} {_AGAIN}. Prompts will then be stored in your "
+        "trace backend."
+    )

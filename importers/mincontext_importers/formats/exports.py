@@ -1,0 +1,178 @@
+"""An export file or folder, read as one platform's spans, in bounded memory."""
+
+import heapq
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mincontext_core.base import files
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.trace.loading import choose_call
+from mincontext_core.trace.trace import Call, Run, Trace
+from mincontext_importers.dialects.conventions import has_content, interpreted
+from mincontext_importers.dialects.damage import refusing_odd_shapes
+from mincontext_importers.dialects.replies import response_id
+from mincontext_importers.formats import tables
+from mincontext_importers.formats.protobuf import protobuf_records
+from mincontext_importers.rebuild.calls import Server, build_run, time_order
+from mincontext_importers.rebuild.request import requested_model
+from mincontext_importers.spans.span import Span
+
+LARGE_EXPORT_BYTES = 24 * files.MEGABYTE
+"""A larger export is read twice, first to find the trace and then to keep only that."""
+MAX_LISTED_CALLS = 10_000
+_USUAL_COMPRESSION = 20
+_MAX_FOREIGN_RECORDS = 500
+
+SpansOf = Callable[[Json], list[Span] | None]
+"""The spans in one record of a file, or None if the record is not this platform's."""
+
+
+def read_export(path: Path, call: str | None, platform: str, spans_of: SpansOf) -> Run | None:
+    export = _Export(path, platform, spans_of)
+    with refusing_odd_shapes(f"A record of {path}"):
+        return export.read_large(call) if export.is_large() else export.read_whole(call)
+
+
+@dataclass
+class _Export:
+    path: Path
+    platform: str
+    spans_of: SpansOf
+    notes: dict[str, None] = field(default_factory=dict)
+    is_recognised: bool = False
+
+    def is_large(self) -> bool:
+        return sum(map(_unpacked_size, self._files())) > LARGE_EXPORT_BYTES
+
+    def read_whole(self, call: str | None) -> Run | None:
+        spans = list(self._spans())
+        return self._run(spans, call) if self.is_recognised else None
+
+    def read_large(self, call: str | None) -> Run | None:
+        newest: list[tuple[Any, int, Span]] = []
+        wanted = None
+        for number, span in enumerate(self._spans()):
+            if call and {call, call.lower().removeprefix("0x")} & {
+                span.id,
+                span.trace_id,
+                *span.aliases,
+            }:
+                wanted = _trace_of(span)
+            if interpreted(span).kind == "model":
+                head = Span(span.id, span.trace_id, name=span.name, start=span.start, end=span.end)
+                head.model = requested_model([span])
+                heapq.heappush(newest, ((has_content(span), time_order(span)), number, head))
+                if len(newest) > MAX_LISTED_CALLS:
+                    heapq.heappop(newest)
+                    self._note(
+                        f"Only the newest {MAX_LISTED_CALLS:,} calls of this export are listed."
+                    )
+        if not self.is_recognised:
+            return None
+        if call and wanted is None:
+            raise InputError(f"{self.path} has no span or trace with the id {call!r}.")
+        if not newest:
+            raise InputError(f"{self.path} has spans, but no model call.")
+        wanted = wanted or _trace_of(max(newest)[2])
+        spans = [span for span in self._spans() if _trace_of(span) == wanted]
+        run = self._run(spans, call, Server(earlier=self._with_response))
+        others = [
+            self._unread(head)
+            for (filled, _), _, head in sorted(newest)
+            if filled and _trace_of(head) != wanted
+        ]
+        return replace(
+            run, calls=sorted(others + run.calls, key=lambda each: each.start_time or "")
+        )
+
+    def _run(self, spans: list[Span], call: str | None, server: Server | None = None) -> Run:
+        run = build_run(spans, self.platform, server=server, notes=list(self.notes))
+        if call is None and self.path.is_file() and tables.csv_layout(self.path):
+            _check_order(run, self.path)
+        return run
+
+    def _unread(self, head: Span) -> Call:
+        start = head.start.isoformat() if head.start else None
+        load = partial(self._load, head.id)
+        return Call(head.id, load, head.name, head.model, start, head.trace_id)
+
+    def _load(self, call: str) -> Trace:
+        run = read_export(self.path, call, self.platform, self.spans_of)
+        return choose_call(run or Run([]), call).load()
+
+    def _with_response(self, wanted: str, asker: Span) -> list[Span]:
+        return [
+            span
+            for span in map(interpreted, self._spans())
+            if span.kind == "model" and response_id(span) == wanted
+        ]
+
+    def _files(self) -> list[Path]:
+        if not self.path.is_dir():
+            return [self.path]
+        found = (each for each in sorted(self.path.rglob("*")) if each.is_file())
+        return [
+            f for f in found if not any(p.startswith(".") for p in f.relative_to(self.path).parts)
+        ]
+
+    def _spans(self) -> Iterator[Span]:
+        for file in self._files():
+            is_ours = False
+            try:
+                for number, record in enumerate(file_records(file, self._note)):
+                    spans = self.spans_of(record) if isinstance(record, dict) else None
+                    if spans is not None:
+                        is_ours = self.is_recognised = True
+                        yield from spans
+                    elif not is_ours and number >= _MAX_FOREIGN_RECORDS:
+                        break
+            except InputError as error:
+                if is_ours or file == self.path:
+                    raise
+                self._note(f"Skipped: {str(error).replace(str(file), file.name)}")
+
+    def _note(self, text: str) -> None:
+        self.notes[text] = None
+
+
+def file_records(file: Path, note: Callable[[str], None] = lambda text: None) -> Iterator[Any]:
+    """A file's rows, messages or JSON objects. Its form is told by its content."""
+    head = files.read_head(file)
+    if head.startswith(b"PAR1"):
+        return tables.parquet_rows(file)
+    if files.is_binary(head):
+        return protobuf_records(file)
+    if layout := tables.csv_layout(file):
+        return tables.csv_rows(file, layout)
+    return _unnested(files.json_values(file, note))
+
+
+def _unnested(values: Iterator[Any]) -> Iterator[Any]:
+    for value in values:
+        yield from value if isinstance(value, list) else [value]
+
+
+def _trace_of(span: Span) -> str:
+    return span.trace_id or span.id
+
+
+def _unpacked_size(file: Path) -> int:
+    with file.open("rb") as opened:
+        is_packed = opened.read(4).startswith((b"\x1f\x8b", b"PAR1"))
+    return file.stat().st_size * (_USUAL_COMPRESSION if is_packed else 1)
+
+
+def _check_order(run: Run, path: Path) -> None:
+    """A spreadsheet rewrites times in its own format, and to the minute or the second."""
+    calls = [call for call in run.calls if call.has_content]
+    times = [call.start_time for call in calls]
+    if len(calls) > 1 and (None in times or (times[-1] == times[-2] and "." not in str(times[-1]))):
+        raise InputError(
+            f"The start times in {path} are missing or were rewritten, as a spreadsheet does, so "
+            "the last call is not known. Use the export as it was downloaded, or pass --call with "
+            f"one of: {', '.join(call.id for call in calls[:20])}."
+        )

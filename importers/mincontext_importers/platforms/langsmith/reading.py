@@ -1,0 +1,159 @@
+"""Raw runs from either generation of LangSmith's read routes."""
+
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any, Protocol
+
+from mincontext_core.base.records import Json
+from mincontext_importers.platforms.connection import Connection, Tolerate
+from mincontext_importers.platforms.langsmith.client import LangSmithClient, download
+
+PLACE = ["ID", "TRACE_ID", "START_TIME", "DOTTED_ORDER", "PROJECT_ID"]
+OUTLINE = [*PLACE, "NAME", "RUN_TYPE", "STATUS", "END_TIME", "ERROR", "EXTRA", "PARENT_RUN_IDS"]
+CONTENT = [*OUTLINE, "INPUTS", "OUTPUTS", "MANIFEST", "PROMPT_TOKENS", "COMPLETION_TOKENS"]
+_V1_NAMES = {"PROJECT_ID": "session_id", "MANIFEST": "serialized"}
+_V1_CONTENT = [
+    *(_V1_NAMES.get(field, field.lower()) for field in CONTENT),
+    *("parent_run_id", "inputs_s3_urls", "outputs_s3_urls"),
+]
+ABSENT = (404, 405, 410, 501)
+"""A missing run and a missing route look alike."""
+# A v2 query covers at most 401 days, and by default only the last one.
+_LONGEST_RETENTION = timedelta(days=400)
+_CLOCK_SKEW = timedelta(hours=12)
+_LONGEST_CONVERSATION = timedelta(days=30)
+_PROJECTS_A_QUERY = 50
+
+
+class Reader(Protocol):
+    def locate(self, run_id: str, project_id: str | None) -> Json | None:
+        """At least the run's trace, project and start. Without a project, all are searched."""
+
+    def trace(self, located: Json) -> Iterator[Json]: ...
+
+    def calls_before(self, project_id: str, time: datetime) -> Iterator[Json]:
+        """Model runs, newest first."""
+
+
+class V2Reader:
+    def __init__(self, client: LangSmithClient) -> None:
+        self._client = client
+
+    def locate(self, run_id: str, project_id: str | None) -> Json | None:
+        if project_id is None:
+            return self._search(run_id, [row["id"] for row in self._client.listing("/sessions")])
+        # The first v2 servers reject this route without the run's start time.
+        with Tolerate(400, 422):
+            with Tolerate(*ABSENT):
+                params = {"project_id": project_id, "selects": PLACE}
+                return dict(self._client.request("GET", f"/api/v2/runs/{run_id}", params))
+            return None
+        return self._search(run_id, [project_id])
+
+    def trace(self, located: Json) -> Iterator[Json]:
+        start = _trace_start(located)
+        return self._pages(
+            f"/api/v2/traces/{located['trace_id']}/runs",
+            project_id=located["project_id"],
+            selects=CONTENT,
+            min_start_time=(start - _CLOCK_SKEW).isoformat(),
+            max_start_time=(start + _LONGEST_RETENTION).isoformat(),
+        )
+
+    def calls_before(self, project_id: str, time: datetime) -> Iterator[Json]:
+        return self._query(
+            time, _LONGEST_CONVERSATION, project_ids=[project_id], run_type="LLM", selects=CONTENT
+        )
+
+    def _search(self, run_id: str, project_ids: list[str]) -> Json | None:
+        end, span = datetime.now(UTC) + _CLOCK_SKEW, _LONGEST_RETENTION + _CLOCK_SKEW
+        for first in range(0, len(project_ids), _PROJECTS_A_QUERY):
+            some = project_ids[first : first + _PROJECTS_A_QUERY]
+            with Tolerate(*ABSENT):
+                for run in self._query(end, span, project_ids=some, ids=[run_id], selects=PLACE):
+                    if run.get("id") == run_id:
+                        return run
+        return None
+
+    def _query(self, end: datetime, span: timedelta, **query: Any) -> Iterator[Json]:
+        window = {"min_start_time": (end - span).isoformat(), "max_start_time": end.isoformat()}
+        return self._pages("/api/v2/runs/query", **query, **window)
+
+    def _pages(self, path: str, **query: Any) -> Iterator[Json]:
+        query["page_size"] = 100
+        while True:
+            if path.endswith("/query"):
+                reply = self._client.request("POST", path, body=query)
+            else:
+                reply = self._client.request("GET", path, query)
+            yield from self._client.connection.rows(reply, "items")
+            if reply.get("next_cursor") in (None, "", query.get("cursor")):
+                return
+            query["cursor"] = reply["next_cursor"]
+
+
+class V1Reader:
+    def __init__(self, client: LangSmithClient) -> None:
+        self._client = client
+
+    def locate(self, run_id: str, project_id: str | None) -> Json | None:
+        with Tolerate(*ABSENT, 400):
+            return dict(self._client.request("GET", f"/runs/{run_id}"))
+        return None
+
+    def trace(self, located: Json) -> Iterator[Json]:
+        # A query with a start time has a higher rate limit.
+        start = _trace_start(located) - _CLOCK_SKEW
+        return self._query(
+            session=[located["session_id"]], trace=located["trace_id"], start_time=start.isoformat()
+        )
+
+    def calls_before(self, project_id: str, time: datetime) -> Iterator[Json]:
+        start = (time - _LONGEST_CONVERSATION).isoformat()
+        before = f'lt(start_time, "{time.isoformat()}")'
+        return self._query(session=[project_id], run_type="llm", start_time=start, filter=before)
+
+    def _query(self, **query: Any) -> Iterator[Json]:
+        query |= {"select": _V1_CONTENT, "limit": 100}
+        while True:
+            reply = self._client.request("POST", "/runs/query", body=query)
+            for run in self._client.connection.rows(reply, "runs"):
+                yield with_stored_fields(run, self._client.connection)
+            cursor = (reply.get("cursors") or {}).get("next")
+            if cursor in (None, "", query.get("cursor")):
+                return
+            query["cursor"] = cursor
+
+
+def locate(
+    client: LangSmithClient, run_id: str, project_id: str | None
+) -> tuple[Reader, Json] | None:
+    """A run's place, and the reader that found it. v1 needs no project, but is being retired."""
+    places: list[tuple[Reader, str | None]] = []
+    if client.has_v2:
+        name = os.environ.get("LANGSMITH_PROJECT") or os.environ.get("LANGCHAIN_PROJECT")
+        if name and not project_id and (usual := client.find_project(name)):
+            places.append((V2Reader(client), usual["id"]))
+        places.append((V2Reader(client), project_id))
+    for reader, project in [*places, (V1Reader(client), None)]:
+        if run := reader.locate(run_id, project):
+            return reader, run
+    return None
+
+
+def with_stored_fields(run: Json, connection: Connection) -> Json:
+    """A v1 run, with the inputs and outputs that the server keeps in blob storage put back."""
+    # Only these runs go into a request. The chains around them repeat the same text many times.
+    if run.get("run_type") in ("llm", "retriever", "tool"):
+        for field in ("inputs", "outputs"):
+            stored = (run.get(f"{field}_s3_urls") or {}).get("ROOT") or {}
+            if not run.get(field) and stored.get("presigned_url"):
+                run[field] = connection.decode(download(connection, stored["presigned_url"]))
+    return run
+
+
+def _trace_start(run: Json) -> datetime:
+    """The first segment of `dotted_order` is the root's start, then Z, then its id."""
+    start = datetime.fromisoformat((run.get("dotted_order") or "")[:15] or run["start_time"])
+    return start if start.tzinfo else start.replace(tzinfo=UTC)

@@ -1,0 +1,20 @@
+"""Phoenix: spans by id, by link or from an export file."""
+
+from pathlib import Path
+
+from mincontext_core.trace.trace import Run
+from mincontext_importers.platforms.phoenix import links, records
+
+
+class PhoenixImporter:
+    def recognises_link(self, url: str) -> bool:
+        return links.is_link(url)
+
+    def fetch(self, ref: str, project: str | None = None) -> Run:
+        # Imported here, so that reading a file loads no SDK.
+        from mincontext_importers.platforms.phoenix.fetch import fetch
+
+        return fetch(ref.strip(), project)
+
+    def read(self, path: Path, call: str | None = None) -> Run | None:
+        return records.read(path, call)

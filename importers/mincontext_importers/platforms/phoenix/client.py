@@ -1,0 +1,79 @@
+"""The configured Phoenix server."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from phoenix.client.utils.config import get_base_url, get_env_client_headers
+
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_importers.platforms.connection import Connection, Tolerate, segment
+
+_URL_ADVICE = "Check that it is running, and PHOENIX_ENDPOINT or PHOENIX_COLLECTOR_ENDPOINT."
+_KEY_ADVICE = "Set PHOENIX_API_KEY to a key from Settings in Phoenix."
+
+
+class PhoenixClient:
+    """Phoenix's client finds the address and the key, also in a .env.phoenix file.
+
+    Requests are plain HTTP: that client cannot find a span without its project, and gives up
+    after five seconds.
+    """
+
+    def __init__(self) -> None:
+        self._headers = {name: value.strip() for name, value in get_env_client_headers().items()}
+        secrets = tuple(value.removeprefix("Bearer ") for value in self._headers.values())
+        self.connection = Connection(
+            "Phoenix", str(get_base_url()), _URL_ADVICE, _KEY_ADVICE, secrets
+        )
+        self.ui_url = self.connection.shown_url
+
+    def request(
+        self, method: str, path: str, params: Json | None = None, body: object = None
+    ) -> Any:
+        return self.connection.request(method, path, self._headers, params, body)
+
+    def listing(self, path: str, **params: Any) -> Iterator[Json]:
+        """Every record of a route that pages by cursor."""
+        while True:
+            reply = self.request("GET", path, {"limit": 100, **params})
+            yield from self.connection.rows(reply, "data")
+            if reply.get("next_cursor") in (None, "", params.get("cursor")):
+                return
+            params["cursor"] = reply["next_cursor"]
+
+    def graphql(self, query: str, **variables: Any) -> Json | None:
+        """The reply's data, or None if the server cannot answer. This is the UI's own API."""
+        with Tolerate(400, 403, 404, 405):
+            reply = self.request("POST", "/graphql", body={"query": query, "variables": variables})
+            if isinstance(reply, dict) and not reply.get("errors"):
+                return reply.get("data")
+        return None
+
+    def projects(self) -> list[Json]:
+        return list(self.listing("/v1/projects", include_experiment_projects=True))
+
+    def project(self, name_or_id: str) -> Json:
+        """Routes are given the project's id, since a name with a slash in it breaks them."""
+        projects = self.projects()
+        for project in projects:
+            if name_or_id in (project["name"], project["id"]):
+                return project
+        known = ", ".join(project["name"] for project in projects[:10])
+        raise InputError(f"Phoenix has no project {name_or_id!r}. It has: {known}.")
+
+    def spans(self, project_id: str, **filters: Any) -> Iterator[Json]:
+        return self.listing(f"/v1/projects/{segment(project_id)}/spans", **filters)
+
+    def annotations(self, project_id: str, span_ids: list[str]) -> list[Json]:
+        """Notes included."""
+        path = f"/v1/projects/{segment(project_id)}/span_annotations"
+        with Tolerate(404):
+            return list(self.listing(path, span_ids=span_ids))
+        return []
+
+    def trace_annotations(self, project_id: str, trace_id: str) -> list[Json]:
+        path = f"/v1/projects/{segment(project_id)}/trace_annotations"
+        with Tolerate(404):
+            return list(self.listing(path, trace_ids=[trace_id]))
+        return []

@@ -1,0 +1,241 @@
+"""From spans, of any platform and from any source, to the model calls among them."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cache, cached_property, partial
+from typing import Any
+
+from mincontext_core.base.display import counted
+from mincontext_core.base.errors import InputError, MincontextError
+from mincontext_core.base.files import check_depth
+from mincontext_core.trace.loss import loss_warnings
+from mincontext_core.trace.trace import Call, Feedback, Run, Source, Trace
+from mincontext_importers.dialects.conventions import has_content, interpreted
+from mincontext_importers.dialects.damage import refusing_odd_shapes
+from mincontext_importers.dialects.replies import response_id
+from mincontext_importers.rebuild.duplicates import group_calls
+from mincontext_importers.rebuild.history import (
+    Group,
+    later_results,
+    restore_history,
+    restore_tool_errors,
+)
+from mincontext_importers.rebuild.labels import find_labels
+from mincontext_importers.rebuild.media import restore_input, restore_media
+from mincontext_importers.rebuild.request import rebuild, requested_model
+from mincontext_importers.rebuild.shortfall import shortfall
+from mincontext_importers.spans.span import Log, Span
+
+_NO_TIME = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Server:
+    """What a platform can add. Each is asked only for the call that is loaded."""
+
+    link: Callable[[Span], str | None] = lambda span: None
+    feedback: Callable[[list[Span]], list[Feedback]] = lambda spans: []
+    """Gets the call's spans, then its ancestors up to the root."""
+    media: Callable[[str], bytes | None] = lambda media_id: None
+    earlier: Callable[[str, Span], list[Span]] = lambda response, span: []
+    """Spans that may hold the response that `span` names as its previous_response_id."""
+
+
+def build_run(
+    spans: Iterable[Span],
+    platform: str,
+    *,
+    selected: str | None = None,
+    server: Server | None = None,
+    notes: Sequence[str] = (),
+) -> Run:
+    """`selected` may be any span: it then stands for the last call below it, or else before it."""
+    with refusing_odd_shapes("A span"):
+        recording = _Recording(_joined(spans), platform, server or Server())
+        calls = [pair for trace in recording.traces for pair in trace.calls(recording)]
+    if not calls:
+        total = sum(len(trace.spans) for trace in recording.traces)
+        raise InputError(
+            f"Found {counted(total, 'span')}, but no model call. Export the whole trace, with its "
+            "child spans, and check that the model's client is traced."
+        )
+    ordered = [call for _, call in sorted(calls, key=lambda pair: time_order(pair[0]))]
+    is_known = any(selected in (call.id, *call.aliases) for call in ordered)
+    return Run(ordered, selected if is_known else None, list(notes))
+
+
+def time_order(span: Span) -> tuple[datetime, datetime]:
+    return span.start or _NO_TIME, span.end or _NO_TIME
+
+
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    """Each span once, with its log records, oldest first."""
+    joined: dict[tuple[str | None, str], Span] = {}
+    logs: dict[tuple[str | None, str], list[Span]] = defaultdict(list)
+    for span in spans:
+        key = span.trace_id, span.id
+        if isinstance(span, Log):
+            logs[key].append(span)
+        elif key not in joined or has_content(span):
+            joined[key] = span
+    for key, records in logs.items():
+        events = [event for log in sorted(_once(records), key=time_order) for event in log.events]
+        owner = joined.get(key) or Log(key[1], key[0], start=records[0].start)
+        joined[key] = replace(owner, events=[*owner.events, *events])
+    return sorted(map(interpreted, joined.values()), key=time_order)
+
+
+def _once(logs: list[Span]) -> list[Span]:
+    """A retried delivery repeats records, the reply among them. A user can say "ok" twice too."""
+    distinct = {(log.start, repr(log.events)): log for log in logs}
+    replies = [
+        (log.start, repr(log.events)) for log in logs if log.events[0].name == "gen_ai.choice"
+    ]
+    return logs if len(set(replies)) == len(replies) else list(distinct.values())
+
+
+class _TraceSpans:
+    """The spans of one trace."""
+
+    def __init__(self, spans: list[Span]) -> None:
+        self.spans = spans
+        self._by_id = {span.id: span for span in spans}
+        groups = group_calls([span for span in spans if span.kind == "model"])
+        self.groups = sorted(groups, key=lambda group: time_order(group[0]))
+
+    def ancestors(self, span: Span) -> Iterator[Span]:
+        seen = {span.id}
+        while span.parent_id in self._by_id and span.parent_id not in seen:
+            span = self._by_id[span.parent_id]
+            seen.add(span.id)
+            yield span
+
+    def calls(self, recording: "_Recording") -> Iterator[tuple[Span, Call]]:
+        aliases = self._aliases()
+        for position, group in enumerate(self.groups):
+            span = group[0]
+            call = Call(
+                id=span.id,
+                load=partial(recording.load, self, position),
+                name=span.name,
+                model=requested_model(group),
+                start_time=span.start.isoformat() if span.start else None,
+                trace_id=span.trace_id,
+                has_content=has_content(span),
+                aliases=tuple(alias for alias in aliases[position] if alias != span.id),
+            )
+            yield span, call
+
+    def _aliases(self) -> dict[int, list[str]]:
+        """Every span stands for a call: the last below it, or else the last before it."""
+        owners: dict[str, int] = {}
+        numbered = sorted(enumerate(self.groups), key=lambda pair: has_content(pair[1][0]))
+        for position, group in reversed(numbered):
+            for span in self.ancestors(group[0]):
+                if span.id in owners:
+                    break
+                owners[span.id] = position
+        owners.update({span.id: n for n, group in enumerate(self.groups) for span in group})
+        starts = [time_order(group[0])[0] for group in self.groups]
+        aliases: dict[int, list[str]] = defaultdict(list)
+        for span in self.spans:
+            before = max(0, bisect_right(starts, time_order(span)[0]) - 1)
+            aliases[owners.get(span.id, before)] += [span.id, *span.aliases]
+        return aliases
+
+
+class _Recording:
+    """All spans at hand, which may be of many traces."""
+
+    def __init__(self, spans: list[Span], platform: str, server: Server) -> None:
+        by_trace = defaultdict(list)
+        for span in spans:
+            by_trace[span.trace_id].append(span)
+        self.traces = [_TraceSpans(members) for members in by_trace.values()]
+        self._platform, self._server = platform, server
+
+    @cached_property
+    def _by_response(self) -> dict[str | None, list[Group]]:
+        found = defaultdict(list)
+        for trace in self.traces:
+            for group in trace.groups:
+                found[response_id(group[0])].append(group)
+        return found
+
+    def _find_response(self, span: Span, problems: list[str], wanted: str) -> Group | None:
+        # A mock can give the same ids in every trace, so the call's own trace comes first.
+        found = sorted(self._by_response[wanted], key=lambda g: g[0].trace_id != span.trace_id)
+        if not found:
+            more = _joined(_optional(self._server.earlier, problems)(wanted, span) or ())
+            for each in more:
+                if each.kind == "model":
+                    self._by_response[response_id(each)].append([each])
+            found = self._by_response[wanted]
+        return found[0] if found else None
+
+    def load(self, trace: _TraceSpans, position: int) -> Trace:
+        try:
+            with refusing_odd_shapes("Its record"):
+                return self._load(trace, position)
+        except InputError as error:
+            call_id = trace.groups[position][0].id
+            raise InputError(f"Model call {call_id} cannot be replayed. {error}") from None
+
+    def _load(self, trace: _TraceSpans, position: int) -> Trace:
+        group, server = trace.groups[position], self._server
+        span = group[0]
+        problems: list[str] = []
+        fetch_media = cache(_optional(server.media, problems))
+        restore_input(span, fetch_media)
+        call = rebuild(group)
+        restore_history(call, trace.groups[:position], partial(self._find_response, span, problems))
+        restore_tool_errors(call, trace.spans)
+        check_depth(call.request, "Its request")
+        restore_media(call, fetch_media)
+        call.warnings += shortfall(call)
+        start = time_order(span)[0]
+        others = [each for each in trace.spans if each.kind != "model"]
+        labels, question = find_labels(
+            call.turns(), [s for s in others if time_order(s)[0] <= start]
+        )
+        later_tools = (s for s in others if s.kind == "tool" and time_order(s)[0] > start)
+        reviewed = [*group, *(each for each in trace.ancestors(span) if each.kind != "model")]
+        feedback = [item for each in reviewed for item in each.feedback]
+        feedback += _optional(server.feedback, problems)(reviewed) or []
+        source = Source(
+            platform=self._platform,
+            trace_id=span.trace_id,
+            call_id=span.id,
+            project_id=span.project_id,
+            start_time=span.start.isoformat() if span.start else None,
+            url=_optional(server.link, problems)(span),
+            response_id=next(filter(None, map(response_id, group)), None),
+        )
+        return Trace(
+            api=call.api,
+            request=call.request,
+            labels=labels,
+            question=question,
+            reply=call.reply,
+            feedback=list({repr(item): item for item in feedback}.values()),
+            later_results=later_results(call, trace.groups[position + 1 :], later_tools),
+            source=source,
+            unrecorded=call.unrecorded,
+            warnings=[*dict.fromkeys(call.warnings + problems), *loss_warnings(call.unrecorded)],
+        )
+
+
+def _optional(hook: Callable[..., Any], problems: list[str]) -> Callable[..., Any]:
+    """A call can be reduced without what a hook adds, so its failure is only a warning."""
+
+    def attempt(*arguments: Any) -> Any:
+        try:
+            return hook(*arguments)
+        except MincontextError as error:
+            problems.append(f"Part of the trace could not be fetched: {error}")
+            return None
+
+    return attempt

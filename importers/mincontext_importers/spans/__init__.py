@@ -1,0 +1,1 @@
+"""The span record, and the loosely typed values in it."""
