@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from mincontext_core.apis.conversion.detection import is_message
+from mincontext_core.apis.detection import is_message
 from mincontext_core.base import files, plugins
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from mincontext_core.apis.conversion.tools import function_tool
+from mincontext_core.apis.conversion import function_tool
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import check_depth, read_json
 from mincontext_core.base.records import Api, Json

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mincontext_core.apis.conversion.detection import are_items, detect_api, is_message
+from mincontext_core.apis.detection import are_items, detect_api, is_message
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import check_depth
 from mincontext_core.trace.labelled import compile_labelled, is_labelled

@@ -3,7 +3,8 @@ from typing import get_args
 
 import pytest
 
-from mincontext_core.apis.conversion import convert, detect_api
+from mincontext_core.apis.conversion import convert
+from mincontext_core.apis.detection import detect_api
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api
 from tests.importing.building import request, user

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from mincontext_core.apis.conversion.detection import are_items, evident_api, is_message
+from mincontext_core.apis.detection import are_items, evident_api, is_message
 from mincontext_core.base.records import Api
 from mincontext_importers.dialects.attributes import echoed_fields
 from mincontext_importers.dialects.inputs import Prompt

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from mincontext_core.apis.conversion.detection import is_message
+from mincontext_core.apis.detection import is_message
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects.attributes import openinference_messages
 from mincontext_importers.dialects.messages import is_conversation, unwrapped

@@ -1,10 +1,10 @@
-"""Messages in any dialect, as turns (see `mincontext_core.apis.conversion.reading`)."""
+"""Messages in any dialect, as turns (see `mincontext_core.apis.conversion`)."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from mincontext_core.apis.conversion.detection import is_message
-from mincontext_core.apis.conversion.reading import add_item
+from mincontext_core.apis.conversion import add_item
+from mincontext_core.apis.detection import is_message
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects import damage
 from mincontext_importers.dialects.parts import Pieces, read_call, result_content

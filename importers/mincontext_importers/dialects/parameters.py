@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mincontext_core.apis.conversion.parameters import place_parameter
+from mincontext_core.apis.conversion import place_parameter
 from mincontext_core.base.records import Api, Json
 from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters
 from mincontext_importers.dialects.conventions import is_pydantic_ai

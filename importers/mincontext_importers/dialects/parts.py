@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from mincontext_core.apis.conversion.parts import TEXT_TYPES
-from mincontext_core.apis.conversion.reading import tool_call
+from mincontext_core.apis.conversion import TEXT_TYPES, tool_call
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects import damage
 from mincontext_importers.spans.values import as_name, as_text, first, snake_case, without_nulls

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mincontext_core.apis.conversion.detection import is_message
+from mincontext_core.apis.detection import is_message
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects import attributes as spread
 from mincontext_importers.dialects import damage

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mincontext_core.apis.conversion.detection import is_message
+from mincontext_core.apis.detection import is_message
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.reply import Reply, ToolCall, Usage

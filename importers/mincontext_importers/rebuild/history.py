@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from mincontext_core.apis.conversion.detection import are_items, is_message
-from mincontext_core.apis.conversion.reading import tool_call
-from mincontext_core.apis.conversion.writing import from_turns
+from mincontext_core.apis.conversion import from_turns, tool_call
+from mincontext_core.apis.detection import are_items, is_message
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import RecordedResult

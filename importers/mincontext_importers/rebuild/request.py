@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mincontext_core.apis.conversion.detection import evident_api, is_message
-from mincontext_core.apis.conversion.parameters import DEFAULT_MAX_TOKENS
-from mincontext_core.apis.conversion.reading import to_turns as request_turns
-from mincontext_core.apis.conversion.tools import choice_fields, function_tool
-from mincontext_core.apis.conversion.writing import from_turns
+from mincontext_core.apis.conversion import (
+    DEFAULT_MAX_TOKENS,
+    choice_fields,
+    from_turns,
+    function_tool,
+)
+from mincontext_core.apis.conversion import to_turns as request_turns
+from mincontext_core.apis.detection import evident_api, is_message
 from mincontext_core.base.records import Api, Json
 from mincontext_core.trace.reply import Reply
 from mincontext_importers.dialects import damage, langfuse_wrapper, pydantic_ai, vercel

@@ -1,14 +1,29 @@
 """A request for one model API, written for another. Whatever cannot be carried over is named."""
 
-from mincontext_core.apis.conversion.detection import detect_api
-from mincontext_core.apis.conversion.parameters import convert_parameters
-from mincontext_core.apis.conversion.reading import to_turns
-from mincontext_core.apis.conversion.tools import convert_tools
+from mincontext_core.apis.conversion.parameters import (
+    DEFAULT_MAX_TOKENS,
+    convert_parameters,
+    place_parameter,
+)
+from mincontext_core.apis.conversion.parts import TEXT_TYPES
+from mincontext_core.apis.conversion.reading import add_item, to_turns, tool_call
+from mincontext_core.apis.conversion.tools import choice_fields, convert_tools, function_tool
 from mincontext_core.apis.conversion.writing import from_turns
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api, Json
 
-__all__ = ["convert", "detect_api"]
+__all__ = [
+    "DEFAULT_MAX_TOKENS",
+    "TEXT_TYPES",
+    "add_item",
+    "choice_fields",
+    "convert",
+    "from_turns",
+    "function_tool",
+    "place_parameter",
+    "to_turns",
+    "tool_call",
+]
 
 CONVERSATION_FIELDS = ("messages", "system", "input", "instructions")
 
