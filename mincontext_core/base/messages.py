@@ -3,7 +3,8 @@
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from string import Formatter
+from typing import LiteralString, Self
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,10 @@ Wording = Callable[[Setting], str]
 
 
 class Message(str):
-    """Joins text, settings, other messages and errors: `Message("Pass ", Setting("model"), ".")`.
+    """Joins text, settings, other messages and errors.
 
-    Text is never parsed, so a trace or a reply cannot pose as a remedy. As a string it has the
-    command line's wording, which is also what files store. An f-string keeps only that string.
+    Its text is never parsed, so a trace or a reply cannot pose as a remedy. As a string it has
+    the command line's wording, which is also what files store. An f-string keeps only that.
     """
 
     parts: tuple[str | Setting, ...]
@@ -40,6 +41,17 @@ class Message(str):
     @property
     def remedies(self) -> list[Setting]:
         return [part for part in self.parts if isinstance(part, Setting)]
+
+
+def advice(template: LiteralString, **values: str | float) -> Message:
+    """Our own words, with each setting in braces: "Pass {model} or {param:NAME=VALUE}."
+
+    The template is never an f-string. A value that varies is given under its setting's name.
+    """
+    parts: list[str | Setting] = []
+    for text, name, value, _ in Formatter().parse(template):
+        parts += [text, Setting(name, values.get(name, value or None))] if name else [text]
+    return Message(*parts)
 
 
 def worded(text: object, wording: Wording) -> str:
