@@ -7,7 +7,7 @@ Each judgement gives None where errors, or an invalid request, leave nothing to 
 import math
 from collections.abc import Sequence
 
-from mincontext_core.search.evidence import Hypotheses, chance_of_gap, scale_odds
+from mincontext_core.search.evidence import Hypotheses, p_value
 from mincontext_core.search.problem import Cut
 from mincontext_core.search.samples import Samples, Tally
 from mincontext_core.search.settings import SearchSettings
@@ -19,27 +19,23 @@ _TO_CERTIFY = math.log(100)  # A rate at the floor gets this far at most once in
 _TO_REFUTE = -math.log(30)
 _GATE_FAILURES = 2
 _LEAST_TO_TURN_AWAY = 10  # Fewer could not tell a rare failure from none.
-_PROBE_FAILURES = 3  # In one batch, at the bar's rate.
+_PROBE_FAILURES = 3  # A probe draws enough samples to expect this many at the bar's rate.
 _NEAR_MISS_FAILURES = 8  # With fewer, a candidate never came near a certificate.
-_PIECE_CHANCE = 0.01
-_LAST_LOOK_CHANCE = 0.05
-_CAUSE_CHANCE = 0.0001  # Small, because the test is repeated as samples come in.
+_PIECE_ALPHA = 0.01
+_LAST_LOOK_ALPHA = 0.05
+_CAUSE_ALPHA = 0.0001  # Small, because the test is repeated as samples come in.
 
 
 class Certifier:
-    """Holds candidates to the bar: `threshold` in `trials`, or `min_rate`.
-
-    No test can split rates exactly at the bar, so `band` has a rate on each side of it: 0.86,
-    which should clear a bar of 0.8, and the floor of 0.71, which must not.
-    """
+    """Holds candidates to the bar: `threshold` in `trials`, or `min_rate`."""
 
     def __init__(self, samples: Samples, settings: SearchSettings) -> None:
         self._samples = samples
         self._settings = settings
         self.bar = settings.bar
-        self.band = Hypotheses(high=scale_odds(self.bar, 1.5), low=scale_odds(self.bar, 0.6))
+        self.band = Hypotheses.around(self.bar)
         self._rounds = 0 if settings.min_rate else settings.rounds
-        # Whoever asks for fewer trials gets a cheaper certificate, not the same one regardless.
+        # The evidence asked for is capped at what flawless rounds give, so fewer trials cost less.
         flawless = self._rounds * settings.threshold * self.band.per_failure
         self._to_certify = min(_TO_CERTIFY, 0.99 * flawless or math.inf)
         self.usual_samples = max(
@@ -50,8 +46,8 @@ class Certifier:
     def gate(self, cut: Cut) -> bool | None:
         """Whether `cut` fails twice, and at the bar's rate.
 
-        Passing is cheap, since a search that gets nowhere comes back to look harder. Being
-        turned away ends the run, so it takes as much as refuting a certificate.
+        Passing takes few samples, since backtracking tests the full context again. Being turned
+        away ends the run, so it takes as much evidence as refuting a certificate.
         """
         seen = self._samples.tally(cut)
         while seen.judgeable:
@@ -66,8 +62,8 @@ class Certifier:
     def certify(self, cut: Cut) -> bool | None:
         """Whether `cut` clears M rounds in a row, and all its samples put it above the floor.
 
-        The second condition is what makes it safe to start again after a lost round, and to
-        count the samples that the search drew: its error bound holds whenever one stops.
+        The second condition is a likelihood ratio, whose error bound holds under optional
+        stopping. So it is safe to start again after a lost round, and to count search samples.
         """
         seen = self._samples.tally(cut)
         while seen.judgeable:
@@ -96,13 +92,13 @@ class Certifier:
             verdict = self._verdict(seen)
             if self._samples.repeats and verdict is not None:
                 return verdict
-            if chance_of_gap(seen, kept) < _PIECE_CHANCE:
+            if p_value(seen, kept) < _PIECE_ALPHA:
                 return False
             if verdict:
-                return chance_of_gap(seen, kept) >= _LAST_LOOK_CHANCE
+                return p_value(seen, kept) >= _LAST_LOOK_ALPHA
             if seen.samples >= self.usual_samples:
                 self._samples.fill(cut, self.usual_samples)
-                return False if chance_of_gap(seen, kept) < _LAST_LOOK_CHANCE else None
+                return False if p_value(seen, kept) < _LAST_LOOK_ALPHA else None
             self._samples.draw(without, min(max(1, self._missing(seen)), _growth(seen)))
         return None
 
@@ -113,13 +109,13 @@ class Certifier:
         they already have may count with those of `contrast`.
         """
         kept, seen = self._samples.tally(cut), self._samples.tally(contrast)
-        # The result may be the luckiest of many candidates, so they share the chance.
-        chance = _CAUSE_CHANCE / self._samples.candidates
+        # A Bonferroni correction, since the result may be the luckiest of many candidates.
+        alpha = _CAUSE_ALPHA / self._samples.candidates
         while seen.judgeable and kept.judgeable:
             pool = self._samples.pooled([contrast, *others])
             if self._samples.repeats and seen.samples and pool.samples >= REPEATS:
                 return not seen.failures
-            if seen.passes and min(chance_of_gap(seen, kept), chance_of_gap(pool, kept)) < chance:
+            if seen.passes and min(p_value(seen, kept), p_value(pool, kept)) < alpha:
                 return True
             if seen.samples >= self._most_samples or self._verdict(seen):
                 return False
@@ -139,7 +135,7 @@ class Certifier:
         """The fewest further samples that could complete the certificate."""
         if self._samples.repeats:
             return max(0, REPEATS - seen.samples)
-        # Each near miss was a chance to certify a poor result by luck, so they share the odds.
+        # A Bonferroni correction: each near miss was a chance to certify a poor result by luck.
         evidence = self._to_certify + math.log(1 + self._near_misses)
         return max(self._missing_from_rounds(seen), self.band.failures_to_reach(evidence, seen))
 

@@ -11,7 +11,7 @@ from typing import Literal
 
 from mincontext_core.search.certifier import REPEATS
 from mincontext_core.search.driver import search
-from mincontext_core.search.evidence import chance_of_gap
+from mincontext_core.search.evidence import p_value
 from mincontext_core.search.found import STOPS, Found, Observer, Step, stop_reason
 from mincontext_core.search.problem import FRESH, Cut, Problem
 from mincontext_core.search.rates import Rate, wilson_interval
@@ -19,7 +19,7 @@ from mincontext_core.search.samples import Samples, Tally
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.search.tree import smallest_left
 
-Verdict = Literal["cures", "lowers", "persists", "unclear"]
+Effect = Literal["cures", "lowers", "persists", "unclear"]
 """
 cures: the rate is shown to be lower, and every sample was judged and passed.
 lowers: the rate is shown to be lower, but the failure still shows.
@@ -28,22 +28,22 @@ unclear: the samples support none of these.
 """
 
 _STAGES = 3
-_CHANCE = 0.01
+_ALPHA = 0.01
 
 
 @dataclass(frozen=True)
-class Control:
+class Comparison:
     without: Cut
     rate: Rate
-    verdict: Verdict
+    verdict: Effect
 
 
 @dataclass(frozen=True)
-class Experiment:
+class Comparisons:
     original: Rate
-    each: list[Control]
+    each: list[Comparison]
     """One for each group, in order."""
-    together: Control | None
+    together: Comparison | None
     """Without all groups at once. None if there is only one."""
     stopped_by: BaseException | None = None
     """What ended the sampling early. Controls that were not reached are `unclear`."""
@@ -55,7 +55,7 @@ def control(
     groups: Sequence[Cut],
     observer: Observer | None = None,
     start: Cut = frozenset(),
-) -> Experiment:
+) -> Comparisons:
     """Sample the context, less `start`, without each group of pieces and without them all.
 
     Every sample is a full-size prompt, so a control gets one small batch, and up to two more
@@ -64,7 +64,7 @@ def control(
     samples = Samples(problem, 2 * FRESH)  # Apart from the search's and the measurement's.
     batch = max(10, math.ceil(4 / settings.bar))
     removals = [*groups, Cut().union(*groups)] if len(groups) > 1 else list(groups)
-    verdicts: dict[Cut, Verdict] = {}
+    verdicts: dict[Cut, Effect] = {}
     stopped_by = None
     try:
         for removal in removals:
@@ -74,11 +74,11 @@ def control(
     except STOPS as stop:
         stopped_by = stop
     controls = [
-        Control(removal, samples.rate(start | removal), verdicts.get(removal, "unclear"))
+        Comparison(removal, samples.rate(start | removal), verdicts.get(removal, "unclear"))
         for removal in removals
     ]
     together = controls.pop() if len(groups) > 1 else None
-    return Experiment(samples.rate(start), controls, together, stopped_by)
+    return Comparisons(samples.rate(start), controls, together, stopped_by)
 
 
 def other_causes(
@@ -94,13 +94,13 @@ def other_causes(
     """
     start = Cut()
     while groups:
-        experiment = control(problem, settings, groups, observer, start)
-        if stop := experiment.stopped_by:
-            rate = experiment.original
+        compared = control(problem, settings, groups, observer, start)
+        if stop := compared.stopped_by:
+            rate = compared.original
             yield Found("stopped", start, rate, rate, reason=stop_reason(stop), stopped_by=stop)
             return
         # Single pieces count too: two causes may share a piece, without which neither shows.
-        controls = filter(None, [experiment.together, *experiment.each])
+        controls = filter(None, [compared.together, *compared.each])
         survived = [one for one in controls if one.verdict in ("persists", "lowers")]
         if not survived:
             return
@@ -112,7 +112,7 @@ def other_causes(
         groups = [frozenset({piece}) for piece in smallest_left(problem.roots, found.cut)]
 
 
-def _compare(samples: Samples, original: Cut, without: Cut, batch: int) -> Verdict:
+def _compare(samples: Samples, original: Cut, without: Cut, batch: int) -> Effect:
     before, after = samples.tally(original), samples.tally(without)
     if samples.fill(original, 2) and samples.repeats:
         samples.fill(original, REPEATS)
@@ -128,8 +128,8 @@ def _compare(samples: Samples, original: Cut, without: Cut, batch: int) -> Verdi
     return "unclear"
 
 
-def _verdict(before: Tally, after: Tally) -> Verdict:
-    if chance_of_gap(after, before) < _CHANCE:
+def _verdict(before: Tally, after: Tally) -> Effect:
+    if p_value(after, before) < _ALPHA:
         if not after.failures:
             return "unclear" if after.unresolved else "cures"
         # One failure in a first batch says too little about how much is left.

@@ -6,7 +6,8 @@ from mincontext_core.search.oracles import AdaptiveOracle, FixedOracle
 from mincontext_core.search.problem import Cut, Piece
 
 _DOUBT = {3: 2, 4: 3}
-"""After a wrong step nothing more can go, so refusals in a row cast doubt on the last step."""
+"""After a wrong step nothing more can go. So after this many refusals in a row, the last step is
+tested again, for this multiple of the usual evidence."""
 
 
 class WrongTurnError(Exception):
@@ -59,7 +60,7 @@ class Descent:
 
     @property
     def _trusted(self) -> list[Cut]:
-        """The last step is left out, or a wrong one would lower the standard that it is held to."""
+        """The steps that set the high rate. A wrong last step must not lower its own test."""
         return self.steps[:-1] or self.steps
 
     def _judge(self, cut: Cut) -> None:

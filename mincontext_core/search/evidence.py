@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 from mincontext_core.search.samples import Tally
 
@@ -17,6 +18,11 @@ class Hypotheses:
     high: float
     low: float
 
+    @classmethod
+    def around(cls, bar: float) -> Self:
+        """The indifference zone of a bar: for 0.8, a rate of 0.86 should pass and 0.71 must not."""
+        return cls(high=scale_odds(bar, 1.5), low=scale_odds(bar, 0.6))
+
     @property
     def per_failure(self) -> float:
         return math.log(self.high / self.low)
@@ -26,7 +32,7 @@ class Hypotheses:
         return math.log((1 - self.high) / (1 - self.low))
 
     def evidence(self, seen: Tally) -> float:
-        """The log likelihood ratio. Positive favours `high`."""
+        """The log likelihood ratio: f ln(high/low) + p ln((1-high)/(1-low))."""
         return seen.failures * self.per_failure + seen.passes * self.per_pass
 
     def failures_to_reach(self, evidence: float, seen: Tally) -> int:
@@ -38,8 +44,8 @@ class Hypotheses:
         return math.ceil(evidence / drift)
 
 
-def chance_of_gap(lower: Tally, higher: Tally) -> float:
-    """How often equal rates would leave `lower` this few of the failures (Fisher's exact test)."""
+def p_value(lower: Tally, higher: Tally) -> float:
+    """Fisher's exact test, one-sided, of whether `lower` has a lower rate than `higher`."""
     failures = lower.failures + higher.failures
     as_few = sum(
         math.comb(lower.samples, share) * math.comb(higher.samples, failures - share)

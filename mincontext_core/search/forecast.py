@@ -7,9 +7,9 @@ from statistics import median
 from typing import Self
 
 from mincontext_core.search.evidence import scale_odds
+from mincontext_core.search.one_sided import OneSidedSearch
 from mincontext_core.search.planted import Planted
 from mincontext_core.search.problem import Cut, Piece, Problem
-from mincontext_core.search.run import Run
 from mincontext_core.search.settings import SearchSettings
 
 _CAUSES = (1, 1, 2, 2, 2, 2, 3, 3, 4)  # In each simulated run.
@@ -65,6 +65,6 @@ def _simulate(
         return high if needed.isdisjoint(cut) else high / 50
 
     planted = Planted(roots, rate, seed, sizes)
-    if interrupt := Run(planted, settings, None, frozenset()).finish().stopped_by:
+    if interrupt := OneSidedSearch(planted, settings, None, frozenset()).finish().stopped_by:
         raise interrupt
     return planted

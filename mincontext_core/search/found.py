@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mincontext_core.base.errors import BudgetError, EndpointError
+from mincontext_core.base.messages import Message
 from mincontext_core.search.problem import Cut
 from mincontext_core.search.rates import Rate
 
@@ -56,4 +57,4 @@ STOPS = (BudgetError, EndpointError, KeyboardInterrupt)
 
 
 def stop_reason(stop: BaseException) -> str:
-    return str(stop) or "Interrupted."
+    return Message(stop) or "Interrupted."

@@ -10,10 +10,10 @@ from mincontext_core.search.samples import Samples, Tally
 from mincontext_core.search.settings import SearchSettings
 
 _TO_DECIDE = 2.0  # Odds of 7 to 1. A wrong step costs a detour, never a wrong result.
-_CAUTION = 0.15  # Added for each mistake, so that the same one is not made for ever.
-_TO_RETRACT = -1.0  # A doubtful step need not be proved wrong: the next one may be clear.
+_CAUTION = 0.15  # Each mistake raises the evidence that it takes to accept a step by this.
+_TO_RETRACT = -1.0  # Weak evidence takes a step back, as it is cheaper to try another.
 _HIGHEST = 0.98  # Any higher, and one stray pass would outweigh any run of failures.
-_MIDDLING = 0.75  # Of the floor. Lower rates are cheap enough to tell apart step by step.
+_MIDDLING = 0.75  # A share of the floor. Under it, steps are cheap to judge one by one.
 _PRIOR_SAMPLES = 8
 
 
@@ -46,20 +46,19 @@ class FixedOracle:
 
 
 class AdaptiveOracle:
-    """A sequential test over all samples of a candidate, between two rates that it learns.
+    """A sequential probability ratio test between two rates that it learns.
 
-    It starts from the hope that a candidate either keeps the failure or loses it outright, so
-    that one sample decides. Steps that had to be taken back show how often a candidate fails
-    that has lost something, and that becomes the rate to tell apart.
+    The high rate is that of the accepted steps. The low rate starts near zero, so that one sample
+    decides, and rises to the rate of the steps that had to be taken back.
     """
 
-    def __init__(self, samples: Samples, certifier: Certifier) -> None:
+    def __init__(self, samples: Samples, bar: float) -> None:
         self._samples = samples
-        self._band = certifier.band
+        self._band = Hypotheses.around(bar)
         self._mistakes: list[Tally] = []
-        self._expected = scale_odds(certifier.bar, 2 if certifier.bar < 0.5 else 4)
+        self._expected = scale_odds(bar, 2 if bar < 0.5 else 4)
         self._high = self._expected
-        self._low = certifier.bar / 10
+        self._low = bar / 10
 
     def fails(self, cut: Cut) -> bool | None:
         if self._samples.tally(cut) in self._mistakes:
@@ -78,7 +77,7 @@ class AdaptiveOracle:
 
     def learn_from_mistake(self, step: Cut) -> None:
         self._mistakes.append(self._samples.tally(step))
-        # Each was accepted for a lucky failure, which therefore counts only half.
+        # Each was selected for having failed, so one failure of each counts only half.
         luck = len(self._mistakes) / 2
         failures = sum(seen.failures for seen in self._mistakes) - luck
         rate = failures / (sum(seen.samples for seen in self._mistakes) - luck)
@@ -95,7 +94,7 @@ class AdaptiveOracle:
 
     @property
     def _rates(self) -> Hypotheses:
-        # Close rates take for ever to tell apart, which is worth it only for one under the floor.
+        # Close rates take many samples to tell apart, so the low one is kept at a distance.
         closest = max(scale_odds(self._high, 1 / 6), self._band.low)
         return Hypotheses(self._high, min(self._low, closest))
 

@@ -7,7 +7,7 @@ from mincontext_core.search.problem import Cut, Draw, Outcome, Problem
 from mincontext_core.search.rates import Rate
 from mincontext_core.search.tree import share_left, weight
 
-_PATIENCE = 4
+_ERRORS_PER_SAMPLE = 4
 
 
 @dataclass(eq=False)
@@ -34,7 +34,7 @@ class Tally:
     @property
     def judgeable(self) -> bool:
         """False for an invalid request, and for one whose samples nearly all end in errors."""
-        return self.valid and self.unresolved < _PATIENCE * (self.samples + 1)
+        return self.valid and self.unresolved < _ERRORS_PER_SAMPLE * (self.samples + 1)
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
         self.outcomes += [outcome for outcome in outcomes if outcome is not None]

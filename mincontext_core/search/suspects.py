@@ -17,7 +17,7 @@ from mincontext_core.search.samples import Samples, Tally
 from mincontext_core.search.tree import keep_only, smallest_left
 
 MOST_CAUSES = 10
-_LEFT_OUT = math.log(2)  # Causes that a candidate may expect to lose: it has all half the time.
+_LEFT_OUT = math.log(2)  # Expected causes that a candidate loses, so it keeps all half the time.
 _WARM_UP = 4
 _HIGH_ODDS = (1, 2, 4, 8)  # With every cause, the odds of failing are one of these times `high`'s.
 _DECAY = 0.7  # The share of the rate that is expected to outlast each lost cause.
@@ -71,7 +71,7 @@ class Suspects:
             levels = self._levels()
             fits = {lacking: self._fit(levels, lacking) for lacking in [0, *alike]}
             best = max(fits.values())
-            # Beforehand, no further cause is as likely as all the leaves together.
+            # The prior gives even odds to there being no further cause.
             empty = max(1, len(self._lacking)) * math.exp(fits[0] - best)
             odds = {lacking: math.exp(fits[lacking] - best) for lacking in alike}
             weights = [odds[lacking] * len(leaves) for lacking, leaves in alike.items()]

@@ -10,7 +10,7 @@ from benchmarks.search.hard_cases import ALL_FAMILIES
 from benchmarks.search.simulate import run_family
 from benchmarks.search.simulator import Simulated
 from mincontext_core.search.certifier import Certifier
-from mincontext_core.search.evidence import chance_of_gap
+from mincontext_core.search.evidence import p_value
 from mincontext_core.search.oracles import FixedOracle
 from mincontext_core.search.samples import Samples, Tally
 from mincontext_core.search.settings import SearchSettings
@@ -134,8 +134,8 @@ def test_a_high_rate_is_not_certified_without_three_rounds_in_a_row():
     assert certify(Bursts([], None)) is False
 
 
-def test_the_chance_of_a_gap_is_that_of_fishers_exact_test():
+def test_the_p_value_is_that_of_fishers_exact_test():
     lower, higher = Tally(), Tally()
     lower.add([True, False, False, False])
     higher.add([True, True, True, False])
-    assert chance_of_gap(lower, higher) == pytest.approx(17 / 70)
+    assert p_value(lower, higher) == pytest.approx(17 / 70)

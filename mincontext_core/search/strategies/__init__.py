@@ -1,4 +1,4 @@
-"""The strategies. Each proposes removals to a `Candidate`, and knows nothing of statistics.
+"""The strategies. Each proposes removals to a `Shrinkable`, and knows nothing of statistics.
 
 A strategy must be deterministic: the search backtracks by running it again from the start,
 with the verdicts that still stand. It need not end minimal, as a last sweep sees to that.
@@ -10,7 +10,7 @@ from typing import Protocol
 from mincontext_core.search.problem import Cut, Piece
 
 
-class Candidate(Protocol):
+class Shrinkable(Protocol):
     @property
     def cut(self) -> Cut:
         """What has been removed so far."""

@@ -7,21 +7,21 @@ from heapq import heappop, heappush
 from itertools import accumulate, count
 
 from mincontext_core.search.problem import Piece
-from mincontext_core.search.strategies import Candidate
+from mincontext_core.search.strategies import Shrinkable
 from mincontext_core.search.tree import left, weight
 
 Block = list[Piece]
 Suspicion = Callable[[Block], int]
 
-# Waiting saves samples and costs tokens. Spare halves may weigh this share of the needed blocks,
-# plus this share of the full context.
+# Testing spare halves together saves samples, but they lengthen every prompt while they wait.
+# They wait until they outweigh this share of the needed blocks plus this share of the full context.
 _SPARE_SHARE = 0.3
 _TRIFLE = 0.03
-_CROWDED = 7  # Among this many needed blocks, a half is seldom spare.
+_CROWDED = 7  # With this many needed blocks, the other half is often needed too.
 _WORD = re.compile(r"\w{4,}")
 
 
-def bisect(candidate: Candidate, roots: Sequence[Piece], suspicion: Suspicion) -> None:
+def bisect(context: Shrinkable, roots: Sequence[Piece], suspicion: Suspicion) -> None:
     """Halve the heaviest block, so that the prompt, which every sample pays for, shrinks early.
 
     Every block is believed to hold something needed, so one test says which half that is. If the
@@ -36,20 +36,20 @@ def bisect(candidate: Candidate, roots: Sequence[Piece], suspicion: Suspicion) -
         if block:
             heappush(blocks, (-weight(block), next(order), block))
 
-    keep(left(roots, candidate.cut))
+    keep(left(roots, context.cut))
     trifle = _TRIFLE * weight(roots)
     while blocks or spare:
         needed = -sum(entry[0] for entry in blocks)
         may_wait = _SPARE_SHARE * needed + trifle if 0 < len(blocks) < _CROWDED else 0
         if weight(spare) > may_wait:
-            if not candidate.remove(spare):
+            if not context.remove(spare):
                 keep(spare)
             spare = []
         elif len(block := heappop(blocks)[-1]) == 1:
-            keep(left(block[0].parts(), candidate.cut))
+            keep(left(block[0].parts(), context.cut))
         else:
             tried, other = sorted(_halves(block), key=lambda half: (suspicion(half), -weight(half)))
-            if candidate.remove(tried):
+            if context.remove(tried):
                 keep(other)
             else:
                 keep(tried)

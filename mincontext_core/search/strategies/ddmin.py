@@ -3,24 +3,24 @@
 from itertools import pairwise
 
 from mincontext_core.search.problem import Piece
-from mincontext_core.search.strategies import Candidate
+from mincontext_core.search.strategies import Shrinkable
 from mincontext_core.search.tree import left
 
 
-def ddmin(candidate: Candidate, pieces: list[Piece]) -> None:
+def ddmin(context: Shrinkable, pieces: list[Piece]) -> None:
     """Keep one chunk or drop one chunk. When neither works, make the chunks smaller."""
-    if candidate.remove(pieces):
+    if context.remove(pieces):
         return
     chunks = 2
     while len(pieces) > 1:
         spans = list(pairwise(len(pieces) * i // chunks for i in range(chunks + 1)))
-        if any(candidate.remove(pieces[:start] + pieces[end:]) for start, end in spans):
+        if any(context.remove(pieces[:start] + pieces[end:]) for start, end in spans):
             chunks = 2
-        elif any(candidate.remove(pieces[start:end]) for start, end in spans):
+        elif any(context.remove(pieces[start:end]) for start, end in spans):
             chunks = max(chunks - 1, 2)
         elif chunks < len(pieces):
             chunks *= 2
         else:
             return
-        pieces = left(pieces, candidate.cut)
+        pieces = left(pieces, context.cut)
         chunks = min(chunks, len(pieces))

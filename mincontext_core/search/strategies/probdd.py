@@ -1,17 +1,17 @@
 """Probabilistic delta debugging (Wang, Shen, Chen, Xiong and Zhang, 2021)."""
 
 from mincontext_core.search.problem import Piece
-from mincontext_core.search.strategies import Candidate
+from mincontext_core.search.strategies import Shrinkable
 
 _EXPECTED_CAUSES = 2  # A fixed prior would make the first cuts tiny in a long list.
 
 
-def probdd(candidate: Candidate, pieces: list[Piece]) -> None:
+def probdd(context: Shrinkable, pieces: list[Piece]) -> None:
     """Hold a probability that each piece is needed, and try the cut with the best expected gain."""
     needed = dict.fromkeys(pieces, _EXPECTED_CAUSES / (len(pieces) + 2 * _EXPECTED_CAUSES))
     while needed:
         chosen, chance = _best_cut(needed)
-        if candidate.remove(chosen) or len(chosen) == 1:
+        if context.remove(chosen) or len(chosen) == 1:
             for piece in chosen:
                 del needed[piece]
         else:

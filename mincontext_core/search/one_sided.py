@@ -1,4 +1,4 @@
-"""One search from gate to measurement."""
+"""The one-sided search: shrink for the failure alone, from gate to measurement."""
 
 import math
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from mincontext_core.base.errors import EndpointError
+from mincontext_core.base.messages import advice
 from mincontext_core.search.certifier import REPEATS, Certifier
 from mincontext_core.search.descent import Descent, WrongTurnError
 from mincontext_core.search.found import STOPS, Found, Observer, Phase, Status, Step, stop_reason
@@ -14,23 +15,20 @@ from mincontext_core.search.problem import FRESH, Cut, Problem
 from mincontext_core.search.rates import Rate
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
-from mincontext_core.search.strategies.bisect import Suspicion, bisect, shared_wording
-from mincontext_core.search.strategies.ddmin import ddmin
-from mincontext_core.search.strategies.levels import by_level
-from mincontext_core.search.strategies.probdd import probdd
-from mincontext_core.search.strategies.sweep import sweep
+from mincontext_core.search.strategies.bisect import Suspicion, shared_wording
+from mincontext_core.search.strategies.chosen import run_strategy
 from mincontext_core.search.suspects import MOST_CAUSES, Suspects
 from mincontext_core.search.tree import left, smallest_left
 
-# Going back must end: a failure that fades with the length of the context has no clean answer.
+# Backtracking is bounded, since a failure that fades with length has no small cause to find.
 _MOST_RETREATS = 20
-_MOST_SPENT = 15  # In certificates of the full context.
-_PROBES_ON_TRUST = 60  # By then it is worth the cost to see that the full context meets the bar.
+_MOST_SPENT = 15  # The unit is what it would cost to certify the full context.
+_PROBES_ON_TRUST = 60  # After so many, the full context is certified, in case it misses the bar.
 _MOST_PROBES = 400
 _POOLED_PIECES = 5
 
 
-class Run:
+class OneSidedSearch:
     """The search may guess, and is corrected. What a result claims comes from the certifier."""
 
     def __init__(
@@ -43,7 +41,7 @@ class Run:
         self._samples = Samples(problem)
         self._certifier = Certifier(self._samples, settings)
         self._oracle = (
-            AdaptiveOracle(self._samples, self._certifier)
+            AdaptiveOracle(self._samples, settings.bar)
             if settings.stats_mode == "adaptive"
             else FixedOracle(self._samples, self._certifier, settings)
         )
@@ -56,7 +54,7 @@ class Run:
         except STOPS as stop:
             steps, floor = self._descent.steps, self._certifier.band.low
             while len(steps) > 1 and self._samples.tally(steps[-1]).rate < floor:
-                steps.pop()  # It was on its way to being taken back.
+                steps.pop()  # Its samples so far do not bear this step out.
             return replace(self._found("stopped", stop_reason(stop)), stopped_by=stop)
 
     @property
@@ -67,7 +65,8 @@ class Run:
         passed = self._certifier.gate(self._start)
         if passed is None:
             raise EndpointError("The full context gave errors, and no reply that could be judged.")
-        if passed and isinstance(self._oracle, FixedOracle):  # Which never comes back to it.
+        if passed and isinstance(self._oracle, FixedOracle):
+            # A fixed oracle never backtracks, so this is the only test of the full context.
             passed = bool(self._oracle.fails(self._start) or self._certifier.certify(self._start))
         self._report("gate", self._start, passed)
         return passed
@@ -79,7 +78,9 @@ class Run:
             if self._descend(suspicion) and (found := self._establish()):
                 return found
             if isinstance(self._oracle, FixedOracle):
-                reason = "The result fell short of the certificate. Try --stats-mode adaptive."
+                reason = advice(
+                    "The result fell short of the certificate. Try {stats_mode:adaptive}."
+                )
                 return replace(self._found("inconclusive", reason), measured=self._measure())
             if not self._descent.retreat(self._oracle) and not self._certify():
                 return self._found("not_reproduced")
@@ -99,14 +100,8 @@ class Run:
         """Run the strategy to its end. False if a step of it has to be taken back."""
         descent, roots = self._descent, self._problem.roots
         try:
-            if descent.remove(roots):
-                return True
-            if self._settings.strategy == "bisect":
-                bisect(descent, roots, suspicion)
-            else:
-                shrink = ddmin if self._settings.strategy == "ddmin" else probdd
-                by_level(shrink, descent, roots, staged=self._settings.unit_order == "staged")
-            sweep(descent, roots)
+            if not descent.remove(roots):
+                run_strategy(self._settings, descent, roots, suspicion)
         except WrongTurnError:
             return False
         return True
@@ -114,8 +109,8 @@ class Run:
     def _infer(self) -> Found | None:
         """Sample where all samples so far point, until a small candidate is certified.
 
-        Where several pieces each add a little, steps are dear to judge one by one, and those that
-        were taken back still say much about where the pieces are.
+        Where several pieces each add a little, a single step takes many samples to judge. The
+        samples of steps that were taken back still say much about where the pieces are.
         """
         roots = self._problem.roots
         suspects = Suspects(self._samples, roots, self._start, self._certifier.band.high)
@@ -133,7 +128,7 @@ class Run:
         return None
 
     def _settle(self) -> Found:
-        """Out of patience: offer the smallest step on the way that can be certified."""
+        """When backtracking has to end, offer the smallest step that can be certified."""
         reason = "No small cause was isolated: many pieces may each add a little to the rate."
         steps = self._descent.steps
         while len(steps) > 1:
@@ -152,7 +147,7 @@ class Run:
         status, reason = self._attribute()
         measured = self._measure()
         if repeated and not self._problem.repeats:
-            return self._establish()  # The few samples taken were not enough after all.
+            return self._establish()  # Replies differ after all, so the full count is needed.
         if status != "inconclusive" and not self._bears_out(measured):
             status, reason = "inconclusive", f"It was certified, but fresh samples gave {measured}."
         if status == "reduced" and not minimal:
