@@ -6,12 +6,10 @@
 This package and its modules `evaluators`, `otel` and `plugin` are the public API.
 """
 
-from mincontext.reducing import load, reduce
-from mincontext.regression import export, verify
 from mincontext_core import __version__
 from mincontext_core.artifacts.exporter import Exported
 from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.result import Result
+from mincontext_core.artifacts.result import Explanation, Result
 from mincontext_core.base.errors import (
     BudgetError,
     EndpointError,
@@ -19,27 +17,42 @@ from mincontext_core.base.errors import (
     MincontextError,
     NotReproducedError,
 )
+from mincontext_core.frontends.python.functions import (
+    explain,
+    export,
+    load,
+    pull,
+    quote,
+    reduce,
+    verify,
+)
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.trace import Trace
-from mincontext_core.usecases.verification.outcome import Verification
+from mincontext_core.usecases.quote import Quote
+from mincontext_core.usecases.verification.verdicts import Verification
 
 __all__ = [
     "BudgetError",
     "Connection",
     "EndpointError",
+    "Explanation",
     "Exported",
     "InputError",
     "MincontextError",
     "NotReproducedError",
     "Package",
+    "Quote",
     "Result",
     "SearchSettings",
     "Trace",
     "Verification",
     "__version__",
+    "explain",
     "export",
     "load",
+    "pull",
+    "quote",
     "reduce",
     "verify",
 ]

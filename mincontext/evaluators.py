@@ -76,40 +76,38 @@ def for_phoenix(
 
 
 @dataclass(frozen=True)
-class _Verdict:
+class _Score:
     score: int | None
     explanation: str
 
 
 def _assessor(
     package: _Reproducer, allow_script: bool, judge: Ask | None
-) -> Callable[[Any, Any], _Verdict]:
+) -> Callable[[Any, Any], _Score]:
     if isinstance(package, str | Path):
         package = Package.read(package)
     for_all = parse_predicate(package.predicate, allow_script=allow_script) if package else None
 
-    def assess(output: Any, metadata: Any) -> _Verdict:
+    def assess(output: Any, metadata: Any) -> _Score:
         if for_all is None and not is_ours(metadata):
-            return _Verdict(None, "This item was not made by mincontext.")
+            return _Score(None, "This item was not made by mincontext.")
         predicate = for_all or parse_predicate(metadata.get("predicate"), allow_script=allow_script)
         try:
             given = _as_reply(output, predicate)
         except (LookupError, TypeError, AttributeError, ValueError):
-            return _Verdict(None, "The task must return the model's response, message or text.")
+            return _Score(None, "The task must return the model's response, message or text.")
         if isinstance(given, str) and "tool_called" in predicate.names:
-            return _Verdict(None, "Text does not show tool calls. Return the response or message.")
+            return _Score(None, "Text does not show tool calls. Return the response or message.")
         reply = Reply(text=given) if isinstance(given, str) else given
         fails = predicate.holds(reply, judge)
         if not fails and predicate.is_no_answer(reply):
-            return _Verdict(None, "The reply is empty.")
+            return _Score(None, "The reply is empty.")
         turns = package.result.turns if package else metadata.get("turns", 1)
         if not fails and reply.tool_calls and turns > 1:
-            return _Verdict(
-                None, f"The failure takes up to {turns} turns, and this is not the last."
-            )
+            return _Score(None, f"The failure takes up to {turns} turns, and this is not the last.")
         if fails is None:
-            return _Verdict(None, f"It cannot be told from this reply whether {predicate} holds.")
-        return _Verdict(int(not fails), f"{predicate} {'holds' if fails else 'does not hold'}.")
+            return _Score(None, f"It cannot be told from this reply whether {predicate} holds.")
+        return _Score(int(not fails), f"{predicate} {'holds' if fails else 'does not hold'}.")
 
     return assess
 

@@ -21,8 +21,8 @@ from mincontext_core.sampling.cassette import Cassette
 from mincontext_core.trace.labelled import LabelledTrace
 from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import Trace
-from mincontext_core.usecases.reduction.quote import Quote
-from mincontext_core.usecases.verification.outcome import Verification
+from mincontext_core.usecases.quote import Quote
+from mincontext_core.usecases.verification.verdicts import Verification
 from mincontext_exporters.item import ItemMetadata
 
 ROOT = Path(__file__).parents[1]
@@ -30,8 +30,8 @@ FORMATS: dict[str, type[Record]] = {
     "cassette": Cassette,
     "cxs-intervention": cxs.Intervention,
     "cxs-manifest": cxs.Manifest,
-    "cxs-outcome": cxs.Outcome,
-    "cxs-trial": cxs.Trial,
+    "cxs-outcome": cxs.TrialScore,
+    "cxs-trial": cxs.TrialRecord,
     "explanation": Explanation,
     "item": ItemMetadata,
     "job": Job,

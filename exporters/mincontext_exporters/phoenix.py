@@ -8,6 +8,7 @@ from typing import Any
 from mincontext_core.artifacts.exporter import Destination, Exported
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
 from mincontext_core.trace.reply import ToolCall
 from mincontext_core.trace.trace import Source
@@ -91,7 +92,8 @@ class PhoenixExporter(DatasetExporter):
         dataset_id = self._dataset_id(name)
         if dataset_id is None:
             raise InputError(
-                f"Phoenix at {self._client.ui_url} has no dataset {name!r}. Name it with --dataset."
+                f"Phoenix at {self._client.ui_url} has no dataset {name!r}. ",
+                advice("Name it with {dataset}."),
             )
         return dataset_id
 

@@ -13,7 +13,7 @@ class Tool(Record):
     version: str
 
 
-class Model(Record):
+class ModelRecord(Record):
     provider: str
     model: str
     params: Json
@@ -59,7 +59,7 @@ class Manifest(Record):
     experiment_id: str = Field(pattern="^[0-9A-HJKMNP-TV-Z]{26}$")
     tool: Tool
     created_at: str
-    models: list[Model] = Field(min_length=1)
+    models: list[ModelRecord] = Field(min_length=1)
     interventions: list[Intervention] = Field(min_length=1)
     control_intervention_id: str
     dataset: Dataset
@@ -73,13 +73,13 @@ class Manifest(Record):
     notes: str | None = None
 
 
-class Trial(Record):
+class TrialRecord(Record):
     trial_id: str
     experiment_id: str
     intervention_id: str
     item_id: str
     repeat_index: int = Field(ge=0)
-    model: Model
+    model: ModelRecord
     prompt_sha256: str = Field(pattern="^[0-9a-f]{64}$")
     response_text: str
     cached: bool
@@ -89,7 +89,7 @@ class Trial(Record):
     error: str | None = None
 
 
-class Outcome(Record):
+class TrialScore(Record):
     """`passed` means that the model behaved. An unresolved trial has no outcome."""
 
     trial_id: str
@@ -99,9 +99,9 @@ class Outcome(Record):
 
 
 @dataclass(frozen=True)
-class Run:
+class Records:
     manifest: Manifest
     shared_manifest: Manifest
     """For the package: it lists only the control and the result."""
-    trials: list[Trial]
-    outcomes: list[Outcome]
+    trials: list[TrialRecord]
+    outcomes: list[TrialScore]

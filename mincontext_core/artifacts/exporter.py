@@ -6,8 +6,13 @@ from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from mincontext_core.artifacts.package import Package
+from mincontext_core.base import plugins
+from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
+
+FROM_SOURCE = "source"
+"""As a target: the platform that the trace came from."""
 
 
 @dataclass(frozen=True)
@@ -54,3 +59,10 @@ class Platform(Exporter, Protocol):
 
     def annotate(self, source: Source, label: str, text: str) -> None:
         """Leave the one answer on a trace, under the key `mincontext_result`, or replace it."""
+
+
+def open_platform(name: str, verb: str) -> Platform:
+    exporter = plugins.load("exporters", name)()
+    if not isinstance(exporter, Platform):
+        raise InputError(f"{name} keeps no datasets, so there is nothing to {verb} from it.")
+    return exporter

@@ -14,6 +14,7 @@ from typing import Any, Self
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import digest
+from mincontext_core.base.messages import Setting, advice
 from mincontext_core.base.records import Json
 from mincontext_core.base.writing import check_folder
 from mincontext_core.trace.reply import Reply
@@ -44,6 +45,10 @@ class Package:
             return cls({name: file.read_bytes() for name, file in present.items()}, str(path))
         except OSError as error:
             raise InputError(f"Cannot read the package {path}: {error.strerror}.") from None
+
+    @classmethod
+    def of(cls, given: Self | str | Path) -> Self:
+        return cls.read(given) if isinstance(given, str | Path) else given
 
     @classmethod
     def from_zip(cls, data: bytes, origin: str = "the package") -> Self:
@@ -137,21 +142,21 @@ class Package:
 
 def check_destination(folder: Path, results: Path | None = None) -> None:
     """Refuse a folder that holds someone's files. Called before anything is spent, too."""
-    check_folder(folder, "--out")
+    check_folder(folder, Setting("out"))
     if results:
-        check_folder(results, "--results")
+        check_folder(results, Setting("results"))
         if results.resolve().is_relative_to(folder.resolve()):
             raise InputError(
-                f"The private results would be inside the package, {folder}, which is made to be "
-                "shared. Choose another --out or --results."
+                f"The private results would be inside the package, {folder}, which is made to be ",
+                advice("shared. Choose another {out} or {results}."),
             )
     if not folder.exists() or _holds_package(folder):
         return
     others = sorted(file.name for file in folder.iterdir() if not file.name.startswith(".writing-"))
     if others:
         raise InputError(
-            f"{folder} holds files that are not a mincontext package, such as {others[0]}. "
-            "Choose a new or empty folder with --out."
+            f"{folder} holds files that are not a mincontext package, such as {others[0]}. ",
+            advice("Choose a new or empty folder with {out}."),
         )
 
 

@@ -175,3 +175,5 @@ class Explanation(Controls):
     format: Literal["mincontext.explanation"] = "mincontext.explanation"
     version: Literal[1] = 1
     other_causes: list[OtherCause]
+    stopped_early: str | None = None
+    """Why, if a budget, an outage or Ctrl-C ended it. The package then keeps what it had."""

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import Setting
 
 
 def write_file(path: Path, content: bytes) -> None:
@@ -26,9 +27,9 @@ def write_file(path: Path, content: bytes) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def check_folder(folder: Path, flag: str) -> None:
+def check_folder(folder: Path, setting: Setting) -> None:
     """Refuse a folder that cannot be made or written to."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         problem = "cannot be written to" if existing.is_dir() else "is a file"
-        raise InputError(f"{existing} {problem}. Choose another place with {flag}.")
+        raise InputError(f"{existing} {problem}. Choose another place with ", setting, ".")

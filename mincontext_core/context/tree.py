@@ -10,6 +10,7 @@ from mincontext_core.apis import ModelApi
 from mincontext_core.apis.edits import DELETE, Path, apply_edits
 from mincontext_core.apis.outline import Entry
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
 from mincontext_core.context.build import UnitBuilder
 from mincontext_core.context.nodes import Grain, Group, Node, removable
@@ -112,7 +113,7 @@ class Tree:
     def _pin(self, keep: Sequence[str], free: Sequence[str]) -> None:
         freed = {node for selector in free for node in self.select(selector)}
         self.pins = {node: "the question" for node in self._question if not _related(node, freed)}
-        self.pins |= {node: "--keep" for selector in keep for node in self.select(selector)}
+        self.pins |= {node: advice("{keep}") for selector in keep for node in self.select(selector)}
         word = self.api.required_word(self.request)
         spoken = [node for node, entry in self.entries.items() if entry.role and entry.turn >= 0]
         if word and not any(word.search(node.text) for node in self.pins):

@@ -84,7 +84,7 @@ class Event(Record):
         }
 
 
-class Manifest(Record):
+class BundleManifest(Record):
     model_config = ConfigDict(extra="allow")
 
     schema_version: str
@@ -106,7 +106,7 @@ class _Integrity(Record):
 
 @dataclass(frozen=True)
 class Bundle:
-    manifest: Manifest
+    manifest: BundleManifest
     events: list[Event]
     redactions: list[dict[str, str]]
 
@@ -115,7 +115,7 @@ class Bundle:
         if not path.is_dir():
             problem = "is a file" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}. A bundle is a folder named *{BUNDLE_SUFFIX}.")
-        manifest = _read_record(Manifest, path / "manifest.json")
+        manifest = _read_record(BundleManifest, path / "manifest.json")
         if manifest.schema_version != SCHEMA_VERSION:
             raise InputError(
                 f"{path} has schema version {manifest.schema_version}, and this release reads "

@@ -10,12 +10,13 @@ from typing import Any
 
 from mincontext_core.base.display import counted
 from mincontext_core.base.errors import BudgetError, InputError, NotReproducedError
+from mincontext_core.base.messages import Message, Setting, advice
 from mincontext_core.executions.bundle import Bundle
 from mincontext_core.executions.problem import RecordingProblem, problems
-from mincontext_core.executions.protocol import Aborted, Agent, Job, Report
+from mincontext_core.executions.protocol import Aborted, Agent, ReplayTask, Report
 from mincontext_core.executions.rebuild import rebuild
 from mincontext_core.executions.recording import Recording
-from mincontext_core.executions.replayer import Replayer, job_for
+from mincontext_core.executions.replayer import Replayer, task_for
 from mincontext_core.executions.signature import (
     NUMBER,
     Signature,
@@ -25,7 +26,12 @@ from mincontext_core.executions.signature import (
     recorded_ending,
     signature_of,
 )
-from mincontext_core.executions.summary import Minimized, Size, Status, surviving_calls
+from mincontext_core.executions.summary import (
+    BundleSize,
+    Minimized,
+    MinimizeStatus,
+    surviving_calls,
+)
 from mincontext_core.executions.values import ABSENT
 from mincontext_core.search.driver import search
 from mincontext_core.search.found import STOPS, stop_reason
@@ -67,10 +73,10 @@ class Minimizer:
         self._minimal = False
         self._confirmed: Rate | None = None
         self._original_rate: Rate | None = None
-        job = job_for(bundle, agent)
-        reports = [self._replay_original(job, repeat) for repeat in range(options.attempts)]
+        task = task_for(bundle, agent)
+        reports = [self._replay_original(task, repeat) for repeat in range(options.attempts)]
         while len(reports) < _enough_to_show(options.min_rate) and not self._failure(reports):
-            reports.append(self._replay_original(job, len(reports)))
+            reports.append(self._replay_original(task, len(reports)))
         if not (signature := self._failure(reports)):
             raise NotReproducedError(self._no_failure(reports))
         failing = [r for r in reports if self._sign(r) == signature]
@@ -78,8 +84,8 @@ class Minimizer:
         # A cut can send the agent into an endless loop, which need not cost the whole time limit.
         patience = 5 + 20 * max(report.seconds for report in reports)
         live = (made for report in failing for made in report.made if made.answered_by == "live")
-        self._job = replace(
-            job,
+        self._task = replace(
+            task,
             agent=replace(agent, timeout=min(agent.timeout, patience)),
             live_calls=frozenset(made.request.identity for made in live),
         )
@@ -90,13 +96,14 @@ class Minimizer:
         self._recording.repeats = len(failing) == len(reports)
         remark(f"Failure: {signature}")
         for name in sorted({*agent.live} - {m.request.name for r in reports for m in r.made}):
-            remark(f"Warning: --allow-live-tool {name} has no effect, as the agent never calls it.")
+            unused = Setting("allow_live_tool", name)
+            remark(Message("Warning: ", unused, " has no effect, as the agent never calls it."))
         if bundle.failure and not ends_as_recorded(self._original, bundle, options.varying):
             remark(f"Warning: the recorded run failed otherwise: {bundle.failure}")
 
     def run(self) -> tuple[Bundle, Minimized]:
         """The best bundle that was found, also when a budget or Ctrl-C ends the search."""
-        status: Status
+        status: MinimizeStatus
         try:
             status, reason = self._reduce()
         except NotReproducedError as error:
@@ -107,10 +114,11 @@ class Minimizer:
             self.interrupted = isinstance(stop, KeyboardInterrupt)
             status, reason = "stopped", stop_reason(stop)
         if other := self._recording.smaller_with_other_numbers():
-            self._remark(
-                f"A smaller recording fails at the same place with other numbers: {other}\n"
-                f"If that is the same failure, run again with --vary '{NUMBER.pattern}'."
+            found = f"A smaller recording fails at the same place with other numbers: {other}\n"
+            hint = advice(
+                "If that is the same failure, run again with {vary}.", vary=NUMBER.pattern
             )
+            self._remark(Message(found, hint))
         best, rates = self._best(), (self._original_rate, self._confirmed)
         measured = [rate.failures < rate.samples for rate in rates if rate]
         return best, Minimized(
@@ -123,12 +131,12 @@ class Minimizer:
             minimal=self._minimal and status == "reduced",
             confirmed=self._confirmed,
             replays=self._replays,
-            before=Size.of(self._bundle),
-            after=Size.of(best),
+            before=BundleSize.of(self._bundle),
+            after=BundleSize.of(best),
             calls=surviving_calls(best),
         )
 
-    def _reduce(self) -> tuple[Status, str | None]:
+    def _reduce(self) -> tuple[MinimizeStatus, str | None]:
         if self._recording.repeats:
             self._shrink()
             confirmed = self._confirm()
@@ -157,15 +165,16 @@ class Minimizer:
         # The replay at 0 was picked because it failed.
         rate = Rate.of(self._recording.outcome(Cut(), 1 + repeat) for repeat in range(count))
         flaky = rate.failures < rate.samples
-        bar, why = self._options.min_rate, "from --min-rate"
+        bar, why = self._options.min_rate, advice("from {min_rate}")
         if bar is None:
             bar = _well_below(rate) if flaky else self._settings.bar
-            why = f"{'half of that' if flaky else 'the default'}; --min-rate sets another"
+            why = Message(
+                "half of that" if flaky else "the default", advice("; {min_rate} sets another")
+            )
         self._original_rate, self._settings = rate, SearchSettings(min_rate=bar)
-        self._remark(
-            f"{'The code is flaky: the' if flaky else 'The'} original fails in {rate}. "
-            f"A cut counts if it fails at a rate of {bar:.0%} or more ({why})."
-        )
+        seen = f"{'The code is flaky: the' if flaky else 'The'} original fails in {rate}. "
+        rule = f"A cut counts if it fails at a rate of {bar:.0%} or more ("
+        self._remark(Message(seen, rule, why, ")."))
 
     def _shrink(self) -> None:
         """Search each stage in turn, until none of them can cut anything more."""
@@ -181,7 +190,7 @@ class Minimizer:
                 settled[stage] = all(checked)
             else:
                 settled.clear()
-                self._remark(f"{counted(self._replays, 'replay')}: {Size.of(self._best())}")
+                self._remark(f"{counted(self._replays, 'replay')}: {BundleSize.of(self._best())}")
         self._minimal = all(settled.values())
 
     def _search(self, problem: RecordingProblem) -> bool:
@@ -189,8 +198,8 @@ class Minimizer:
         found = search(problem, self._settings)
         if found.status == "not_reproduced":
             raise NotReproducedError(
-                f"The code is flaky: the failure showed in {found.gate}, too seldom for these "
-                f"settings. Try --min-rate {_well_below(found.gate)}."
+                f"The code is flaky: the failure showed in {found.gate}, too seldom for these ",
+                advice("settings. Try {min_rate}.", min_rate=_well_below(found.gate)),
             )
         problem.commit(found.cut)
         if found.stopped_by:
@@ -199,39 +208,38 @@ class Minimizer:
 
     def _confirm(self) -> Rate:
         """Replay the result as it will be written, with no allowance for cuts."""
-        repeats, job = self._recording.repeats, replace(self._job, calls=self._best().calls)
+        repeats, task = self._recording.repeats, replace(self._task, calls=self._best().calls)
         count = self._options.attempts
         if not repeats:
             count = max(count, _FLAKY_SAMPLES, _enough_to_show(self._settings.min_rate))
-        outcomes = [self._recording.judge(self._replay(job, FRESH + n)) for n in range(count)]
+        outcomes = [self._recording.judge(self._replay(task, FRESH + n)) for n in range(count)]
         self._confirmed = Rate.of(outcomes, repeats=repeats and len(set(outcomes)) == 1)
         return self._confirmed
 
-    def _quickened(self) -> Job:
+    def _quickened(self) -> ReplayTask:
         """For the search only: libraries imported once, if that is seen to change nothing."""
         if self._original.seconds > _SLOW_SECONDS and self._original.libraries:
-            job = replace(self._job, preload=self._original.libraries)
-            if self._sign(self._replay(job, 0)) == self._signature:
-                return job
-        return self._job
+            task = replace(self._task, preload=self._original.libraries)
+            if self._sign(self._replay(task, 0)) == self._signature:
+                return task
+        return self._task
 
     def _best(self) -> Bundle:
         undone = next((divergence.instead for divergence in self._original.divergences), None)
         return rebuild(self._bundle, self._recording.best, undone)
 
-    def _replay(self, job: Job, repeat: int) -> Report:
+    def _replay(self, task: ReplayTask, repeat: int) -> Report:
         if self._replays >= self._options.max_replays:
-            raise BudgetError(
-                f"The limit of {counted(self._replays, 'replay')} was reached (--max-calls)."
-            )
+            limit = counted(self._replays, "replay")
+            raise BudgetError(f"The limit of {limit}", advice(" was reached ({max_calls})."))
         if time.monotonic() > self._last_remark + _QUIET_SECONDS:
             self._last_remark = time.monotonic()
             self._remark(f"{counted(self._replays, 'replay')} so far")
         self._replays += 1
-        return self._replayer.run(job, repeat)
+        return self._replayer.run(task, repeat)
 
-    def _replay_original(self, job: Job, repeat: int) -> Report:
-        report = self._replay(job, repeat)
+    def _replay_original(self, task: ReplayTask, repeat: int) -> Report:
+        report = self._replay(task, repeat)
         if isinstance(report.ending, Aborted):
             raise InputError(report.ending.message)
         return report
@@ -242,9 +250,10 @@ class Minimizer:
         if len(seen) == len(reports) > 2:
             first, second, *_ = seen
             raise NotReproducedError(
-                "The code is flaky: every replay failed in another way, so there is no one failure "
-                "to keep. Take times and random values out of it, or name them with --vary."
-                f"\n  {first}\n  {second}"
+                "The code is flaky: every replay failed in another way, so there is no one "
+                "failure to keep. ",
+                advice("Take times and random values out of it, or name them with {vary}."),
+                f"\n  {first}\n  {second}",
             )
         return max(seen, key=lambda signature: seen[signature], default=None)
 
@@ -252,16 +261,16 @@ class Minimizer:
         ending = reports[0].ending
         assert not isinstance(ending, Aborted)
         if self._bundle.failure:
-            hint = (
-                f"The recorded run ended in {ending_text(recorded_ending(self._bundle))}. "
-                "If that is rare rather than fixed, set --min-rate."
+            hint: str = Message(
+                f"The recorded run ended in {ending_text(recorded_ending(self._bundle))}. ",
+                advice("If that is rare rather than fixed, set {min_rate}."),
             )
         elif self._options.expected is ABSENT:
-            hint = "If that answer is wrong, give the right one with --expect-output."
+            hint = advice("If that answer is wrong, give the right one with {expect_output}.")
         else:
             hint = "That is the expected output."
         replays = counted(len(reports), "replay")
-        return f"The run did not fail in {replays}: it {ending_text(ending)}. {hint}"
+        return Message(f"The run did not fail in {replays}: it {ending_text(ending)}. ", hint)
 
 
 def _enough_to_show(rate: float | None) -> int:

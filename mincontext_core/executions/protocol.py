@@ -78,7 +78,7 @@ class Shrunk:
 
 
 @dataclass(frozen=True)
-class Job:
+class ReplayTask:
     agent: Agent
     calls: list[RecordedCall]
     run_input: Any = None

@@ -9,6 +9,7 @@ from typing import Any
 from mincontext_core.artifacts.exporter import Exported
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_json
+from mincontext_core.base.messages import advice
 from mincontext_core.executions.bundle import Bundle
 from mincontext_core.executions.replayer import check_function_name
 from mincontext_core.executions.stand_ins import replacements, rivals, substituted
@@ -70,12 +71,12 @@ def write_test(
     """Runs no code. The entrypoint is looked for in what is now the working directory."""
     recorded = Bundle.read(bundle)
     if entrypoint is None:
-        raise InputError("A test for a bundle needs --entrypoint MODULE:FUNCTION.")
+        raise InputError(advice("A test for a bundle needs {entrypoint:MODULE:FUNCTION}."))
     check_function_name(entrypoint)
     if expect_output is None and not recorded.failure:
         raise InputError(
-            "The recorded run raised no exception, so a test needs the right answer: "
-            "give it with --expect-output FILE."
+            "The recorded run raised no exception, so a test needs the right answer: ",
+            advice("give it with {expect_output:FILE}."),
         )
     expected = read_json(expect_output) if expect_output else ABSENT
     path = output or Path("test_recorded_failure.py")
@@ -90,13 +91,15 @@ def write_test(
     )
     try:
         if path.is_file() and not _is_an_unanswered_test(path.read_text("utf-8", "replace")):
-            raise InputError(f"{path} exists, and holds work of yours. Choose another --output.")
+            raise InputError(
+                path, advice(" exists, and holds work of yours. Choose another {output}.")
+            )
         folder.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-    warnings = [] if expect_output else ["Without --expect-output, any answer passes the test."]
-    return Exported(str(path), warnings=warnings)
+    warning = advice("Without {expect_output}, any answer passes the test.")
+    return Exported(str(path), warnings=[] if expect_output else [warning])
 
 
 def _is_an_unanswered_test(text: str) -> bool:

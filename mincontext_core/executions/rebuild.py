@@ -8,13 +8,13 @@ from typing import Any
 from mincontext_core.base.records import Json
 from mincontext_core.executions.bundle import Bundle, Event
 from mincontext_core.executions.protocol import Made, Raised, RecordedCall, Returned
-from mincontext_core.executions.recording import Candidate
+from mincontext_core.executions.recording import CutRecording
 from mincontext_core.executions.values import pointer
 
 _REDACTED = "[REDACTED]"
 
 
-def rebuild(original: Bundle, candidate: Candidate, undone: RecordedCall | None) -> Bundle:
+def rebuild(original: Bundle, candidate: CutRecording, undone: RecordedCall | None) -> Bundle:
     """`undone` is the call that the agent diverged from. Without it, any code would diverge."""
     ending = candidate.report and candidate.report.ending
     assert isinstance(ending, Returned | Raised)
@@ -45,7 +45,7 @@ def rebuild(original: Bundle, candidate: Candidate, undone: RecordedCall | None)
 
 
 def _call_events(
-    original: Bundle, candidate: Candidate, kept: dict[str, Made | None]
+    original: Bundle, candidate: CutRecording, kept: dict[str, Made | None]
 ) -> Iterator[Event]:
     events = {event.id: event for event in original.events}
     calls = {call.id: call for call in candidate.calls}

@@ -8,17 +8,24 @@ from mincontext_core.base.jsontext import digest
 from mincontext_core.executions.matching import copied_values, successors
 from mincontext_core.executions.payload import Part, UnwatchedGap
 from mincontext_core.executions.pins import blames_a_value, pins_for
-from mincontext_core.executions.protocol import Aborted, Job, Made, RecordedCall, Report, Shrunk
+from mincontext_core.executions.protocol import (
+    Aborted,
+    Made,
+    RecordedCall,
+    ReplayTask,
+    Report,
+    Shrunk,
+)
 from mincontext_core.executions.signature import NUMBER, Signature, Varying, signature_of
 from mincontext_core.executions.values import canonical
 from mincontext_core.search.problem import Cut, Outcome
 
-Replay = Callable[[Job, int], Report]
-"""Runs a job at a repeat index."""
+Replay = Callable[[ReplayTask, int], Report]
+"""Runs a task at a repeat index."""
 
 
 @dataclass
-class Candidate:
+class CutRecording:
     """A recording with some of its pieces cut, and what its failing replays did."""
 
     calls: list[RecordedCall]
@@ -47,7 +54,7 @@ class Recording:
 
     def __init__(
         self,
-        job: Job,
+        task: ReplayTask,
         originals: Sequence[Report],
         expected: Any,
         varying: Varying,
@@ -58,21 +65,21 @@ class Recording:
         self._but_for_numbers = signature_of(originals[0], expected, (*varying, NUMBER))
         self.repeats = True
         self.is_cut = False
-        self._job, self._expected, self._varying, self._replay = job, expected, varying, replay
-        pins = pins_for(originals[0].ending, expected, job.calls)
+        self._task, self._expected, self._varying, self._replay = task, expected, varying, replay
+        pins = pins_for(originals[0].ending, expected, task.calls)
         self._shrunk = Shrunk(
             skipped=frozenset(),
-            successors=successors(job.calls),
-            copied=copied_values(job.calls),
+            successors=successors(task.calls),
+            copied=copied_values(task.calls),
             unrecorded=frozenset(d.request.identity for r in originals for d in r.divergences),
-            watch_gaps=not blames_a_value(originals[0].ending, job.calls),
+            watch_gaps=not blames_a_value(originals[0].ending, task.calls),
         )
-        self._answers = {call.id: Part(call.id, call.output, pins) for call in job.calls}
+        self._answers = {call.id: Part(call.id, call.output, pins) for call in task.calls}
         self._turns = {
             call_id: Part(f"{call_id} call", None) for call_id in self._shrunk.successors
         }
-        self._candidates: dict[Hashable, Candidate] = {}
-        self.best = self._candidates[self.key(Cut())] = Candidate(job.calls, frozenset())
+        self._candidates: dict[Hashable, CutRecording] = {}
+        self.best = self._candidates[self.key(Cut())] = CutRecording(task.calls, frozenset())
         for report in originals:
             self.best.note(report)
         self.best.outcomes[0] = True
@@ -88,7 +95,7 @@ class Recording:
         used = {key for key, made in self.best.made.items() if made.answered_by == "recording"}
         if stage is None:
             return [turn for call_id, turn in self._turns.items() if call_id in used]
-        calls = (c for c in self._job.calls if c.id in used and c.request.name == stage)
+        calls = (c for c in self._task.calls if c.id in used and c.request.name == stage)
         answers = (self._answers[call.id] for call in calls if not call.error)
         return [part for answer in answers if answer.parts() for part in answer.removable()]
 
@@ -113,14 +120,14 @@ class Recording:
         if key not in self._candidates:
             if (outputs := self._outputs(cut)) is None:
                 return False
-            answers = zip(self._job.calls, outputs, strict=True)
+            answers = zip(self._task.calls, outputs, strict=True)
             calls = [replace(call, output=output) for call, output in answers]
-            self._candidates[key] = Candidate(calls, self._skipped(cut))
+            self._candidates[key] = CutRecording(calls, self._skipped(cut))
         candidate = self._candidates[key]
         repeat = 0 if self.repeats else repeat
         if repeat not in candidate.outcomes:
             shrunk = replace(self._shrunk, skipped=candidate.skipped)
-            report = self._replay(replace(self._job, calls=candidate.calls, shrunk=shrunk), repeat)
+            report = self._replay(replace(self._task, calls=candidate.calls, shrunk=shrunk), repeat)
             outcome = self.judge(report)
             candidate.outcomes[repeat] = outcome and not self._fails_sooner(candidate, report)
             if candidate.outcomes[repeat]:
@@ -138,9 +145,9 @@ class Recording:
     def smaller_with_other_numbers(self) -> Signature | None:
         """The failure of a cut that would beat the best, if the message's numbers could change."""
         near = [each for each in self._candidates.values() if each.with_other_numbers]
-        return min([self.best, *near], key=Candidate.size).with_other_numbers
+        return min([self.best, *near], key=CutRecording.size).with_other_numbers
 
-    def _fails_sooner(self, candidate: Candidate, report: Report) -> bool:
+    def _fails_sooner(self, candidate: CutRecording, report: Report) -> bool:
         """Whether the calls to some tool now end at an answer that this very cut has changed.
 
         The first of five mails, less its order number, fails just as the fourth does, which

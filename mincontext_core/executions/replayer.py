@@ -10,7 +10,7 @@ from typing import Self
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.executions.bundle import Bundle
-from mincontext_core.executions.protocol import Agent, Approval, Job, Report, Request
+from mincontext_core.executions.protocol import Agent, Approval, ReplayTask, Report, Request
 
 Approver = Callable[[Request], Approval]
 
@@ -27,9 +27,11 @@ def check_function_name(name: str) -> None:
         )
 
 
-def job_for(bundle: Bundle, agent: Agent, *, stand_ins: bool = False) -> Job:
+def task_for(bundle: Bundle, agent: Agent, *, stand_ins: bool = False) -> ReplayTask:
     cut_short = bundle.manifest.status != "completed"
-    return Job(agent, bundle.calls, bundle.start.input, stand_ins=stand_ins, cut_short=cut_short)
+    return ReplayTask(
+        agent, bundle.calls, bundle.start.input, stand_ins=stand_ins, cut_short=cut_short
+    )
 
 
 class Replayer:
@@ -54,10 +56,10 @@ class Replayer:
         for process, _connection in self._supervisors.values():
             process.wait()
 
-    def run(self, job: Job, repeat: int = 0) -> Report:
-        connection = self._connection((repeat % _INTERPRETERS, bool(job.preload)))
+    def run(self, task: ReplayTask, repeat: int = 0) -> Report:
+        connection = self._connection((repeat % _INTERPRETERS, bool(task.preload)))
         try:
-            connection.send(job)
+            connection.send(task)
             while isinstance(message := connection.recv(), Request):
                 connection.send(self._approve(message))
         except (EOFError, ConnectionError):

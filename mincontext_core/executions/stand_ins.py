@@ -5,26 +5,26 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mincontext_core.executions.matching import Matcher
-from mincontext_core.executions.protocol import Job, RecordedCall, Request
+from mincontext_core.executions.protocol import RecordedCall, ReplayTask, Request
 from mincontext_core.executions.values import changes, identifying_values, is_identifying
 
 
-def stand_in(request: Request, matcher: Matcher, job: Job) -> Any:
+def stand_in(request: Request, matcher: Matcher, task: ReplayTask) -> Any:
     """The answer of a recorded call to the same tool, with the new arguments put into it.
 
     Raises LookupError if the recording has nothing to go by.
     """
     if model := next((c for c in matcher.waiting(request) if c.answered and not c.error), None):
         matcher.use(model)
-    elif job.cut_short and not matcher.waiting():
+    elif task.cut_short and not matcher.waiting():
         # The recording ends at the crash, and this run has come further.
-        same = (c for c in job.calls if c.request.name == request.name)
+        same = (c for c in task.calls if c.request.name == request.name)
         if not (model := next((c for c in same if c.answered and not c.error), None)):
             return None
     else:
         raise LookupError(request.name)
     new = replacements(model.request.input, request.input)
-    return substituted(model.output, rivals(new, job.calls) | new)
+    return substituted(model.output, rivals(new, task.calls) | new)
 
 
 def replacements(before: Any, after: Any) -> dict[Any, Any]:

@@ -9,11 +9,11 @@ from mincontext_core.executions.bundle import Bundle
 from mincontext_core.executions.values import canonical, preview
 from mincontext_core.search.rates import Rate
 
-Status = Literal["reduced", "inconclusive", "stopped"]
+MinimizeStatus = Literal["reduced", "inconclusive", "stopped"]
 _SHOWN_CALLS = 20
 
 
-class Size(Record):
+class BundleSize(Record):
     events: int
     calls: int
     answer_bytes: int
@@ -43,7 +43,7 @@ class Minimized(Record):
 
     format: Literal["mincontext.minimized"] = "mincontext.minimized"
     version: Literal[1] = 1
-    status: Status
+    status: MinimizeStatus
     reason: str | None = None
     """Why it is inconclusive or stopped."""
     failure: dict[str, str]
@@ -58,8 +58,8 @@ class Minimized(Record):
     confirmed: Rate | None = None
     """Over fresh replays of the bundle that was written."""
     replays: int
-    before: Size
-    after: Size
+    before: BundleSize
+    after: BundleSize
     calls: list[SurvivingCall]
     bundle: str | None = None
     """Where the result was written."""

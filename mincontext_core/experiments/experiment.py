@@ -1,6 +1,7 @@
 """A subject, a model and a predicate, as the problem that a search solves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import cast
 
@@ -8,7 +9,7 @@ from mincontext_core.context.nodes import Node
 from mincontext_core.experiments.subject import Candidate, Subject
 from mincontext_core.experiments.trials import Trial, Trials, wording
 from mincontext_core.predicates import Predicate
-from mincontext_core.sampling.session import Session
+from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.problem import Cut, Draw, Outcome
 
 FULL: Cut = frozenset()
@@ -20,7 +21,7 @@ def nodes(cut: Cut) -> frozenset[Node]:
 
 
 class Candidates:
-    """The free half of a problem: what cuts render to."""
+    """The part of a search problem that needs no model: the request and size of each cut."""
 
     def __init__(self, subject: Subject) -> None:
         self.subject, self.roots = subject, subject.tree.roots
@@ -48,12 +49,12 @@ class Candidates:
 
 class Experiment(Candidates):
     def __init__(
-        self, subject: Subject, session: Session, predicate: Predicate, *, tests_a_fix: bool = False
+        self, subject: Subject, ledger: Ledger, predicate: Predicate, *, needs_answers: bool = False
     ) -> None:
+        """With `needs_answers`, a reply that holds no answer is unresolved, and not a pass."""
         super().__init__(subject)
-        self._tests_a_fix = tests_a_fix
-        self.session, self.predicate = session, predicate
-        self.trials = Trials(session, subject.api, subject.model, predicate, subject.turns)
+        self.ledger, self._needs_answers = ledger, needs_answers
+        self.trials = Trials(ledger, subject.api, subject.model, predicate, subject.turns)
         self.cuts: dict[str, Cut] = {}
         """A cut for each candidate that was sampled, by key."""
         self.failing_text = ""
@@ -61,19 +62,24 @@ class Experiment(Candidates):
         self._repeated = self._differed = False
 
     @property
+    def predicate(self) -> Predicate:
+        """The one that was given, with what this experiment has settled about it."""
+        return self.trials.predicate
+
+    @property
     def repeats(self) -> bool:
         return self._is_greedy and self._repeated and not self._differed
 
     def sample(self, draws: Sequence[Draw]) -> list[list[Outcome]]:
         if not self.cuts:
-            self._see_whether_the_original_is_cut()
+            self._allow_for_a_truncated_original()
         wanted = [(self.valid(d.cut), range(d.start, d.start + d.count)) for d in draws]
         for draw, (candidate, _) in zip(draws, wanted, strict=True):
             self.cuts.setdefault(candidate.key, draw.cut)
         drawn = self.trials.run(wanted)
         for draw, trials in zip(draws, drawn, strict=True):
             self._note(draw.cut, trials)
-        if self._tests_a_fix:
+        if self._needs_answers:
             drawn = [[each.as_proof_of_a_fix(self.predicate) for each in some] for some in drawn]
         return [[trial.outcome for trial in trials] for trials in drawn]
 
@@ -81,12 +87,13 @@ class Experiment(Candidates):
         trials = self.trials.log.get(self.key(cut) or "", {})
         return [trials[index] for index in sorted(trials)]
 
-    def _see_whether_the_original_is_cut(self) -> None:
+    def _allow_for_a_truncated_original(self) -> None:
         recorded = self.subject.trace.reply
         if recorded is None or recorded.finish_reason is None:
             # The gate starts with this very sample, so it costs nothing more.
             [[recorded]] = self.trials.sampler.draw([(self.valid(FULL).prompt, range(1))])
-        self.predicate.cut_replies_count |= recorded.finish_reason == "length"
+        if recorded.finish_reason == "length":
+            self.trials.predicate = replace(self.predicate, cut_replies_count=True)
 
     def _note(self, cut: Cut, trials: list[Trial]) -> None:
         if not self.failing_text:

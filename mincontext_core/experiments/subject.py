@@ -1,9 +1,8 @@
-"""What is reduced: a trace's request as it will be replayed, and its tree."""
+"""What is reduced: a trace's request as it will be sent, and its tree."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 from mincontext_core.apis import APIS
 from mincontext_core.apis.conversion import convert
@@ -12,10 +11,8 @@ from mincontext_core.base.jsontext import digest
 from mincontext_core.base.records import Api, Json
 from mincontext_core.context.nodes import Node
 from mincontext_core.context.tree import Tree
-from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.sender import Prompt
 from mincontext_core.search.problem import Depth
-from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.trace import RecordedResult, Trace
 
 _RESULTS = "mincontext_results"
@@ -72,20 +69,6 @@ class Subject:
             depth=depth,
             extra=[_entry(index, result) for index, result in enumerate(results) if result.output],
         )
-
-    @classmethod
-    def replayed(
-        cls,
-        trace: Trace,
-        connection: Connection,
-        settings: SearchSettings,
-        keep: Sequence[str] = (),
-        free: Sequence[str] = (),
-        turns: int = 1,
-    ) -> Self:
-        """The trace as this connection replays it, cut to the depth of these settings."""
-        api, model, depth = connection.api, connection.model, settings.depth
-        return cls(trace, api=api, model=model, keep=keep, free=free, depth=depth, turns=turns)
 
     def candidate(self, cut: Iterable[Node] = ()) -> Candidate | None:
         """None if the API would refuse the request without `cut`."""

@@ -7,13 +7,14 @@ from typing import Self
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import digest
+from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Api
 from mincontext_core.experiments.subject import Candidate
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.pool import run_jobs
 from mincontext_core.sampling.sampler import NO_ANSWER, Sample
 from mincontext_core.sampling.sender import Prompt
-from mincontext_core.sampling.session import Session
+from mincontext_core.sampling.session import Ledger
 from mincontext_core.sampling.turns import Trajectory
 from mincontext_core.search.problem import Outcome
 from mincontext_core.trace.reply import Reply
@@ -29,8 +30,8 @@ class Trial:
 
     def as_proof_of_a_fix(self, predicate: Predicate) -> Self:
         """Unresolved if it lacks the failure only because the model never got to answer."""
-        is_void = self.outcome is False and predicate.is_no_answer(self.reply)
-        return replace(self, outcome=None) if is_void else self
+        is_unanswered = self.outcome is False and predicate.is_no_answer(self.reply)
+        return replace(self, outcome=None) if is_unanswered else self
 
 
 def wording(reply: Reply) -> str:
@@ -40,20 +41,20 @@ def wording(reply: Reply) -> str:
 
 class Trials:
     def __init__(
-        self, session: Session, api: Api, model: str, predicate: Predicate, turns: int = 1
+        self, ledger: Ledger, api: Api, model: str, predicate: Predicate, turns: int = 1
     ) -> None:
-        if not model and not session.connection.cassette:
-            raise InputError("The trace does not name a model. Pass --model.")
-        self.predicate, self.sampler = predicate, session.sampler(api)
-        self.sampler.is_the_failure = predicate.holds if "error" in predicate.names else None
+        if not model and not ledger.connection.cassette:
+            raise InputError(advice("The trace does not name a model. Pass {model}."))
+        self.predicate, self.sampler = predicate, ledger.sampler(api, predicate)
         self.log: dict[str, dict[int, Trial]] = {}
         """Every trial, by candidate key and repeat index."""
-        self._api, self._turns, self._concurrency = api, turns, session.connection.concurrency
-        self._verdicts: dict[str, Outcome] = {}
+        self._api, self._turns, self._concurrency = api, turns, ledger.connection.concurrency
+        self._outcomes: dict[str, Outcome] = {}
         self._ask = None
         if predicate.asks_model:
-            predicate.judge_model = session.connection.judge_model or predicate.judge_model or model
-            self._ask = session.judge(api, predicate.judge_model)
+            judge = ledger.connection.judge_model or predicate.judge_model or model
+            self.predicate = replace(predicate, judge_model=judge)
+            self._ask = ledger.judge(api, judge)
 
     def run(self, wanted: Sequence[tuple[Candidate, range]]) -> list[list[Trial]]:
         first = self.sampler.draw([(candidate.prompt, indexes) for candidate, indexes in wanted])
@@ -68,7 +69,7 @@ class Trials:
         for (candidate, index, _), reply in zip(new, replies, strict=True):
             request_hash = candidate.prompt.hash
             sample = self.sampler.samples[request_hash][index]
-            trial = Trial(request_hash, index, reply, self._verdicts[wording(reply)], sample)
+            trial = Trial(request_hash, index, reply, self._outcomes[wording(reply)], sample)
             self.log[candidate.key][index] = trial
         return [[self.log[each.key][index] for index in indexes] for each, indexes in wanted]
 
@@ -90,12 +91,12 @@ class Trials:
     def _judge(self, replies: Sequence[Reply]) -> None:
         """Each distinct reply is judged once."""
         distinct = {wording(reply): reply for reply in replies}
-        unjudged = [key for key in distinct if key not in self._verdicts]
+        unjudged = [key for key in distinct if key not in self._outcomes]
 
         def judge(key: str, stopping: threading.Event) -> list[str]:
             reply = distinct[key]
             lost = (reply.error or "").startswith(NO_ANSWER)
-            self._verdicts[key] = None if lost else self.predicate.holds(reply, self._ask)
+            self._outcomes[key] = None if lost else self.predicate.holds(reply, self._ask)
             return []
 
         # A user's script need not be safe to run in threads.

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ class Script(Check):
                 "source": read_text(path),
             }
         super().__init__(argument)
+        self._lock = threading.Lock()  # Runs may share the script, which need not be thread-safe.
         try:
             self._check = load_script(argument)
         except (Exception, SystemExit) as error:
@@ -39,7 +41,8 @@ class Script(Check):
             raise ValueError(f"{self.describe()} does not load: {problem}") from None
 
     def holds(self, reply: Reply, ask: Ask) -> bool | None:
-        return self._check(reply.model_dump())
+        with self._lock:
+            return self._check(reply.model_dump())
 
     def describe(self) -> str:
         return f"{self.argument.get('file', 'script')}:{self.argument.get('function')}"

@@ -1,9 +1,8 @@
 """The predicate for a user who gave none."""
 
-import shlex
-
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import advice
 from mincontext_core.context.splitting import sentences
 from mincontext_core.predicates.parsing import parse_predicate
 from mincontext_core.predicates.predicate import Predicate
@@ -17,13 +16,15 @@ def same_tool_call(recorded: Reply | None) -> Predicate:
         return parse_predicate([{"tool_called": name} for name in names])
     if not recorded:
         raise InputError(
-            "The trace has no recorded reply, so say what the failure is, for example "
-            "--predicate 'contains:WRONG WORDS' or --predicate tool_called:NAME."
+            "The trace has no recorded reply, so say what the failure is, for example ",
+            advice("{predicate:contains:WRONG WORDS} or {predicate:tool_called:NAME}."),
         )
     raise InputError(
-        f"The recorded reply is not a tool call:\n\n    {one_line(recorded.summary(), 600)}\n\n"
-        f"Say what is wrong with it, for example --predicate {shlex.quote(suggestion(recorded))} "
-        "or --predicate 'judge:DESCRIPTION OF THE FAILURE'."
+        f"The recorded reply is not a tool call:\n\n    {one_line(recorded.summary(), 600)}\n\n",
+        advice(
+            "Say what is wrong with it, for example {predicate}", predicate=suggestion(recorded)
+        ),
+        advice(" or {predicate:judge:DESCRIPTION OF THE FAILURE}."),
     )
 
 

@@ -10,6 +10,7 @@ from mincontext_core.base import plugins
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_text
+from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
 from mincontext_core.predicates.predicate import COMBINATORS, Predicate, PredicateFile
 
@@ -34,9 +35,8 @@ def parse_predicate(
     if isinstance(spec, dict) and "test" in spec:
         stored = PredicateFile.parse(spec, "the predicate")
         spec = stored.test
-    predicate = Predicate(_Parser(allow_script, folder).tree(spec, 0), stored.cut_replies_count)
-    predicate.judge_model = stored.judge_model
-    return predicate
+    tree = _Parser(allow_script, folder).tree(spec, 0)
+    return Predicate(tree, stored.cut_replies_count, stored.judge_model)
 
 
 def read_predicate(path: Path, *, allow_script: bool = False) -> Predicate:
@@ -48,7 +48,7 @@ def read_predicate(path: Path, *, allow_script: bool = False) -> Predicate:
     try:
         return parse_predicate(spec, allow_script=allow_script, folder=path.parent)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: ", error) from None
 
 
 def _load_yaml(text: str, path: Path) -> Any:
@@ -92,9 +92,8 @@ class _Parser:
     def _check(self, name: str, argument: Any) -> Any:
         kind = plugins.load("predicates", name)
         if kind.runs_code and not self._allow_script:
-            raise CodeRefusedError(
-                f"The {name} predicate runs code. Read it, and pass --allow-script if you trust it."
-            )
+            remedy = advice("Read it, and pass {allow_script} if you trust it.")
+            raise CodeRefusedError(f"The {name} predicate runs code. ", remedy)
         if name == "script" and self._folder and isinstance(argument, str):
             argument = str(self._folder / argument)
         try:

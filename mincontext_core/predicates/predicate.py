@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from mincontext_core.base.errors import InputError, MincontextError
@@ -49,16 +50,24 @@ class PredicateFile(Record):
     judge_model: str | None = None
 
 
+@dataclass(frozen=True)
 class Predicate:
-    def __init__(self, tree: Json, cut_replies_count: bool = False) -> None:
-        """`tree` is shaped like `PredicateFile.test`, with a Check in place of each argument."""
-        self._tree = tree
-        self.cut_replies_count = cut_replies_count
-        self.judge_model: str | None = None
-        checks = list(checks_in(tree))
-        self.names = {name for name, _ in checks}
-        self.runs_code = any(check.runs_code for _, check in checks)
-        self.asks_model = any(check.asks_model for _, check in checks)
+    _tree: Json
+    """Shaped like `PredicateFile.test`, with a Check in place of each argument."""
+    cut_replies_count: bool = False
+    judge_model: str | None = None
+
+    @property
+    def names(self) -> set[str]:
+        return {name for name, _ in checks_in(self._tree)}
+
+    @property
+    def runs_code(self) -> bool:
+        return any(check.runs_code for _, check in checks_in(self._tree))
+
+    @property
+    def asks_model(self) -> bool:
+        return any(check.asks_model for _, check in checks_in(self._tree))
 
     def holds(self, reply: Reply, ask: Ask | None = None) -> bool | None:
         """True if the reply shows the failure, and None if that cannot be told."""

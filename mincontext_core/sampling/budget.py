@@ -1,4 +1,4 @@
-"""The account of a run. A call is reserved before it is sent, so a cap holds with many threads."""
+"""Caps and costs. A call is reserved before it is sent, so a cap holds with many threads."""
 
 import threading
 from collections.abc import Iterator
@@ -54,6 +54,10 @@ class Budget:
         with self._changed:
             return self._cost.model_copy()
 
+    def with_earlier_attempts(self, cost: Cost) -> Cost:
+        """What a run reports as its cost. A budget that outlives its process adds to it."""
+        return cost
+
     def count_cached(self, replies: int) -> None:
         with self._changed:
             self._cost.cached_calls += replies
@@ -99,3 +103,33 @@ class Budget:
             cost.completion_tokens += usage.completion_tokens
             cost.tokens_estimated |= charge.estimated
             cost.usd = cost.usd + price(usage) if price and cost.usd is not None else None
+
+
+class Account(Budget):
+    """One run's part of a shared budget: the caps hold for all runs, and the cost is its own."""
+
+    def __init__(self, shared: Budget, slots: threading.Semaphore) -> None:
+        super().__init__(shared.max_calls, shared.max_cost)
+        self._shared, self._slots, self.cancelled = shared, slots, shared.cancelled
+
+    @property
+    def cost(self) -> Cost:
+        return self._shared.with_earlier_attempts(super().cost)
+
+    @property
+    def drawn(self) -> int:
+        """The replies that the run has used, whether paid for or cached."""
+        return self._cost.calls + self._cost.cached_calls
+
+    def count_cached(self, replies: int) -> None:
+        self._shared.count_cached(replies)
+        super().count_cached(replies)
+
+    @contextmanager
+    def reserve(self, calls: int, at_most: Usage, price: Price | None) -> Iterator[Charge]:
+        with self._slots, self._shared.reserve(calls, at_most, price) as charge:
+            try:
+                yield charge
+            finally:
+                with self._changed:
+                    self._settle(charge, price)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import advice
 from mincontext_core.trace.reply import Reply
 
 _VERSION = 1
@@ -85,6 +86,6 @@ class DiskCache:
                 yield
         except (sqlite3.Error, OSError, ValueError) as error:
             raise InputError(
-                f"The reply cache {self._path} cannot be used: {error}. Move it away, set "
-                "MINCONTEXT_CACHE_DIR, or pass --no-cache."
+                f"The reply cache {self._path} cannot be used: {error}. ",
+                advice("Move it away, set MINCONTEXT_CACHE_DIR, or pass {no_cache}."),
             ) from None

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, model_validator
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.files import read_json
 from mincontext_core.base.jsontext import digest, to_file_bytes
+from mincontext_core.base.messages import Setting, advice
 from mincontext_core.base.records import Json, Record
 from mincontext_core.base.writing import check_folder, write_file
 from mincontext_core.sampling.playback import play
@@ -81,14 +82,13 @@ class CassetteProvider:
 
 def check_cassette_destination(path: Path) -> None:
     """Called before anything is spent."""
-    check_folder(path.parent, "--record")
+    check_folder(path.parent, Setting("record"))
     if path.exists():
         try:
             Cassette.parse(read_json(path), str(path))
         except InputError:
-            raise InputError(
-                f"{path} is not a cassette, so --record does not replace it."
-            ) from None
+            problem = advice(" is not a cassette, so {record} does not replace it.")
+            raise InputError(path, problem) from None
 
 
 def write_cassette(path: Path, replies: Iterable[tuple[str, int, Reply]]) -> None:

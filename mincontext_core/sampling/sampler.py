@@ -25,7 +25,7 @@ NO_ANSWER = "no answer: "
 
 _CACHEABLE_TOKENS = 1024
 _SAFE_CHOICES = 4
-"""What small servers commonly allow. It is tried once before `n` is given up."""
+"""The `n` that small servers commonly allow. It is tried once before `n` is given up."""
 _SUSPICIOUS_REJECTIONS = 3
 """So many in a row may mean a spending limit, which some APIs also answer with a 400."""
 
@@ -47,13 +47,18 @@ class _Job:
 
 class Sampler:
     def __init__(
-        self, provider: Provider, connection: Connection, budget: Budget, cache: ReplyCache | None
+        self,
+        provider: Provider,
+        connection: Connection,
+        budget: Budget,
+        cache: ReplyCache | None,
+        is_the_failure: Callable[[Reply], bool | None] | None = None,
     ) -> None:
+        """A rejection for which `is_the_failure` holds is sampled and cached like a reply."""
         self.provider, self._budget, self._cache = provider, budget, cache
         self.samples: dict[str, dict[int, Sample]] = {}
         """Every reply of this run, by request hash and repeat index."""
-        self.is_the_failure: Callable[[Reply], bool | None] | None = None
-        """Set if a rejection may be the failure. One that is, is sampled and kept like a reply."""
+        self._is_the_failure = is_the_failure
         self._concurrency = connection.concurrency
         self._sender = Sender(provider, budget, connection.price)
         self._choices, self._choices_proven = provider.max_choices, 1
@@ -114,7 +119,7 @@ class Sampler:
             self._keep(prompt, dict.fromkeys(indexes, rejection))
             return []
         is_greedy = prompt.request.get("temperature") == 0
-        size = 1 if is_greedy or self.is_the_failure else self._choices
+        size = 1 if is_greedy or self._is_the_failure else self._choices
         # A prompt is in the provider's cache only once it has been answered, and until `n` is
         # known to work, each try of it may be wasted. Then one request goes ahead of the rest.
         warming = job.reused and len(indexes) > 2 and prompt.hash not in self._sent
@@ -179,7 +184,7 @@ class Sampler:
             self._rejections[prompt.hash] = Reply(error=f"{NO_ANSWER}{error}")
             return self._rejections[prompt.hash]
         reply = Reply(error=str(error))
-        if self.is_the_failure:
+        if self._is_the_failure:
             return reply
         with self._lock:
             taken_before = any(not one.reply.error for one in self.samples[prompt.hash].values())
@@ -197,7 +202,7 @@ class Sampler:
         if not reply.error:
             return True
         is_rejection = not reply.error.startswith(NO_ANSWER)
-        return bool(is_rejection and self.is_the_failure and self.is_the_failure(reply))
+        return bool(is_rejection and self._is_the_failure and self._is_the_failure(reply))
 
     def _still_works(self, stopping: threading.Event) -> bool:
         try:

@@ -1,31 +1,39 @@
-"""All the models of one command, which share a budget and a cache."""
+"""What runs share (a Session), and what each keeps to itself (a Ledger)."""
 
 import dataclasses
+import threading
 from contextlib import ExitStack
 from typing import Self
 
 from mincontext_core.apis.wire import question_request
 from mincontext_core.base.errors import EndpointError
+from mincontext_core.base.jsontext import digest
 from mincontext_core.base.records import Api
-from mincontext_core.predicates import Ask
-from mincontext_core.sampling.budget import Budget
+from mincontext_core.predicates import Ask, Predicate
+from mincontext_core.sampling.budget import Account, Budget
 from mincontext_core.sampling.cache import DiskCache, ReplyCache, default_cache_folder
 from mincontext_core.sampling.connection import Connection
-from mincontext_core.sampling.provider import open_provider
+from mincontext_core.sampling.provider import Provider, open_provider
 from mincontext_core.sampling.sampler import Sampler
 from mincontext_core.sampling.sender import Prompt
 from mincontext_core.trace.reply import Reply
 
 
 class Session:
+    """A connection with its endpoints, its cache, its caps and its limit on requests in flight.
+
+    Any number of runs may use one session at the same time, each in a thread of its own.
+    """
+
     def __init__(
         self, connection: Connection, cache: ReplyCache | None = None, budget: Budget | None = None
     ) -> None:
         """Without a `cache`, the one on disk is used, unless the connection turns caching off."""
         self.connection = connection
         self.budget = budget or Budget(connection.max_calls, connection.max_cost)
-        self.samplers: dict[tuple[Api, bool], Sampler] = {}
-        self._cache, self._resources = cache, ExitStack()
+        self.slots = threading.Semaphore(connection.concurrency)
+        self._providers: dict[tuple[Api, bool], Provider] = {}
+        self._cache, self._resources, self._lock = cache, ExitStack(), threading.Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -33,8 +41,36 @@ class Session:
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    def sampler(self, api: Api) -> Sampler:
-        return self._sampler(api, self.connection, for_judge=False)
+    def provider(self, api: Api, connection: Connection) -> Provider:
+        """`connection` is the session's own, or that of its judge."""
+        key = api, connection is self.connection
+        with self._lock:
+            if key not in self._providers:
+                self._providers[key] = open_provider(api, connection)
+                self._resources.callback(self._providers[key].close)
+            return self._providers[key]
+
+    def cache(self) -> ReplyCache | None:
+        with self._lock:
+            if self._cache is None and self.connection.cache:
+                self._cache = disk = DiskCache(default_cache_folder())
+                self._resources.callback(disk.close)
+            return self._cache
+
+
+class Ledger:
+    """The replies that one run drew from a session, and what it paid for them."""
+
+    def __init__(self, session: Session, *, cached: bool = True) -> None:
+        self.connection, self._session, self._cached = session.connection, session, cached
+        self.account = Account(session.budget, session.slots)
+        self._samplers: dict[tuple[Api, str], Sampler] = {}
+
+    def sampler(self, api: Api, predicate: Predicate | None = None) -> Sampler:
+        if predicate is None or "error" not in predicate.names:
+            return self._sampler(api, "model", self.connection)
+        # Which rejections count as replies depends on the predicate, so it gets its own sampler.
+        return self._sampler(api, digest(predicate.file().test), self.connection, predicate)
 
     def judge(self, api: Api, model: str) -> Ask:
         """`model` on the judge's own endpoint, or else on the one under test."""
@@ -49,7 +85,7 @@ class Session:
                 headers={},
                 cassette=None,
             )
-        sampler = self._sampler(api, connection, for_judge=True)
+        sampler = self._sampler(api, "judge", connection)
 
         def ask(question: str) -> str:
             [[reply]] = sampler.draw([(Prompt(question_request(api, model, question)), range(1))])
@@ -60,20 +96,19 @@ class Session:
         return ask
 
     def judge_answers(self) -> list[Reply]:
-        judges = [sampler for (_, for_judge), sampler in self.samplers.items() if for_judge]
+        judges = [sampler for (_, role), sampler in self._samplers.items() if role == "judge"]
         return [reply for sampler in judges for _, _, reply in sampler.replies()]
 
-    def _sampler(self, api: Api, connection: Connection, for_judge: bool) -> Sampler:
-        if (api, for_judge) not in self.samplers:
-            provider = open_provider(api, connection)
-            self._resources.callback(provider.close)
-            if self._cache is None and connection.cache:
-                self._cache = disk = DiskCache(default_cache_folder())
-                self._resources.callback(disk.close)
-            self.samplers[api, for_judge] = Sampler(provider, connection, self.budget, self._cache)
-        return self.samplers[api, for_judge]
+    def replies(self) -> list[tuple[str, int, Reply]]:
+        return [entry for sampler in self._samplers.values() for entry in sampler.replies()]
 
-
-def fresh_session(connection: Connection) -> Session:
-    """Without the reply cache, since the model behind a name may have changed."""
-    return Session(dataclasses.replace(connection, cache=False))
+    def _sampler(
+        self, api: Api, role: str, connection: Connection, on_errors: Predicate | None = None
+    ) -> Sampler:
+        if (api, role) not in self._samplers:
+            provider = self._session.provider(api, connection)
+            cache = self._session.cache() if self._cached else None
+            is_the_failure = on_errors.holds if on_errors else None
+            sampler = Sampler(provider, connection, self.account, cache, is_the_failure)
+            self._samplers[api, role] = sampler
+        return self._samplers[api, role]

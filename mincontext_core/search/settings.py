@@ -17,6 +17,7 @@ class SearchSettings(Record):
     rounds: int = Field(default=3, ge=1)
     trials: int = Field(default=10, ge=1)
     threshold: int = Field(default=8, ge=1)
+    """By default 80% of `trials`."""
     min_rate: float | None = Field(default=None, gt=0, lt=1)
 
     if not TYPE_CHECKING:  # Type checkers keep the signature that the fields give.
@@ -37,7 +38,9 @@ class SearchSettings(Record):
         return self.min_rate or min(self.threshold / self.trials, 0.9)
 
     @model_validator(mode="after")
-    def _threshold_is_reachable(self) -> Self:
+    def _threshold_follows_trials(self) -> Self:
+        if "threshold" not in self.model_fields_set:
+            self.threshold = max(1, round(0.8 * self.trials))
         if self.threshold > self.trials:
             raise ValueError(f"a threshold of {self.threshold} needs at least as many trials")
         return self

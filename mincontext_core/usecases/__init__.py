@@ -1,1 +1,1 @@
-"""One module for each thing that a user can do. Every front end calls these."""
+"""One module for each thing that a user can do: a request goes in, and a result comes out."""

@@ -1,5 +1,6 @@
 import json
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -73,8 +74,7 @@ def test_an_error_is_neither_a_pass_nor_a_failure(spec):
 def test_what_a_cut_reply_lacks_counts_only_if_the_original_was_cut(spec):
     predicate = parse_predicate(spec)
     assert predicate.holds(CUT) is None
-    predicate.cut_replies_count = True
-    assert predicate.holds(CUT) is True
+    assert replace(predicate, cut_replies_count=True).holds(CUT) is True
 
 
 def test_a_cut_reply_without_the_wrong_words_passes():

@@ -127,7 +127,7 @@ def test_a_failure_that_does_not_reproduce_is_reported(world, service):
     assert (job["result"], score["value"]) == (None, "not_reproduced")
     assert SUCCESS in score["comment"] and not world.items(observation)
     for text in (score["comment"], job["message"]):
-        assert "--min-rate is `search.min_rate`" in text
+        assert "`search.min_rate` (in the service's configuration)" in text
 
 
 def test_a_job_stops_at_its_cap_and_a_retry_goes_on(world, service):

@@ -10,7 +10,6 @@ from mincontext_core.base.errors import BudgetError
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.database import Database
 from mincontext_core.frontends.service.failure import NoPredicateError, choose_predicate
-from mincontext_core.frontends.service.flags import notes_on_flags
 from mincontext_core.frontends.service.job import JobRequest, Submission
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.replies import StoredReplies, forget_stale_replies
@@ -179,24 +178,6 @@ def test_not_reproduced_says_what_the_tracer_left_out(store, langfuse):
     [score] = langfuse.scores.values()
     assert (job.outcome, job.warnings) == ("not_reproduced", [lossy])
     assert lossy in score["comment"] and "The service has no --tools" in score["comment"]
-
-
-@pytest.mark.parametrize(
-    ("text", "note"),
-    [
-        ("Try --stats-mode adaptive.", "--stats-mode is `search.stats_mode`"),
-        ("--max-cost needs a price. Pass --price IN,OUT", "`max_cost`, --price is `models.price`"),
-        ("no reply within 5 s (see --timeout)", "passes --timeout to `mincontext serve`"),
-        ("pass --predicate 'error:WORDS'.", "in a comment"),
-    ],
-)
-def test_a_flag_in_an_answer_is_explained(text, note):
-    [given] = notes_on_flags(text)
-    assert note in given
-
-
-def test_a_reply_that_quotes_some_other_flag_gets_no_note():
-    assert notes_on_flags("The model said instead: git push --force-with-lease x--model") == []
 
 
 def test_only_ended_jobs_are_forgotten(store):

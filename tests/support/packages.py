@@ -1,13 +1,9 @@
 """Real reductions for tests, made from the synthetic example."""
 
-from mincontext_core.experiments.experiment import Experiment
-from mincontext_core.experiments.subject import Subject
-from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
-from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.loading import load_trace
-from mincontext_core.usecases.reduction.job import run_reduction
+from mincontext_core.usecases.reduce import ReduceRequest, reduce
 from tests.support.model_server import Call, fails_with
 from tests.support.programs import ROOT
 
@@ -30,9 +26,7 @@ def make_reduction(
     trace = trace.model_copy(update={"source": source}) if source else trace
     cassette = None if "base_url" in connection else DEMO_CASSETTE
     with Session(Connection(**{"cassette": cassette, "cache": False, **connection})) as session:
-        subject = Subject(trace, api=session.connection.api, model=session.connection.model)
-        experiment = Experiment(subject, session, parse_predicate(predicate, allow_script=True))
-        return run_reduction(experiment, SearchSettings())
+        return reduce(ReduceRequest(trace=trace, predicate=predicate), session)
 
 
 def make_package(*arguments, **options):

@@ -19,24 +19,24 @@ from pydantic_core import to_jsonable_python
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.executions.agent.exceptions import describe
-from mincontext_core.executions.agent.session import Session, redacted
-from mincontext_core.executions.protocol import Aborted, Ending, Job, Returned
+from mincontext_core.executions.agent.session import Interceptor, redacted
+from mincontext_core.executions.protocol import Aborted, Ending, ReplayTask, Returned
 
 
-def execute(job: Job, supervisor: Connection) -> None:
-    session = Session(job, supervisor)
+def execute(task: ReplayTask, supervisor: Connection) -> None:
+    session = Interceptor(task, supervisor)
     _intercept_calls(session)  # Before the import, which may make calls or start a recording.
     ours = set(sys.modules)
     sys.path.insert(0, str(Path.cwd()))
-    sys.argv = [job.agent.entrypoint]
+    sys.argv = [task.agent.entrypoint]
     try:
-        entrypoint = _with_input(_load(job.agent.entrypoint), job)
-        if job.agent.derive:
-            session.derive = _load(job.agent.derive)
+        entrypoint = _with_input(_load(task.agent.entrypoint), task)
+        if task.agent.derive:
+            session.derive = _load(task.agent.derive)
     except InputError as error:
         session.end(Aborted("setup", str(error)))
     ending = _run(entrypoint)
-    session.send(_libraries(ours, job.agent.entrypoint))
+    session.send(_libraries(ours, task.agent.entrypoint))
     session.end(ending)
 
 
@@ -87,13 +87,13 @@ def _load(name: str) -> Callable[..., Any]:
     return function
 
 
-def _with_input(function: Callable[..., Any], job: Job) -> Callable[[], Any]:
+def _with_input(function: Callable[..., Any], task: ReplayTask) -> Callable[[], Any]:
     """A function that needs arguments gets the recorded `run_input`."""
     ways: list[tuple[tuple[Any, ...], dict[str, Any]]] = [((), {})]
-    if isinstance(job.run_input, dict):
-        ways.append(((), job.run_input))
-    if job.run_input is not None:
-        ways.append(((job.run_input,), {}))
+    if isinstance(task.run_input, dict):
+        ways.append(((), task.run_input))
+    if task.run_input is not None:
+        ways.append(((task.run_input,), {}))
     for arguments, keywords in ways:
         try:
             inspect.signature(function).bind(*arguments, **keywords)
@@ -101,7 +101,7 @@ def _with_input(function: Callable[..., Any], job: Job) -> Callable[[], Any]:
             continue
         return lambda: function(*arguments, **keywords)
     raise InputError(
-        f"{job.agent.entrypoint} needs arguments that the bundle's run_input does not give. "
+        f"{task.agent.entrypoint} needs arguments that the bundle's run_input does not give. "
         "Name a function that takes none."
     )
 

@@ -21,9 +21,9 @@ from mincontext_core.executions.protocol import (
     Approval,
     Divergence,
     Ending,
-    Job,
     Made,
     RecordedCall,
+    ReplayTask,
     Request,
 )
 from mincontext_core.executions.stand_ins import stand_in
@@ -40,14 +40,14 @@ def redacted(value: Any) -> Any:
     return redact_json(json.loads(json.dumps(value))).value
 
 
-class Session:
-    def __init__(self, job: Job, supervisor: Connection) -> None:
+class Interceptor:
+    def __init__(self, task: ReplayTask, supervisor: Connection) -> None:
         self.derive: Callable[[str, Any], Any] | None = None
-        self._job = job
+        self._task = task
         self._supervisor = supervisor
-        self._matcher = Matcher(job.calls, job.shrunk)
+        self._matcher = Matcher(task.calls, task.shrunk)
         self._lock = threading.RLock()
-        if job.shrunk and job.shrunk.watch_gaps:
+        if task.shrunk and task.shrunk.watch_gaps:
             gaps.watch(lambda: self.end(Aborted("cut", "The agent looked for data that was cut.")))
 
     def before_tool(self, *, name: str, input: Any) -> _Decision:
@@ -86,15 +86,15 @@ class Session:
             if recorded.error:
                 raise rebuild(recorded.error)
             return _Decision(value=recorded.output)
-        if self._job.stand_ins:
+        if self._task.stand_ins:
             with contextlib.suppress(LookupError):
-                value = stand_in(request, self._matcher, self._job)
+                value = stand_in(request, self._matcher, self._task)
                 self.send(Made(request, "stand-in", None))
                 return _Decision(value=value)
         raise self._diverged(Divergence(request, recorded or self._matcher.due(request)))
 
     def _approval(self, request: Request, recorded: RecordedCall | None) -> Approval:
-        agent, live_calls = self._job.agent, self._job.live_calls
+        agent, live_calls = self._task.agent, self._task.live_calls
         policy = recorded.policy if recorded else None
         if agent.mode == "forbidden":
             self._refuse(request, "--mode forbidden allows no outside call")
@@ -131,12 +131,12 @@ class Session:
             if value is not NotImplemented:
                 json.dumps(value)
         except Exception as error:
-            problem = f"{self._job.agent.derive} failed on {request}: {error!r}"
+            problem = f"{self._task.agent.derive} failed on {request}: {error!r}"
             self.end(Aborted("setup", problem))
         return value
 
     def _diverged(self, divergence: Divergence) -> Exception:
-        if (shrunk := self._job.shrunk) and divergence.request.identity not in shrunk.unrecorded:
+        if (shrunk := self._task.shrunk) and divergence.request.identity not in shrunk.unrecorded:
             self._blame_cut(divergence.request)
         self.send(divergence)
         return ReplayMismatchError(f"the call {divergence.request} has no recorded answer")

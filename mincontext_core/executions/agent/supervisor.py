@@ -18,14 +18,15 @@ from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import IO
 
+from mincontext_core.base.messages import Message, advice
 from mincontext_core.executions.agent.execution import execute, preload
 from mincontext_core.executions.protocol import (
     Aborted,
     Divergence,
     Ending,
-    Job,
     Made,
     Raised,
+    ReplayTask,
     Report,
     Request,
 )
@@ -42,13 +43,13 @@ def serve(parent: Connection) -> None:
     preloaded: tuple[str, ...] = ()
     with contextlib.suppress(EOFError, OSError):
         while True:
-            job: Job = parent.recv()
-            if job.preload != preloaded:
-                preload(preloaded := job.preload)
-            parent.send(_replay(job, parent))
+            task: ReplayTask = parent.recv()
+            if task.preload != preloaded:
+                preload(preloaded := task.preload)
+            parent.send(_replay(task, parent))
 
 
-def _replay(job: Job, parent: Connection) -> Report:
+def _replay(task: ReplayTask, parent: Connection) -> Report:
     ours, theirs = Pipe()
     with ours, tempfile.TemporaryFile() as printed, tempfile.TemporaryFile() as stack:
         started = time.monotonic()
@@ -61,13 +62,13 @@ def _replay(job: Job, parent: Connection) -> Report:
                 os.dup2(printed.fileno(), 1)
                 os.dup2(printed.fileno(), 2)
                 faulthandler.register(signal.SIGUSR2, stack, all_threads=False)
-                execute(job, theirs)
+                execute(task, theirs)
             finally:
                 os._exit(1)
         theirs.close()
         run = _Run(pid, ours, parent)
         try:
-            ending = run.follow(job.agent.timeout) or _timed_out(job, pid, stack)
+            ending = run.follow(task.agent.timeout) or _timed_out(task, pid, stack)
         finally:
             _end_processes(pid)
         seconds = time.monotonic() - started
@@ -122,16 +123,14 @@ class _Run:
         return Raised("ProcessExit", f"signal {-code}" if code < 0 else f"exit status {code}")
 
 
-def _timed_out(job: Job, pid: int, stack: IO[bytes]) -> Aborted:
+def _timed_out(task: ReplayTask, pid: int, stack: IO[bytes]) -> Aborted:
     os.kill(pid, signal.SIGUSR2)
     time.sleep(0.1)
     frame = re.search(r'File "(.+)", line (\d+) in (.+)', _tail(stack))
     where = f" It was in {frame[3]} ({Path(frame[1]).name}:{frame[2]})." if frame else ""
-    return Aborted(
-        "timeout",
-        f"{job.agent.entrypoint} did not finish within {job.agent.timeout:g} seconds, and was "
-        f"stopped.{where} If it needs longer, raise --timeout.",
-    )
+    problem = f"{task.agent.entrypoint} did not finish within {task.agent.timeout:g} seconds"
+    remedy = advice(" If it needs longer, raise {timeout}.")
+    return Aborted("timeout", Message(problem, f", and was stopped.{where}", remedy))
 
 
 def _end_processes(pid: int) -> None:

@@ -9,9 +9,7 @@ import click
 from mincontext_core import __version__
 from mincontext_core.base.errors import MincontextError
 from mincontext_core.frontends.cli import commands
-from mincontext_core.frontends.cli.terminal import say
-
-INTERRUPTED = 130
+from mincontext_core.frontends.cli.terminal import INTERRUPTED, say
 
 
 def _command_modules() -> dict[str, str]:

@@ -1,24 +1,18 @@
 """What `minimize` and `replay` share: the agent to run, and how its calls are answered."""
 
-from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import click
 
-from mincontext_core.base.errors import InputError
-from mincontext_core.base.files import read_json
-from mincontext_core.executions.bundle import Bundle
 from mincontext_core.executions.protocol import Agent, Approval, Identity, Mode, Request
-from mincontext_core.executions.replayer import Approver, check_function_name
-from mincontext_core.executions.values import ABSENT
-from mincontext_core.frontends.cli.model_options import json_option
-from mincontext_core.frontends.cli.terminal import say, warn
+from mincontext_core.executions.replayer import Approver
+from mincontext_core.frontends.cli.model_options import Command, json_option, with_options
+from mincontext_core.frontends.cli.terminal import say
 
 _APPROVALS: dict[str, Approval] = {"y": "recorded", "l": "live", "n": "refuse"}
 _OPTIONS = [
-    click.argument("path", metavar="BUNDLE", type=click.Path(path_type=Path)),
+    click.argument("bundle", type=click.Path(path_type=Path)),
     click.option(
         "--entrypoint",
         "-e",
@@ -63,40 +57,9 @@ _OPTIONS = [
 ]
 
 
-def agent_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command `path`, `bundle`, `agent`, `expected` and `as_json`."""
-
-    @wraps(command)
-    def with_agent(
-        path: Path,
-        entrypoint: str,
-        expect_output: Path | None,
-        mode: Mode,
-        live: tuple[str, ...],
-        derive: str | None,
-        timeout: float,
-        **rest: Any,
-    ) -> None:
-        for needs, flag, given in (
-            ("live", "--allow-live-tool", live),
-            ("derived", "--derive", derive),
-        ):
-            if (mode == needs) != bool(given):
-                raise InputError(f"--mode {needs} and {flag} go together: give both or neither.")
-        check_function_name(entrypoint)
-        if derive:
-            check_function_name(derive)
-        bundle = Bundle.read(path)
-        for name in sorted(set(live) - {call.request.name for call in bundle.calls}):
-            warn(f"The bundle has no call to {name!r}.")
-        agent = Agent(entrypoint, mode, frozenset(live), derive, timeout)
-        expected = read_json(expect_output) if expect_output else ABSENT
-        command(path=path, bundle=bundle, agent=agent, expected=expected, **rest)
-
-    decorated: Callable[..., None] = with_agent
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+def agent_options(command: Command) -> Command:
+    """But for `as_json`, they have the names of the fields of an AgentRequest."""
+    return with_options(command, _OPTIONS)
 
 
 def asking_once() -> Approver:

@@ -20,13 +20,13 @@ from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
 from mincontext_core.sampling.provider import open_provider
 from mincontext_core.sampling.sender import Prompt
-from mincontext_core.sampling.session import fresh_session
+from mincontext_core.sampling.session import Ledger, Session
 
 _QUESTION = "Reply with the word OK."
 
 
 @dataclass(frozen=True)
-class Finding:
+class Checkup:
     state: Literal["ok", "skipped", "FAILED"]
     subject: str
     text: str
@@ -39,8 +39,8 @@ class _SkippedError(Exception):
 
 def diagnose(
     database: str | None, config_path: Path | None, flags: Connection
-) -> Iterator[Finding]:
-    yield Finding("ok", "mincontext", f"{__version__} on Python {platform.python_version()}")
+) -> Iterator[Checkup]:
+    yield Checkup("ok", "mincontext", f"{__version__} on Python {platform.python_version()}")
     config = Config()
 
     def read_config() -> Iterator[str]:
@@ -62,14 +62,14 @@ def diagnose(
     yield from _run("service", partial(_service, database, bool(database or config_path)))
 
 
-def _run(subject: str, check: Callable[[], Iterator[str]]) -> Iterator[Finding]:
+def _run(subject: str, check: Callable[[], Iterator[str]]) -> Iterator[Checkup]:
     try:
         for text in check():
-            yield Finding("ok", subject, text)
+            yield Checkup("ok", subject, text)
     except _SkippedError as reason:
-        yield Finding("skipped", subject, str(reason))
+        yield Checkup("skipped", subject, str(reason))
     except MincontextError as error:
-        yield Finding("FAILED", subject, str(error), error.exit_code)
+        yield Checkup("FAILED", subject, str(error), error.exit_code)
 
 
 def _platform(name: str, config: Config) -> Iterator[str]:
@@ -104,9 +104,9 @@ def _model(connection: Connection, model: str | None) -> Iterator[str]:
     provider.close()
     if not model or connection.cassette:
         raise _SkippedError(f"{provider.address} was not asked, since no model is named for it.")
-    with fresh_session(connection) as session:
+    with Session(connection) as session:
         question = Prompt(question_request(api, model, _QUESTION))
-        [[reply]] = session.sampler(api).draw([(question, range(1))])
+        [[reply]] = Ledger(session, cached=False).sampler(api).draw([(question, range(1))])
     if reply.error:
         raise EndpointError(f"{model} could not be used: {reply.error}")
     price = "known" if price_of(model, connection.price) else "unknown, so only calls are capped"
@@ -115,8 +115,8 @@ def _model(connection: Connection, model: str | None) -> Iterator[str]:
 
 def _judge(connection: Connection) -> Iterator[str]:
     model = connection.judge_model or ""
-    with fresh_session(connection) as session:
-        session.judge(_api(connection, model), model)(_QUESTION)
+    with Session(connection) as session:
+        Ledger(session, cached=False).judge(_api(connection, model), model)(_QUESTION)
     yield f"{model} answers."
 
 

@@ -39,8 +39,7 @@ def search_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_settings(*arguments: Any, **options: Any) -> Any:
-        given = {name: options.pop(name) for name in _HELP}
-        given["threshold"] = given["threshold"] or max(1, round(0.8 * given["trials"]))
+        given = {name: value for name in _HELP if (value := options.pop(name)) is not None}
         return command(*arguments, settings=SearchSettings.parse(given, "--threshold"), **options)
 
     return with_options(with_settings, [_option(name) for name in _HELP])

@@ -2,11 +2,14 @@
 
 import json
 import sys
-from typing import TextIO
+from typing import NoReturn, TextIO
 
 import click
 
 from mincontext_core.base.display import visible
+from mincontext_core.base.errors import BudgetError
+
+INTERRUPTED = 130
 
 
 def show(text: str) -> None:
@@ -25,6 +28,10 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     say(f"Warning: {text}")
+
+
+def exit_unfinished(interrupted: bool) -> NoReturn:
+    raise click.exceptions.Exit(INTERRUPTED if interrupted else BudgetError.exit_code)
 
 
 def _write(text: str, stream: TextIO) -> None:

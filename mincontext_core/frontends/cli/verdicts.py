@@ -1,17 +1,10 @@
 """A verification as the terminal shows it."""
 
-import sys
 from collections import Counter
 
 from mincontext_core.base.display import counted, one_line
-from mincontext_core.frontends.cli.terminal import say
 from mincontext_core.search.rates import Rate
-from mincontext_core.usecases.verification.outcome import Verification, Verified
-
-
-def tell_progress(item: Verified) -> None:
-    if sys.stderr.isatty():
-        say(f"{item.name}: {item.verdict}")
+from mincontext_core.usecases.verification.verdicts import Verification, Verified
 
 
 def package_text(outcome: Verification) -> str:

@@ -2,7 +2,7 @@
 
 import time
 
-from mincontext_core.artifacts.exporter import Destination, Platform
+from mincontext_core.artifacts.exporter import Platform
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base import plugins
@@ -10,13 +10,15 @@ from mincontext_core.base.display import one_line, visible
 from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.frontends.service.config import Config
-from mincontext_core.frontends.service.flags import notes_on_flags
-from mincontext_core.frontends.service.job import FOUND, Outcome
+from mincontext_core.frontends.service.job import FOUND, JobOutcome
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.logs import log
 from mincontext_core.frontends.service.steps import settings_of
+from mincontext_core.frontends.service.wording import for_reviewer
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.session import Session
 from mincontext_core.trace.trace import Source
-from mincontext_core.usecases.exporting import export_package
+from mincontext_core.usecases.export import ExportRequest, export
 from mincontext_core.usecases.exporting.credentials import masked
 
 RETRY_SECONDS = (30, 300, 1800)
@@ -41,13 +43,12 @@ class Answer:
         if outcome is None:
             assert job.result, "a job without an outcome has a result"
             outcome, message = self._export(job.result)
-        notes = notes_on_flags(" ".join([message, *job.warnings]))
-        self._annotate(outcome, self._text(outcome, message, notes))
-        self._finish(outcome, "\n".join([message, *notes]))
+        self._annotate(outcome, self._text(outcome, message))
+        self._finish(outcome, message)
 
-    def _export(self, result: Result) -> tuple[Outcome, str]:
+    def _export(self, result: Result) -> tuple[JobOutcome, str]:
         job, settings = self._job, settings_of(self._job, self._config)
-        outcome: Outcome = "reduced" if result.status == "reduced" else "no_cause"
+        outcome: JobOutcome = "reduced" if result.status == "reduced" else "no_cause"
         target = settings.export
         if target is None and job.source:
             target = job.source.platform
@@ -55,18 +56,19 @@ class Answer:
             return outcome, result.headline()
         try:
             package = Package.from_zip(self._lease.store.file(job.id, "package") or b"")
-            exported = export_package(target, package, Destination(settings.dataset))
+            request = ExportRequest(target=target, package=package, dataset=settings.dataset)
+            exported = export(request, Session(Connection()))  # Only redacting calls a model.
         except MincontextError as error:
             self._met_outage = isinstance(error, EndpointError)
             return "not_exported", (
                 f"{result.headline()} The package is on the job's page, and was not exported. "
-                f"{error}"
+                f"{for_reviewer(error)}"
             )
         self._item_url = exported.location
-        self._warnings += exported.warnings
+        self._warnings += map(for_reviewer, exported.warnings)
         return outcome, result.headline()
 
-    def _annotate(self, outcome: Outcome, text: str) -> None:
+    def _annotate(self, outcome: JobOutcome, text: str) -> None:
         place, fingerprint = self._place(), digest([outcome, text])
         # A platform may take our answer for a change, and send the click again.
         if place is None or fingerprint == self._job.answered:
@@ -78,7 +80,7 @@ class Answer:
                 self._lease.update(answered=fingerprint)
         except MincontextError as error:
             self._met_outage |= isinstance(error, EndpointError)
-            self._warnings.append(f"The trace got no answer. {error}")
+            self._warnings.append(f"The trace got no answer. {for_reviewer(error)}")
 
     def _place(self) -> Source | None:
         """Where the reviewer looks. An export has already answered on the model call."""
@@ -87,11 +89,10 @@ class Answer:
             return None if self._item_url else source
         return clicked
 
-    def _text(self, outcome: Outcome, message: str, notes: list[str]) -> str:
+    def _text(self, outcome: JobOutcome, message: str) -> str:
         job = self._job
         lines = [masked(message)[:_LONGEST_MESSAGE]]
         lines += [f"Warning: {one_line(masked(text), 300)}" for text in job.warnings[:_WARNINGS]]
-        lines += notes
         if job.result and outcome in FOUND:
             causes = [piece.text for unit in job.result.causes for piece in unit.causes]
             lines += [f'"{one_line(masked(text), 200)}"' for text in causes[:_QUOTED_CAUSES]]
@@ -102,7 +103,7 @@ class Answer:
             "\n".join([*lines, f"Job: {url}/jobs/{job.id}" if url else f"Job: {job.id}"])
         )
 
-    def _finish(self, outcome: Outcome, message: str) -> None:
+    def _finish(self, outcome: JobOutcome, message: str) -> None:
         job, now = self._job, time.time()
         status = "done" if outcome in FOUND else "cancelled" if outcome == "cancelled" else "failed"
         again = status == "failed" and self._met_outage and job.outages < len(RETRY_SECONDS)

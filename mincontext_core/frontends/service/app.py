@@ -19,6 +19,7 @@ from mincontext_core.frontends.service.intake import Intake
 from mincontext_core.frontends.service.metrics import Metrics
 from mincontext_core.frontends.service.pages import Pages
 from mincontext_core.frontends.service.store import Store
+from mincontext_core.frontends.service.wording import for_reviewer
 
 _FOR_PROGRAMS = ("/api/", "/webhooks/", "/healthz", "/metrics")
 
@@ -52,4 +53,4 @@ def _as_refusal(error: Exception) -> HTTPException:
         return error
     if isinstance(error, sa.exc.OperationalError):
         return HTTPException(503, "The database cannot be reached.", {"Retry-After": "10"})
-    return HTTPException(502 if isinstance(error, EndpointError) else 400, str(error))
+    return HTTPException(502 if isinstance(error, EndpointError) else 400, for_reviewer(error))

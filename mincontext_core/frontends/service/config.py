@@ -98,7 +98,7 @@ class Route(_Table):
         return dataclasses.replace(flags, **own, headers={}, cassette=None)
 
 
-class Judge(_Table):
+class JudgeRoute(_Table):
     model: str
     base_url: str | None = None
     api_key_env: Variable | None = None
@@ -127,7 +127,7 @@ class Config(_Table):
     defaults: JobSettings = Field(default_factory=JobSettings)
     projects: list[Project] = Field(default_factory=list)
     models: list[Route] = Field(default_factory=list)
-    judge: Judge | None = None
+    judge: JudgeRoute | None = None
     _folder: Path | None = PrivateAttr(default=None)
 
     @classmethod

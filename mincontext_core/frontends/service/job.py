@@ -14,8 +14,8 @@ from mincontext_core.sampling.cost import Cost
 from mincontext_core.search.found import Phase
 from mincontext_core.trace.trace import Source
 
-Status = Literal["queued", "running", "done", "failed", "cancelled"]
-Outcome = Literal[
+JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
+JobOutcome = Literal[
     "reduced",
     "no_cause",
     "inconclusive",
@@ -27,8 +27,8 @@ Outcome = Literal[
     "error",
     "cancelled",
 ]
-ACTIVE: tuple[Status, ...] = ("queued", "running")
-FOUND: tuple[Outcome, ...] = ("reduced", "no_cause")
+ACTIVE: tuple[JobStatus, ...] = ("queued", "running")
+FOUND: tuple[JobOutcome, ...] = ("reduced", "no_cause")
 """The outcomes that make a dataset item, and a job that is `done`."""
 FileName = Literal["trace", "package", "report"]
 
@@ -69,7 +69,7 @@ class Submission:
         return digest([asked, self.trace and self.trace.decode()])
 
 
-class Progress(Record):
+class JobProgress(Record):
     phase: Phase
     tokens: int
     """Estimated, of the smallest failing context so far."""
@@ -82,8 +82,8 @@ class Job(Record):
     format: Literal["mincontext.job"] = "mincontext.job"
     version: Literal[1] = 1
     id: str
-    status: Status
-    outcome: Outcome | None
+    status: JobStatus
+    outcome: JobOutcome | None
     message: str | None
     """The finding, or what went wrong and what to do."""
     warnings: list[str]
@@ -93,7 +93,7 @@ class Job(Record):
     project: str | None
     predicate: str | None
     """The failure test that was chosen, and where it came from."""
-    progress: Progress | None
+    progress: JobProgress | None
     cost: Cost
     """What all attempts paid for. Only the result counts replies from the cache."""
     result: Result | None

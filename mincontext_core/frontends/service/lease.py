@@ -8,7 +8,7 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from mincontext_core.frontends.service.database import jobs
-from mincontext_core.frontends.service.job import FileName, Job, Outcome
+from mincontext_core.frontends.service.job import FileName, Job, JobOutcome
 from mincontext_core.frontends.service.store import Store
 
 
@@ -45,7 +45,7 @@ class Lease:
                 for name, content in files.items():
                     self.store.put_file(connection, self.job.id, name, content)
 
-    def conclude(self, outcome: Outcome, message: str) -> None:
+    def conclude(self, outcome: JobOutcome, message: str) -> None:
         """The first outcome stands, so a job that was cancelled stays so."""
         undecided = jobs.update().where(self.is_held, jobs.c.outcome.is_(None))
         self.database.write(undecided.values(outcome=outcome, message=message))

@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.database import workers
-from mincontext_core.frontends.service.job import Outcome, Status
+from mincontext_core.frontends.service.job import JobOutcome, JobStatus
 from mincontext_core.frontends.service.spending import spent, today
 from mincontext_core.frontends.service.store import Store
 
@@ -31,8 +31,8 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         for name, column, values in (
-            ("mincontext_jobs", "status", get_args(Status)),
-            ("mincontext_job_outcomes", "outcome", get_args(Outcome)),
+            ("mincontext_jobs", "status", get_args(JobStatus)),
+            ("mincontext_job_outcomes", "outcome", get_args(JobOutcome)),
         ):
             counts = self._store.count_by(column)
             family = GaugeMetricFamily(name, f"Jobs that are kept, by {column}.", labels=[column])

@@ -18,9 +18,10 @@ from mincontext_core.frontends.service.access import COOKIE, SESSION_SECONDS, Ac
 from mincontext_core.frontends.service.api import find_job
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.intake import Intake, NewJob, read_body
-from mincontext_core.frontends.service.job import FileName, Status
+from mincontext_core.frontends.service.job import FileName, JobStatus
 from mincontext_core.frontends.service.spending import spent, today
 from mincontext_core.frontends.service.store import Store
+from mincontext_core.frontends.service.wording import for_reviewer
 
 _JOBS_ON_A_PAGE = 50
 _LONGEST_FORM = 64 * 1024
@@ -104,7 +105,7 @@ class Pages:
         return response
 
     def _list(self, request: Request, status: str = "", page: str = "") -> Response:
-        statuses = get_args(Status)
+        statuses = get_args(JobStatus)
         chosen = next((each for each in statuses if each == status), None)
         number = int(page) if re.fullmatch("[0-9]{1,6}", page) else 0
         jobs = self._store.newest(_JOBS_ON_A_PAGE + 1, chosen, number * _JOBS_ON_A_PAGE)
@@ -127,7 +128,7 @@ class Pages:
             asked = NewJob(ref=ref, predicate=predicate or None)
             submission = await run_in_threadpool(asked.submission, "page")
         except InputError as error:
-            return self._form(request, 400, ref=ref, predicate=predicate, error=str(error))
+            return self._form(request, 400, ref=ref, predicate=predicate, error=for_reviewer(error))
         [job_id] = await self._intake.submit([submission])
         return RedirectResponse(f"/jobs/{job_id}", 303)
 

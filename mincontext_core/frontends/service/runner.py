@@ -16,18 +16,19 @@ from mincontext_core.base.errors import (
 from mincontext_core.frontends.service.answer import Answer
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.failure import NoPredicateError
-from mincontext_core.frontends.service.job import Outcome
+from mincontext_core.frontends.service.job import JobOutcome
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.logs import log
 from mincontext_core.frontends.service.steps import Steps
 from mincontext_core.frontends.service.store import Store
+from mincontext_core.frontends.service.wording import for_reviewer
 from mincontext_core.sampling.connection import Connection
 
 StepName = Literal["fetch", "reduce", "answer"]
 
 _MOST_INTERRUPTIONS = 5
 _DATABASE_PAUSE_SECONDS = 2
-_OUTCOMES: dict[type[MincontextError], Outcome] = {
+_OUTCOMES: dict[type[MincontextError], JobOutcome] = {
     NoPredicateError: "needs_predicate",
     NotReproducedError: "not_reproduced",
     BudgetError: "over_budget",
@@ -83,7 +84,7 @@ class Runner:
         except MincontextError as error:
             if not self._stopping:
                 outcome = next(name for kind, name in _OUTCOMES.items() if isinstance(error, kind))
-                lease.conclude(outcome, str(error))
+                lease.conclude(outcome, for_reviewer(error))
         except Exception as error:
             log.exception("Job %s met a fault in its %s step.", lease.job.id, step)
             kind = type(error).__name__

@@ -51,10 +51,9 @@ class JobBudget(Budget):
         self.cancelled = lease.revoked
         self._open_days: set[str] = set()
 
-    @property
-    def cost(self) -> Cost:
+    def with_earlier_attempts(self, cost: Cost) -> Cost:
         """Of the whole job. Replies that it paid for earlier are not counted again as cached."""
-        now, earlier = super().cost, self._earlier
+        now, earlier = cost, self._earlier
         return Cost(
             calls=earlier.calls + now.calls,
             cached_calls=max(0, now.cached_calls - earlier.calls),
@@ -64,12 +63,6 @@ class JobBudget(Budget):
             tokens_estimated=earlier.tokens_estimated or now.tokens_estimated,
             usd=None if earlier.usd is None or now.usd is None else earlier.usd + now.usd,
         )
-
-    @property
-    def drawn(self) -> int:
-        """Replies that this run of the search has used, paid or stored."""
-        now = super().cost
-        return now.calls + now.cached_calls
 
     @contextmanager
     def reserve(self, calls: int, at_most: Usage, price: Price | None) -> Iterator[Charge]:

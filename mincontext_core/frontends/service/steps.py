@@ -3,13 +3,12 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from threading import Condition
 
 from mincontext_core.artifacts.report import render_report
 from mincontext_core.base.errors import EndpointError, NotReproducedError
 from mincontext_core.base.jsontext import digest, to_bytes
-from mincontext_core.base.records import Json
-from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.frontends.service.config import (
     DAY_USD,
@@ -24,13 +23,15 @@ from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.replies import StoredReplies
 from mincontext_core.frontends.service.spending import Caps, JobBudget
 from mincontext_core.frontends.service.triggers import load_trigger
+from mincontext_core.frontends.service.wording import for_reviewer
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
 from mincontext_core.sampling.session import Session
 from mincontext_core.trace.loading import fetch_trace
 from mincontext_core.trace.trace import Source, Trace
-from mincontext_core.usecases.reduction.job import Progress, run_reduction
+from mincontext_core.usecases.interface import Listener, Progress
+from mincontext_core.usecases.reduce import ReduceRequest, reduce
 
 
 def settings_of(job: Job, config: Config) -> JobSettings:
@@ -80,23 +81,20 @@ class Steps:
             job.request, trace, config.predicate(settings), bool(connection.judge_model)
         )
         lease.update(predicate=f"{predicate} (from {origin})")
-        subject = Subject.replayed(trace, connection, settings.search)
+        subject = Subject(trace, api=connection.api, model=connection.model)
         is_priced = _has_prices(connection, subject, predicate)
         budget = JobBudget(lease, *self._caps(settings, is_priced))
-        name, reporter = digest(subject.tree.request), _Reporter(lease, budget)
+        name, reporter = digest(subject.tree.request), _Reporter(lease)
+        request = ReduceRequest(trace=trace, predicate=predicate, settings=settings.search)
         with self._turn_for(name, lease):
             replies = StoredReplies(lease, name, share=connection.cache)
-            with Session(connection, replies, budget) as session:
-                experiment = Experiment(subject, session, predicate)
-                try:
-                    reduction = run_reduction(experiment, settings.search, reporter)
-                except NotReproducedError:
-                    # What differs from the request that was sent may be the reason.
-                    lease.update(warnings=[*trace.warnings, *subject.warnings])
-                    raise
-        # The budget of a resumed job starts at what it had spent, but its plot starts at zero.
-        for point, drawn in zip(reduction.record.search, reporter.drawn, strict=True):
-            point.calls = drawn
+            try:
+                with Session(connection, replies, budget) as session:
+                    reduction = reduce(request, session, reporter)
+            except NotReproducedError:
+                # What differs from the request that was sent may be the reason.
+                lease.update(warnings=reporter.warnings)
+                raise
         result = reduction.result
         lease.update(
             {
@@ -108,7 +106,7 @@ class Steps:
         if result.status == "stopped":
             raise reduction.stopped_by or EndpointError(result.reason)
         if result.status == "inconclusive":
-            lease.conclude("inconclusive", f"{result.headline()} {result.reason}")
+            lease.conclude("inconclusive", f"{result.headline()} {for_reviewer(reduction.reason)}")
 
     def _caps(self, settings: JobSettings, is_priced: bool) -> tuple[Caps, Caps]:
         """Of the job and of the day. A cap in dollars that someone set is never dropped."""
@@ -147,15 +145,16 @@ def _has_prices(connection: Connection, subject: Subject, predicate: Predicate) 
     )
 
 
-class _Reporter:
-    def __init__(self, lease: Lease, budget: JobBudget) -> None:
-        self._lease, self._budget = lease, budget
-        self._written: Json = {}
-        self.drawn: list[int] = []
+class _Reporter(Listener):
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+        self._written: Progress | None = None
+        self.warnings: list[str] = []
 
-    def __call__(self, progress: Progress) -> None:
-        self.drawn.append(self._budget.drawn)
-        state = {name: getattr(progress, name) for name in ("phase", "tokens", "original_tokens")}
-        if state != self._written:
-            self._lease.update(progress=state)
-            self._written = state
+    def warn(self, text: str) -> None:
+        self.warnings.append(for_reviewer(text))
+
+    def progress(self, progress: Progress) -> None:
+        if progress != self._written:
+            self._lease.update(progress=asdict(progress))
+            self._written = progress

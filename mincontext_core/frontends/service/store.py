@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from ulid import ULID
 
 from mincontext_core.frontends.service.database import Database, files, jobs, marks
-from mincontext_core.frontends.service.job import ACTIVE, FileName, Job, Status, Submission
+from mincontext_core.frontends.service.job import ACTIVE, FileName, Job, JobStatus, Submission
 
 _IS_ACTIVE = jobs.c.status.in_(ACTIVE)
 _MOST_IN_A_QUERY = 500
@@ -65,7 +65,7 @@ class Store:
         rows = self.database.rows(jobs.select().where(jobs.c.id == job_id))
         return Job.of(rows[0]) if rows else None
 
-    def newest(self, count: int, status: Status | None = None, skip: int = 0) -> list[Job]:
+    def newest(self, count: int, status: JobStatus | None = None, skip: int = 0) -> list[Job]:
         query = jobs.select().order_by(jobs.c.id.desc()).limit(count).offset(skip)
         query = query.where(jobs.c.status == status) if status else query
         return [Job.of(row) for row in self.database.rows(query)]

@@ -10,13 +10,13 @@ from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
 from mincontext_core.base.jsontext import to_bytes, to_file_bytes
-from mincontext_core.sampling.connection import Connection
-from mincontext_core.sampling.session import fresh_session
+from mincontext_core.base.messages import advice
+from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.reply import Reply
 from mincontext_core.usecases.exporting.credentials import masked, replace_all
 from mincontext_core.usecases.exporting.scan import content_of
-from mincontext_core.usecases.verification.fix import Fix
-from mincontext_core.usecases.verification.replay import Replay
+from mincontext_core.usecases.verification.replacements import Replacements
+from mincontext_core.usecases.verification.rerun import Rerun
 
 _NOTE = (
     "Credentials were redacted after the reduction. The rate and the replies are those of the "
@@ -38,52 +38,49 @@ def redacted(package: Package, values: Sequence[str]) -> Package:
     return with_result(changed, result)
 
 
-def remeasured(package: Package, connection: Connection, allow_script: bool) -> Package:
+def remeasured(package: Package, session: Session, allow_script: bool) -> Package:
     """`package` with the rate and the failing replies that the model gives it now."""
-    with fresh_session(connection) as session:
-        replay = Replay(package, session, Fix(), allow_script)
-        replay.sample()
-    _require_failure(replay)
-    result = _result(package.result, replay)
-    failing = [trial.reply for trial in replay.trials if trial.outcome][
-        : len(package.observed) or 1
-    ]
+    rerun = Rerun(package, Ledger(session, cached=False), Replacements(), allow_script)
+    rerun.sample()
+    _require_failure(rerun)
+    result = _result(package.result, rerun)
+    failing = [trial.reply for trial in rerun.trials if trial.outcome][: len(package.observed) or 1]
     return build_package(
         result,
-        replay.candidate.prompt.request,
-        replay.predicate.file(),
+        rerun.candidate.prompt.request,
+        rerun.predicate.file(),
         # A model may make up a credential, or know one that its context no longer holds.
         observed=[Reply.model_validate(_replaced(each.as_json(), None)) for each in failing],
-        manifest=_manifest(package, result, bool(connection.cassette)),
-        later_results=replay.candidate.results,
+        manifest=_manifest(package, result, bool(session.connection.cassette)),
+        later_results=rerun.candidate.results,
     )
 
 
-def _require_failure(replay: Replay) -> None:
-    if replay.stopped_by:
-        raise replay.stopped_by
-    rate = replay.rate
+def _require_failure(rerun: Rerun) -> None:
+    if rerun.stopped_by:
+        raise rerun.stopped_by
+    rate = rerun.rate
     if not rate.samples:
-        raise EndpointError(f"The redacted context could not be verified. {replay.why_unclear()}")
-    if rate.value < replay.standard.floor:
+        raise EndpointError("The redacted context could not be verified. ", rerun.why_unclear())
+    if rate.value < rerun.standard.floor:
         raise NotReproducedError(
-            f"Nothing was exported: with its credentials redacted, the context fails only {rate}. "
-            "The failure may depend on them. Revoke them, and pass --allow-secrets."
+            f"Nothing was exported: with its credentials redacted, the context fails only {rate}. ",
+            advice("The failure may depend on them. Revoke them, and pass {allow_secrets}."),
         )
 
 
-def _result(result: Result, replay: Replay) -> Result:
-    subject = replay.subject
-    usage = replay.trials[0].first_sample.reply.usage if result.turns == 1 else None
+def _result(result: Result, rerun: Rerun) -> Result:
+    subject = rerun.subject
+    usage = rerun.trials[0].first_sample.reply.usage if result.turns == 1 else None
     size = {
-        "tokens": usage.prompt_tokens if usage else replay.candidate.tokens,
+        "tokens": usage.prompt_tokens if usage else rerun.candidate.tokens,
         "estimated": not usage,
     }
     warnings = [*result.warnings, *subject.warnings, _NOTE]
     if subject.model != result.model:
         warnings.append(f"The reduction, and the rate of the full context, are of {result.model}.")
     changes = {
-        "rate": replay.rate,
+        "rate": rerun.rate,
         "minimal": False,
         "api": subject.api,
         "model": subject.model,

@@ -1,1 +1,1 @@
-"""The job: a trace and a predicate go in, and a search runs against the live model."""
+"""The steps of a reduction, from choosing the call to assembling the package."""

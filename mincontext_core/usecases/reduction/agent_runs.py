@@ -1,16 +1,15 @@
 """Runs of several model calls: finding the first bad one, and where a loop starts."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 
 from mincontext_core.apis import APIS
 from mincontext_core.apis.outline import Entry
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError, NotReproducedError
+from mincontext_core.base.messages import Message
 from mincontext_core.base.records import Json
 from mincontext_core.experiments.experiment import FULL, Experiment
-from mincontext_core.experiments.subject import Subject
-from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.turns import same_call
 from mincontext_core.search.certifier import Certifier
 from mincontext_core.search.samples import Samples
@@ -19,7 +18,6 @@ from mincontext_core.trace.loading import Tools, choose_call, load_call
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import RecordedResult, Run, Trace
 
-FIRST_BAD = "first-bad"
 _SAMPLES_TO_BELIEVE = 5
 """More than the search's own gate asks for, as a wrong pick here is never revisited."""
 _INFERRED = (
@@ -40,32 +38,17 @@ def calls_of(run: Run, tools: Tools, params: Json | None) -> tuple[list[Trace], 
         try:
             traces.append(load_call(run, call))
         except InputError as error:
-            notes.append(f"Call {call.id} cannot be replayed, so it is passed over. {error}")
+            notes.append(
+                Message(f"Call {call.id} cannot be replayed, so it is passed over. ", error)
+            )
     # A lone request still shows its earlier calls: each assistant turn was the reply to one.
     inferred = final.model_copy(update={"warnings": [*final.warnings, _INFERRED]})
     traces = traces or [_before(inferred, turn) for turn in _reply_turns(final)]
-    supplied = [_open_to_repeats(supply(trace, tools, params)) for trace in [*traces, final]]
+    supplied = [
+        _with_empty_earlier_results(supply(trace, tools, params)) for trace in [*traces, final]
+    ]
     warnings = dict.fromkeys(warning for trace in supplied for warning in trace.warnings)
     return supplied, notes + list(warnings)
-
-
-def subjects_of(
-    traces: Sequence[Trace],
-    connection: Connection,
-    settings: SearchSettings,
-    keep: Sequence[str],
-    free: Sequence[str],
-    turns: int,
-) -> Iterator[Subject]:
-    """`keep` and `free` must match in the last call. An earlier one may not have that text yet."""
-    last = Subject.replayed(traces[-1], connection, settings, keep, free, turns)
-    for trace in traces[:-1]:
-        subject = Subject.replayed(trace, connection, settings, turns=turns)
-        kept, freed = (list(filter(subject.tree.matching, given)) for given in (keep, free))
-        if kept or freed:
-            subject = Subject.replayed(trace, connection, settings, kept, freed, turns)
-        yield subject
-    yield last
 
 
 def first_bad(
@@ -74,7 +57,7 @@ def first_bad(
     settings: SearchSettings,
     say: Callable[[str], None],
 ) -> Experiment:
-    """The earliest call whose replay fails. Failing is not monotone, so none is skipped."""
+    """The earliest call whose replay fails. A later one may pass, so none is skipped."""
     for number, experiment in enumerate(experiments, 1):
         # The last is not tested here: the search's own gate says what the model said instead.
         if number == total:
@@ -114,13 +97,13 @@ def start_of_loop(trace: Trace, turns: int, call_was_chosen: bool) -> tuple[Trac
             start = _before(trace, replies[0]).model_copy(update={"reply": trace.reply})
             note = f"starting {counted(len(replies), 'call')} before this one"
     results = counted(len(start.later_results), "recorded tool result")
-    return _open_to_repeats(start), (
+    return _with_empty_earlier_results(start), (
         f"Replaying up to {turns} turns {note}, with {results}. "
         "Every turn has this call's instructions, tools and parameters."
     )
 
 
-def _open_to_repeats(trace: Trace) -> Trace:
+def _with_empty_earlier_results(trace: Trace) -> Trace:
     """A model asks again for a result that was cut from its context. The answer is then empty."""
     results = list(trace.later_results)
     # An earlier call may be malformed. That is for its replay to report.

@@ -1,10 +1,11 @@
-"""What the user should know before acting on a search's outcome."""
+"""What the user should know before acting on a search's result."""
 
 import json
 from collections import Counter
 from collections.abc import Iterator
 
 from mincontext_core.base.display import counted, one_line
+from mincontext_core.base.messages import Message, advice
 from mincontext_core.context.nodes import estimate_tokens
 from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.experiments.trials import Trial
@@ -18,11 +19,11 @@ _BULKY_TOKENS = 100
 
 def cautions(experiment: Experiment, found: Found) -> Iterator[str]:
     if found.status == "no_cause":
-        yield (
+        yield advice(
             "The predicate also holds with all context removed. Either the question alone causes "
             "the failure, or the predicate is too wide, as a not_contains easily is. Test for "
-            "what the bad reply says, or --keep what a right answer needs. To cut the question "
-            "too, pass --free question."
+            "what the bad reply says, or {keep} what a right answer needs. To cut the question "
+            "too, pass {free:question}."
         )
     for name, value in experiment.valid(found.cut).prompt.request.items():
         if name not in (*_REDUCED, *_UNSEEN_BY_THE_MODEL):
@@ -43,10 +44,10 @@ def about_unanswered(experiment: Experiment) -> Iterator[str]:
         t for t in _trials(experiment) if t.outcome is False and t.reply.finish_reason == "length"
     )
     if count := sum(experiment.predicate.is_no_answer(trial.reply) for trial in cut):
-        yield (
+        yield Message(
             f"In {counted(count, 'trial')} the model hit the token limit before it answered. That "
-            "counts as not failing, so a piece may seem needed only because it keeps the "
-            "thinking short. --param can raise the limit."
+            "counts as not failing, so a piece may seem needed only because it keeps the ",
+            advice("thinking short. {param} can raise the limit."),
         )
 
 

@@ -15,7 +15,7 @@ _CONTROL = "full-context"
 _SCORER = "mincontext.predicate/1"
 
 
-def cxs_run(experiment: Experiment, result: Result, final: Cut) -> cxs.Run:
+def cxs_run(experiment: Experiment, result: Result, final: Cut) -> cxs.Records:
     cuts = {experiment.valid(FULL).key: FULL, **experiment.cuts, experiment.valid(final).key: final}
     interventions = {key: _intervention(key, cut) for key, cut in cuts.items()}
     model = _model(experiment, result)
@@ -59,12 +59,12 @@ def cxs_run(experiment: Experiment, result: Result, final: Cut) -> cxs.Run:
     }
     public = model.model_copy(update={"base_url": None, "params": numbers})
     shared = {"models": [public], "interventions": list(ends.values())}
-    return cxs.Run(
+    return cxs.Records(
         manifest=manifest,
         shared_manifest=manifest.model_copy(update=shared),
         trials=[_trial(result, model, item[:16], *entry) for entry in logged],
         outcomes=[
-            cxs.Outcome(
+            cxs.TrialScore(
                 trial_id=_trial_id(name, trial),
                 scorer=_SCORER,
                 score=float(not trial.outcome),
@@ -88,13 +88,13 @@ def _intervention(key: str, cut: Cut) -> cxs.Intervention:
     )
 
 
-def _model(experiment: Experiment, result: Result) -> cxs.Model:
+def _model(experiment: Experiment, result: Result) -> cxs.ModelRecord:
     request, address = (
         experiment.valid(FULL).prompt.request,
         experiment.trials.sampler.provider.address,
     )
-    is_cassette = bool(experiment.session.connection.cassette)
-    return cxs.Model(
+    is_cassette = bool(experiment.ledger.connection.cassette)
+    return cxs.ModelRecord(
         provider="cassette" if is_cassette else result.api,
         model=result.model,
         params={key: value for key, value in request.items() if key not in (*PROMPT_KEYS, "model")},
@@ -108,11 +108,11 @@ def _trial_id(intervention: str, trial: Trial) -> str:
 
 
 def _trial(
-    result: Result, model: cxs.Model, item: str, intervention: str, trial: Trial
-) -> cxs.Trial:
+    result: Result, model: cxs.ModelRecord, item: str, intervention: str, trial: Trial
+) -> cxs.TrialRecord:
     sample, reply = trial.first_sample, trial.reply
     unresolved = reply.error or f"unresolved: {reply.finish_reason}"
-    return cxs.Trial(
+    return cxs.TrialRecord(
         trial_id=_trial_id(intervention, trial),
         experiment_id=result.id,
         intervention_id=intervention,

@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 from mincontext_core.artifacts.result import Result
 from mincontext_core.search.evidence import scale_odds
 from mincontext_core.search.rates import Rate
-
-Finding = Literal["fails", "lowered", "fixed", "unclear"]
+from mincontext_core.usecases.verification.verdicts import Verdict
 
 USUAL_SAMPLES = 30
 _MOST_SAMPLES = 3000
@@ -36,7 +35,7 @@ class Standard:
         needed = self.least_for_a_fix
         return needed if USUAL_SAMPLES < needed <= _MOST_SAMPLES else USUAL_SAMPLES
 
-    def judge(self, rate: Rate) -> Finding:
+    def judge(self, rate: Rate) -> Verdict:
         if rate.failures:
             return "lowered" if self._chance_of_so_few(rate) < _BAD_LUCK else "fails"
         enough = rate.samples >= self.least_for_a_fix

@@ -2,16 +2,18 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
 from mincontext_core.base.errors import InputError
+from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import (
     allow_script_option,
     json_option,
     model_options,
 )
-from mincontext_core.frontends.cli.terminal import say, show, show_json, warn
+from mincontext_core.frontends.cli.terminal import say, show_json
 from mincontext_core.sampling.connection import Connection
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
@@ -19,7 +21,7 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 
 @click.command("export")
 @click.argument("target")
-@click.argument("path", metavar="PACKAGE", type=click.Path(path_type=Path))
+@click.argument("package", type=click.Path(path_type=Path))
 @click.option("--dataset", metavar="NAME", help="It is created if need be. Default: mincontext.")
 @click.option("-o", "--output", type=_FILE, help="For jsonl, promptfoo and pytest: the file.")
 @click.option("--dry-run", is_flag=True, help="Print what would be sent, and send nothing.")
@@ -35,18 +37,12 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 @json_option
 @model_options
 def command(
-    target: str,
-    path: Path,
-    dataset: str | None,
-    output: Path | None,
     dry_run: bool,
-    redact: bool,
-    allow_secrets: bool,
     entrypoint: str | None,
     expect_output: Path | None,
-    allow_script: bool,
     as_json: bool,
     connection: Connection,
+    **fields: Any,
 ) -> None:
     """Send a package to a platform as a dataset item, or write it as a test.
 
@@ -54,53 +50,34 @@ def command(
     may also be a stepfork bundle. Exporting again leaves one entry. The model options are for
     --redact.
     """
-    from mincontext_core.artifacts.exporter import Destination
-    from mincontext_core.artifacts.package import Package
     from mincontext_core.executions import is_bundle
     from mincontext_core.frontends.cli import exporting
-    from mincontext_core.usecases.exporting import CredentialsError, preview_export
+    from mincontext_core.usecases.export import ExportRequest, preview_export
 
-    destination = Destination(Destination.dataset if dataset is None else dataset, output)
-    print_line = say if as_json else show
-    if redact and allow_secrets:
+    request = ExportRequest(**{name: value for name, value in fields.items() if value is not None})
+    path = fields["package"]
+    if request.redact and request.allow_secrets:
         raise InputError("Give --redact or --allow-secrets, not both.")
     if is_bundle(path):
         from mincontext_core.executions.pytest_file import write_test
 
-        if target != "pytest" or dry_run or redact:
+        if request.target != "pytest" or dry_run or request.redact:
             raise InputError(
                 f"{path} is a bundle, which only `export pytest` takes, with no --dry-run or "
                 "--redact. For anything else, make a package with `mincontext reduce`."
             )
-        exported = write_test(path, entrypoint, expect_output, output)
-        exporting.tell(exported, print_line)
+        exported = write_test(path, entrypoint, expect_output, request.output)
+        exporting.tell(exported, as_json)
     elif entrypoint or expect_output:
         raise InputError(
             f"--entrypoint and --expect-output are for a bundle, and {path} is not one."
         )
     elif dry_run:
-        try:
-            preview, warnings = preview_export(
-                target, Package.read(path), destination, allow_secrets=allow_secrets, redact=redact
-            )
-        except CredentialsError as error:
-            again = exporting.export_command(target, path, destination, "--dry-run")
-            raise exporting.with_remedies(error, again) from None
-        for warning in warnings:
-            warn(warning)
-        show_json(preview)
+        with exporting.telling_how_to_go_on(request, "dry_run"):
+            show_json(preview_export(request, Terminal()))
         say("Dry run: nothing was sent or written.")
         return
     else:
-        exported = exporting.export_and_tell(
-            target,
-            Package.read(path),
-            path,
-            destination,
-            print_line,
-            allow_secrets=allow_secrets,
-            redact_with=connection if redact else None,
-            allow_script=allow_script,
-        )
+        exported = exporting.export_and_tell(request, connection, as_json)
     if as_json:
         show_json(asdict(exported))

@@ -8,24 +8,19 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from mincontext_core.base import plugins
 from mincontext_core.base.display import one_line
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.base.writing import write_file
 from mincontext_core.frontends.cli.commands import reduce
-from mincontext_core.frontends.cli.terminal import say, show, show_json, warn
-from mincontext_core.frontends.cli.trace_options import TraceSelection, open_trace, trace_options
-from mincontext_core.trace.trace import Trace
+from mincontext_core.frontends.cli.listener import Terminal
+from mincontext_core.frontends.cli.terminal import say, show, show_json
+from mincontext_core.frontends.cli.trace_options import trace_options
+from mincontext_core.trace.trace import Call, Trace
+from mincontext_core.usecases import load as loading
 
-_OWN_OPTIONS = {
-    "output",
-    "list_calls",
-    "then_reduce",
-    "as_json",
-    "call",
-    "project",
-    "tools",
-    "params",
-}
+_TRACE_OPTIONS = ("call", "project", "tools", "params")
+_OWN_OPTIONS = {"output", "list_calls", "then_reduce", "as_json", *_TRACE_OPTIONS}
 
 
 class _ImportCommand(click.Command):
@@ -56,37 +51,28 @@ class _ImportCommand(click.Command):
 @trace_options
 @reduce.reduce_options
 def command(
-    source: str,
-    ref: str,
-    output: Path | None,
-    list_calls: bool,
-    then_reduce: bool,
-    selection: TraceSelection,
-    **options: Any,
+    source: str, ref: str, output: Path | None, list_calls: bool, then_reduce: bool, **options: Any
 ) -> None:
     """Rebuild the request of a model call from its trace.
 
     SOURCE is langsmith, langfuse, phoenix, otel or stepfork. REF is an id, a link from the
     platform's UI, a file, a folder, or - for standard input.
     """
-    from mincontext_core.base import plugins
+    from mincontext_core.frontends.cli.reducing import reduce_and_tell
 
     plugins.load("importers", source)
     _check_usage(options, list_calls=list_calls, then_reduce=then_reduce, output=output)
+    picked = {name: options.pop(name) for name in _TRACE_OPTIONS}
+    request, terminal = loading.LoadRequest(trace=ref, source=source, **picked), Terminal()
     if list_calls:
-        _list(source, ref, selection, options["as_json"])
-    elif not then_reduce:
-        _write(open_trace(ref, selection, source), output, print_it=options["as_json"])
+        _list(*loading.list_calls(request, terminal), options["as_json"])
+    elif then_reduce and output is None:
+        reduce_and_tell(terminal, **dict(request), **options)
     else:
-        from mincontext_core.frontends.cli.reducing import ReduceCommand
-
-        reducing = ReduceCommand(**options)
-        if output is None:
-            reducing.open_and_run(f"{source}:{ref}", selection)
-            return
-        trace = open_trace(ref, selection, source)
-        _write(trace, output, print_it=False)
-        reducing.run(trace, call_was_chosen=bool(selection.call))
+        trace = loading.load(request, terminal)
+        _write(trace, output, print_it=options["as_json"] and not then_reduce)
+        if then_reduce:
+            reduce_and_tell(terminal, trace=trace, call_was_chosen=bool(request.call), **options)
 
 
 def _check_usage(
@@ -101,20 +87,14 @@ def _check_usage(
             raise click.UsageError(f"{option.opts[-1]} is an option of reduce. Add --reduce.")
 
 
-def _list(source: str, ref: str, selection: TraceSelection, as_json: bool) -> None:
-    from mincontext_core.trace.loading import choose_call, load_run
-
-    run = load_run(ref, source=source, project=selection.project, call=selection.call)
-    chosen = choose_call(run, selection.call)
-    for note in run.notes:
-        warn(note)
+def _list(calls: list[Call], chosen: Call, as_json: bool) -> None:
     if as_json:
         fields = ("id", "trace_id", "name", "model", "start_time", "has_content")
-        calls = [{name: getattr(call, name) for name in fields} for call in run.calls]
-        show_json({"calls": calls, "selected": chosen.id})
+        listed = [{name: getattr(call, name) for name in fields} for call in calls]
+        show_json({"calls": listed, "selected": chosen.id})
         return
     rows = [("", "CALL", "STARTED (UTC)", "MODEL", "NAME", "TRACE", "")]
-    for call in run.calls:
+    for call in calls:
         started = (call.start_time or "")[:19].replace("T", " ")
         about = (one_line(text or "-", 40) for text in (call.model, call.name, call.trace_id))
         model, name, trace_id = about

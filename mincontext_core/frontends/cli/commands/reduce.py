@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from mincontext_core.artifacts.exporter import FROM_SOURCE
+from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import (
     Command,
     allow_script_option,
@@ -13,10 +15,9 @@ from mincontext_core.frontends.cli.model_options import (
     with_options,
 )
 from mincontext_core.frontends.cli.search_options import pin_options, search_options
-from mincontext_core.frontends.cli.trace_options import TraceSelection, trace_options
+from mincontext_core.frontends.cli.trace_options import trace_options
 
 _PATH = click.Path(path_type=Path)
-FROM_SOURCE = "source"
 
 
 def reduce_options(command: Command) -> Command:
@@ -85,15 +86,15 @@ def reduce_options(command: Command) -> Command:
 
 
 @click.command("reduce")
-@click.argument("ref", metavar="TRACE")
+@click.argument("trace", metavar="TRACE")
 @reduce_options
 @trace_options
-def command(ref: str, selection: TraceSelection, **options: Any) -> None:
+def command(**options: Any) -> None:
     """Shrink a failing call to the smallest context that still fails.
 
     TRACE is a file, a link from a platform's UI, or SOURCE:ID. `--call first-bad` takes the
     earliest call of the run whose replay shows the failure.
     """
-    from mincontext_core.frontends.cli.reducing import ReduceCommand
+    from mincontext_core.frontends.cli.reducing import reduce_and_tell
 
-    ReduceCommand(**options).open_and_run(ref, selection)
+    reduce_and_tell(Terminal(), **options)

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
 from mincontext_core.base.display import counted, one_line
-from mincontext_core.base.records import Api, Json
+from mincontext_core.base.records import Json
+from mincontext_core.context.nodes import Grain, Node
 from mincontext_core.executions import is_bundle
+from mincontext_core.experiments.subject import Subject
+from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import api_option, json_option
 from mincontext_core.frontends.cli.search_options import pin_options
-from mincontext_core.frontends.cli.terminal import show, show_json, warn
-from mincontext_core.frontends.cli.trace_options import TraceSelection, open_trace, trace_options
-
-if TYPE_CHECKING:
-    from mincontext_core.context.nodes import Node
-    from mincontext_core.experiments.subject import Subject
+from mincontext_core.frontends.cli.terminal import show, show_json
+from mincontext_core.frontends.cli.trace_options import trace_options
+from mincontext_core.usecases.show import ShowRequest, show_body, show_units
 
 
 @click.command("show")
-@click.argument("ref", metavar="TRACE")
+@click.argument("trace", metavar="TRACE")
 @click.option(
     "--levels",
     type=click.IntRange(min=1),
@@ -33,34 +33,17 @@ if TYPE_CHECKING:
 @api_option
 @pin_options
 @trace_options
-def command(
-    ref: str,
-    levels: int,
-    as_json: bool,
-    as_request: bool,
-    api: Api | None,
-    keep: tuple[str, ...],
-    free: tuple[str, ...],
-    selection: TraceSelection,
-) -> None:
+def command(levels: int, as_json: bool, as_request: bool, **fields: Any) -> None:
     """Print the units of a trace, or its request.
 
     For a stepfork bundle it lists the events, unless --call or --request is given.
     """
-    if not (as_request or selection.call) and is_bundle(Path(ref)):
-        return _show_bundle(Path(ref), as_json)
-    from mincontext_core.apis.conversion import convert
-    from mincontext_core.experiments.subject import Subject
-
-    trace = open_trace(ref, selection)
+    request = ShowRequest(**fields)
+    if not (as_request or request.call) and is_bundle(path := Path(fields["trace"])):
+        return _show_bundle(path, as_json)
     if as_request:
-        request, warnings = convert(trace.request, trace.api, api or trace.api)
-        for warning in warnings:
-            warn(warning)
-        return show_json(request)
-    subject = Subject(trace, api=api, keep=keep, free=free)
-    for warning in subject.warnings:
-        warn(warning)
+        return show_json(show_body(request, Terminal()))
+    subject = show_units(request, Terminal())
     if as_json:
         units = [_as_json(unit, levels) for unit in subject.tree.units]
         return show_json({"api": subject.api, "model": subject.model or None, "units": units})
@@ -75,15 +58,13 @@ def _show_bundle(path: Path, as_json: bool) -> None:
     return show_json(events_json(bundle)) if as_json else show(events_text(bundle))
 
 
-def _parts(node: "Node", levels: int) -> list["Node"]:
+def _parts(node: Node, levels: int) -> list[Node]:
     """A unit inside another is listed with the units, so it is left out here."""
-    from mincontext_core.context.nodes import Grain
-
     inside = node.inside() if levels > 1 else ()
     return [part for part in inside if not part.unit and part.grain < Grain.WORD]
 
 
-def _as_json(node: "Node", levels: int) -> Json:
+def _as_json(node: Node, levels: int) -> Json:
     entry: Json = {"id": node.id, "kind": node.kind, "tokens": node.weight, "pinned": node.pinned}
     if unit := node.unit:
         entry |= {"name": unit.name, "origin": unit.origin.as_json() if unit.origin else None}
@@ -94,10 +75,10 @@ def _as_json(node: "Node", levels: int) -> Json:
     return entry
 
 
-def _lines(subject: "Subject", levels: int) -> Iterator[str]:
+def _lines(subject: Subject, levels: int) -> Iterator[str]:
     tree, reply = subject.tree, subject.trace.reply
 
-    def rows(node: "Node", levels: int, indent: int) -> Iterator[str]:
+    def rows(node: Node, levels: int, indent: int) -> Iterator[str]:
         mark = "*" if node in tree.pins else " "
         kind, name = (node.kind, one_line(node.home.name, 22)) if node.unit else ("", "")
         label = " " * indent + node.id

@@ -6,13 +6,13 @@ from typing import Literal
 from mincontext_core.apis.tokens import reply_limit
 from mincontext_core.base.records import Record
 from mincontext_core.experiments.experiment import FULL, Candidates
-from mincontext_core.experiments.subject import Subject
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
 from mincontext_core.search.forecast import Estimate, forecast
 from mincontext_core.search.problem import Draw, Outcome
-from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.reply import Usage
+from mincontext_core.usecases.interface import QUIET, Listener
+from mincontext_core.usecases.reduction.plan import ReduceRequest, announce, make_plan
 
 _USUAL_REPLY_TOKENS = 200
 _JUDGE_TOKENS = 80
@@ -46,11 +46,14 @@ class _Unsampled(Candidates):
         raise AssertionError("a forecast draws no sample")
 
 
-def quote(
-    subject: Subject, settings: SearchSettings, connection: Connection, judged: bool
-) -> Quote:
-    problem = _Unsampled(subject)
-    expected, size = forecast(problem, settings), problem.size(FULL)
+def quote(request: ReduceRequest, connection: Connection, listener: Listener = QUIET) -> Quote:
+    plan = make_plan(request, connection, listener)
+    *earlier, subject = plan.subjects
+    if earlier:
+        listener.remark(f"Each of the {len(earlier)} earlier calls adds about ten samples to this.")
+    announce(subject, listener)
+    problem, judged = _Unsampled(subject), plan.predicate.asks_model
+    expected, size = forecast(problem, request.settings), problem.size(FULL)
     recorded = subject.trace.reply
     usage = recorded.usage if recorded else None
     # The recorded counts, where there are any, correct the estimate from bytes.

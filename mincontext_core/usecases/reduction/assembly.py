@@ -26,6 +26,7 @@ def assemble(
     assert found.status != "not_reproduced"
     subject, minimal = experiment.subject, experiment.valid(found.cut)
     survivors = _survivors(Remains(subject.tree, nodes(found.cut)))
+    found_cautions = list(cautions(experiment, found))
     result = Result(
         id=str(ULID()),
         status=found.status,
@@ -41,9 +42,9 @@ def assemble(
         survivors=survivors,
         settings=settings,
         turns=subject.turns,
-        cost=experiment.session.budget.cost,
+        cost=experiment.ledger.account.cost,
         source=subject.trace.source,
-        warnings=[*subject.trace.warnings, *subject.warnings, *cautions(experiment, found)],
+        warnings=[*subject.trace.warnings, *subject.warnings, *found_cautions],
         created_at=datetime.now(UTC).isoformat(timespec="seconds"),
         tool_version=__version__,
     )
@@ -60,7 +61,7 @@ def assemble(
     )
     removed = sorted(piece.id for piece in found.cut)
     record = RunRecord(keep=subject.keep, free=subject.free, removed=removed, search=points)
-    return Reduction(package, record, subject, cxs, found.stopped_by)
+    return Reduction(package, record, subject, cxs, found.stopped_by, found_cautions, found.reason)
 
 
 def _survivors(remains: Remains) -> list[Survivor]:

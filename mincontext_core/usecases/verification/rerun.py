@@ -5,38 +5,43 @@ from collections import Counter
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import Message, advice
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.experiments.trials import Trial, Trials, wording
 from mincontext_core.predicates import parse_predicate
-from mincontext_core.sampling.session import Session
+from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.certifier import REPEATS
 from mincontext_core.search.found import STOPS
 from mincontext_core.search.problem import FRESH
 from mincontext_core.search.rates import Rate
-from mincontext_core.usecases.verification.fix import Fix
+from mincontext_core.usecases.verification.replacements import Replacements
 from mincontext_core.usecases.verification.standard import USUAL_SAMPLES, Standard
 
 _BATCH = 10
 
 
-class Replay:
-    def __init__(self, package: Package, session: Session, fix: Fix, allow_script: bool) -> None:
-        result, connection = package.result, session.connection
+class Rerun:
+    def __init__(
+        self, package: Package, ledger: Ledger, changes: Replacements, allow_script: bool
+    ) -> None:
+        result, connection = package.result, ledger.connection
         predicate = parse_predicate(package.predicate, allow_script=allow_script)
         if result.turns > 1 and "turns.json" not in package.files:
             raise InputError(f"{package.origin} replays several turns, but has no turns.json.")
         self.subject = Subject(
-            fix.applied_to(package), api=connection.api, model=connection.model, turns=result.turns
+            changes.applied_to(package),
+            api=connection.api,
+            model=connection.model,
+            turns=result.turns,
         )
         candidate = self.subject.candidate()
         assert candidate, "nothing was cut"
-        self.candidate, self.predicate, self.standard = candidate, predicate, Standard.of(result)
+        self.candidate, self.standard = candidate, Standard.of(result)
         self.trials: list[Trial] = []
         self.stopped_by: BaseException | None = None
         """The budget, outage or Ctrl-C that ended the sampling."""
-        self._runner = Trials(
-            session, self.subject.api, self.subject.model, predicate, result.turns
-        )
+        self._runner = Trials(ledger, self.subject.api, self.subject.model, predicate, result.turns)
+        self.predicate = self._runner.predicate
         self._batch = max(_BATCH, connection.concurrency)
 
     def sample(self, count: int | None = None) -> None:
@@ -68,9 +73,9 @@ class Replay:
             why = last.error or f"{last.summary()} (finish reason: {last.finish_reason})"
             trials = counted(len(unresolved), "trial")
             return f"{trials} could not be judged. The last: {one_line(why, 400)}"
-        return (
-            f"It did not show in {counted(len(self.trials), 'sample')}, which could be luck. "
-            f"A fix takes at least --trials {self.standard.least_for_a_fix}."
+        return Message(
+            f"It did not show in {counted(len(self.trials), 'sample')}, which could be luck. ",
+            advice("A fix takes at least {trials}.", trials=self.standard.least_for_a_fix),
         )
 
     @property

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from mincontext_core.base.errors import BudgetError, EndpointError, InputError, NotReproducedError
-from mincontext_core.base.records import Record
+from mincontext_core.base.records import Record, Text
 from mincontext_core.sampling.cost import Cost
 from mincontext_core.search.rates import Rate
 
@@ -23,7 +23,7 @@ class Verified(Record):
     url: str | None = None
     verdict: Verdict
     """`lowered` still fails, but more rarely. `error` is the endpoint's, `invalid` the item's."""
-    detail: str | None = None
+    detail: Text | None = None
     """Why there is no answer, or why sampling ended early."""
     failure: str | None = None
     """The predicate in words."""
@@ -33,7 +33,7 @@ class Verified(Record):
     after: Rate | None = None
     reply: str | None = None
     """A failing reply if there was one, or else the most common."""
-    warnings: list[str] = Field(default_factory=list)
+    warnings: list[Text] = Field(default_factory=list)
 
     @property
     def is_decided(self) -> bool:

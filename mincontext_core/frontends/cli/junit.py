@@ -4,7 +4,7 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from mincontext_core.base.display import visible
-from mincontext_core.usecases.verification.outcome import Verification
+from mincontext_core.usecases.verification.verdicts import Verification
 
 
 def junit_xml(verification: Verification, suite_name: str) -> bytes:

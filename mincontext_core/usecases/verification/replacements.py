@@ -1,4 +1,4 @@
-"""A fix to try: a package's request with another system prompt or other tools."""
+"""A package's request with another system prompt or other tools."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ _SYSTEM_FIELDS = {"anthropic-messages": "system", "openai-responses": "instructi
 
 
 @dataclass(frozen=True)
-class Fix:
+class Replacements:
     system: str | None = None
     """Replaces every system message. Empty text removes them."""
     tools: str | Path | list[Json] | None = None

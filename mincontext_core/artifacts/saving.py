@@ -1,0 +1,37 @@
+"""Writing a reduction's folder under results/."""
+
+from pathlib import Path
+
+from mincontext_core.artifacts.contents import json_lines
+from mincontext_core.artifacts.record import REPORT, Reduction
+from mincontext_core.artifacts.report import render_report
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.jsontext import to_file_bytes
+from mincontext_core.base.writing import write_file
+
+
+def save(reduction: Reduction, results: Path) -> None:
+    """The folder also gets the report and a copy of the package."""
+    folder = results / reduction.result.id
+    contents = {
+        # The folder holds the whole trace, which should not be committed by accident.
+        ".gitignore": b"*\n",
+        "trace.json": to_file_bytes(reduction.subject.trace.as_json()),
+        "run.json": to_file_bytes(reduction.record.as_json()),
+    }
+    if cxs := reduction.cxs:
+        contents |= {
+            "manifest.json": to_file_bytes(cxs.manifest.as_json()),
+            "interventions.json": to_file_bytes([i.as_json() for i in cxs.manifest.interventions]),
+            "trials.jsonl": json_lines(cxs.trials),
+            "outcomes.jsonl": json_lines(cxs.outcomes),
+        }
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        for name, content in contents.items():
+            (folder / name).write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+    reduction.package.write(folder / "reproducer")
+    reduction.report = folder / REPORT
+    write_file(reduction.report, render_report(reduction).encode())

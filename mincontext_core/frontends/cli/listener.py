@@ -1,0 +1,69 @@
+"""What a use case reports, on standard error. The live progress line needs a terminal."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from mincontext_core.frontends.cli.terminal import say, warn
+from mincontext_core.sampling.budget import Budget
+from mincontext_core.usecases.interface import Listener, Progress
+
+_PHASES = {
+    "gate": "Checking that the full context fails",
+    "search": "Shrinking",
+    "certify": "Certifying",
+    "measure": "Measuring",
+    "control": "Running the controls",
+}
+
+
+class Terminal(Listener):
+    def __init__(self) -> None:
+        self._warned: set[str] = set()
+        self._budget: Budget | None = None
+        self._latest: Progress | None = None
+        self._live = ExitStack()
+
+    @contextmanager
+    def showing_progress(self, budget: Budget) -> Iterator[None]:
+        self._budget = budget if sys.stderr.isatty() else None
+        with self._live:
+            yield
+
+    def remark(self, text: str) -> None:
+        self._clear()
+        say(text)
+
+    def warn(self, text: str) -> None:
+        self._clear()
+        if text not in self._warned:
+            self._warned.add(text)
+            warn(text)
+
+    def item_done(self, name: str, verdict: str) -> None:
+        if sys.stderr.isatty():
+            say(f"{name}: {verdict}")
+
+    def progress(self, progress: Progress) -> None:
+        is_showing, self._latest = bool(self._latest), progress
+        if (budget := self._budget) and not is_showing:
+            from rich.console import Console
+            from rich.live import Live
+            from rich.spinner import Spinner
+
+            spinner = Spinner("dots")
+
+            def line() -> Spinner:
+                # The cost is read afresh, so that it moves while one candidate is being sampled.
+                now, cost = self._latest or progress, budget.cost
+                left = f"about {now.tokens:,} of {now.original_tokens:,} tokens left"
+                spent = f"{cost.calls:,} calls" + (f", ${cost.usd:.4f}" if cost.usd else "")
+                spinner.update(text=f"{_PHASES[now.phase]} | {left} | {spent}")
+                return spinner
+
+            live = Live(console=Console(stderr=True), get_renderable=line, transient=True)
+            self._live.enter_context(live)
+
+    def _clear(self) -> None:
+        self._live.close()
+        self._latest = None

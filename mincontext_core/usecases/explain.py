@@ -1,0 +1,154 @@
+"""The control experiment: does removing the cause cure the original context?"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from mincontext_core import __version__
+from mincontext_core.artifacts.contents import with_result
+from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.record import RESULTS, Reduction
+from mincontext_core.artifacts.result import (
+    Control,
+    Controls,
+    Excerpt,
+    Explanation,
+    OtherCause,
+    Result,
+)
+from mincontext_core.artifacts.saving import save
+from mincontext_core.base.display import counted
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import Message
+from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.predicates import parse_predicate
+from mincontext_core.sampling.cost import Cost
+from mincontext_core.sampling.session import Ledger, Session
+from mincontext_core.search.control import control, other_causes
+from mincontext_core.search.found import stop_reason
+from mincontext_core.search.problem import Cut
+from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
+from mincontext_core.usecases.reduction.assembly import assemble
+from mincontext_core.usecases.reduction.searching import Course
+
+
+class ExplainRequest(UseCaseRequest):
+    package: Package | Path
+    """A folder gets the answer written into it."""
+    results: Path | None = None
+    all_causes: bool = False
+    allow_script: bool = False
+
+
+@dataclass(frozen=True)
+class Explained:
+    explanation: Explanation
+    reduction: Reduction
+    """Its package holds the controls."""
+    others: list[Package]
+    """Those of `explanation.other_causes`."""
+    cost: Cost
+    stopped_by: BaseException | None
+
+
+def explain(request: ExplainRequest, session: Session, listener: Listener = QUIET) -> Explained:
+    given, connection, ledger = request.package, session.connection, Ledger(session)
+    package, folder = (
+        Package.of(given),
+        given if isinstance(given, Path) and given.is_dir() else None,
+    )
+    beside = folder.resolve().parent / RESULTS if folder else RESULTS
+    results = request.results or (beside if (beside / package.result.id).is_dir() else RESULTS)
+    reduction = Reduction.open(package, results, connection.api, connection.model)
+    predicate = parse_predicate(package.predicate, allow_script=request.allow_script)
+    strict = Experiment(reduction.subject, ledger, predicate, needs_answers=True)
+    controls, stop = _controls(strict, package.result, listener)
+    explained = package.result.model_copy(update={"controls": controls})
+    reduction.package = with_result(package, explained)
+    others, causes = list[Reduction](), []
+    if not stop:
+        if folder:
+            reduction.package.write(folder)
+        save(reduction, results)
+    if request.all_causes and not stop:
+        experiment = Experiment(reduction.subject, ledger, predicate)
+        others, stop = _further_causes(experiment, explained, listener)
+    for other in others:
+        save(other, results)
+        place = results / other.result.id / "reproducer"
+        place = _write_beside(folder.resolve(), other.package) if folder else place
+        causes.append(OtherCause(package=str(place), result=other.result))
+    why = stop_reason(stop) if stop else None
+    explanation = Explanation(**dict(controls), other_causes=causes, stopped_early=why)
+    return Explained(explanation, reduction, [o.package for o in others], ledger.account.cost, stop)
+
+
+def _controls(
+    experiment: Experiment, result: Result, listener: Listener
+) -> tuple[Controls, BaseException | None]:
+    """The original's rate without each surviving piece, and what ended the sampling early."""
+    groups = _groups(experiment, result)
+    outcome = control(experiment, result.settings, groups, Course(experiment, listener))
+    if outcome.stopped_by and not outcome.original.samples:
+        raise outcome.stopped_by
+    ids = [excerpt.id for excerpt in _causes(result)]
+    pairs = list(zip(([each] for each in ids), outcome.each, strict=True))
+    pairs += [(ids, outcome.together)] if outcome.together else []
+    controls = Controls(
+        model=experiment.subject.model,
+        original=outcome.original,
+        removals=[Control(without=ids, rate=one.rate, verdict=one.verdict) for ids, one in pairs],
+        cost=experiment.ledger.account.cost,
+    )
+    return controls, outcome.stopped_by
+
+
+def _further_causes(
+    experiment: Experiment, result: Result, listener: Listener
+) -> tuple[list[Reduction], BaseException | None]:
+    """A reduction for each further independent cause, and what ended the search early."""
+    course, reductions = Course(experiment, listener), list[Reduction]()
+    for found in other_causes(experiment, result.settings, _groups(experiment, result), course):
+        if found.status != "reduced":
+            reason = found.reason or "What is left fails with all context removed."
+            listener.remark(Message("The search for other causes ended. ", reason))
+            return reductions, found.stopped_by
+        reductions.append(assemble(experiment, result.settings, found, course.points))
+        course.points = []
+    listener.remark(f"Found {counted(len(reductions), 'other cause')}.")
+    return reductions, None
+
+
+def _write_beside(folder: Path, package: Package) -> Path:
+    """To the first of FOLDER-2, FOLDER-3 ... that is free, or that holds this same reproducer."""
+
+    def is_free(place: Path) -> bool:
+        with suppress(InputError):
+            return Package.read(place).fingerprint == package.fingerprint
+        return not place.exists()
+
+    place = next(filter(is_free, (folder.with_name(f"{folder.name}-{n}") for n in count(2))))
+    package.write(place)
+    return place
+
+
+def _causes(result: Result) -> list[Excerpt]:
+    if result.status != "reduced":
+        raise InputError(f"There is no cause to explain. {result.headline()}")
+    return [excerpt for survivor in result.survivors for excerpt in survivor.causes]
+
+
+def _groups(experiment: Experiment, result: Result) -> list[Cut]:
+    """By id, or by text where another release or API numbers the pieces differently."""
+    tree = experiment.subject.tree
+    same_tree = (result.tool_version, result.api) == (__version__, experiment.subject.api)
+    groups: list[Cut] = []
+    for excerpt in _causes(result):
+        node = tree.find(excerpt.id)
+        if not (node and (same_tree or excerpt.text in node.text)):
+            node = next(iter(tree.holding(excerpt.text)), node)
+        if node is None:
+            raise InputError(f"The piece {excerpt.id} is not in this trace. Reduce it again.")
+        groups.append(frozenset({node}))
+    return groups

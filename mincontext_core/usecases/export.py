@@ -1,0 +1,85 @@
+"""The one way out for a package: it is checked for credentials, then given to an exporter."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from mincontext_core.apis import APIS
+from mincontext_core.artifacts.exporter import Destination, Exported, Exporter, Platform
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base import plugins
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.sampling.session import Session
+from mincontext_core.usecases.exporting.redaction import redacted, remeasured
+from mincontext_core.usecases.exporting.scan import CredentialsError, find_credentials
+from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
+
+
+class ExportRequest(UseCaseRequest):
+    target: str
+    package: Package | Path
+    dataset: str = Destination.dataset
+    output: Path | None = None
+    redact: bool = False
+    allow_secrets: bool = False
+    allow_script: bool = False
+
+    @property
+    def destination(self) -> Destination:
+        return Destination(self.dataset, self.output)
+
+
+def export(request: ExportRequest, session: Session) -> Exported:
+    """Raises CredentialsError, with nothing sent, unless they are allowed or redacted.
+
+    The session's model has to show the failure again once they are redacted.
+    """
+    package = Package.of(request.package)
+    exporter: Exporter = plugins.load("exporters", request.target)()
+    outgoing, notes = _cleared(package, request.allow_secrets, request.redact)
+    if _runs_differently(outgoing, package):
+        _try_target(exporter, outgoing, request.destination)
+        outgoing = remeasured(outgoing, session, request.allow_script)
+        notes.append(f"The redacted context fails {outgoing.result.rate}.")
+    exported = exporter.export(outgoing, request.destination)
+    return replace(exported, warnings=[*notes, *exported.warnings])
+
+
+def preview_export(request: ExportRequest, listener: Listener = QUIET) -> Json:
+    """What `export` would send. No model or platform is called."""
+    package = Package.of(request.package)
+    exporter: Exporter = plugins.load("exporters", request.target)()
+    outgoing, notes = _cleared(package, request.allow_secrets, request.redact)
+    if _runs_differently(outgoing, package):
+        notes.append("A dry run does not verify the redacted context, so its rate is the old one.")
+    for note in notes:
+        listener.warn(note)
+    return exporter.preview(outgoing, request.destination)
+
+
+def _cleared(package: Package, allow_secrets: bool, redact: bool) -> tuple[Package, list[str]]:
+    result, notes = package.result, []
+    APIS[result.api].prepare(package.request)  # Refuses a malformed request.
+    if result.status in ("stopped", "inconclusive"):
+        notes.append(f"The reduction did not finish. {result.headline()}")
+    found = find_credentials(package)
+    if found and redact:
+        notes += [f"Redacted in the export, not on disk: {each}." for each in found]
+        return redacted(package, [each.value for each in found]), notes
+    if found and not allow_secrets:
+        raise CredentialsError(found)
+    return package, notes + [f"Not redacted: {each}." for each in found]
+
+
+def _try_target(exporter: Exporter, package: Package, destination: Destination) -> None:
+    """No samples are paid for where the target refuses the package, lacks a key or is down."""
+    exporter.preview(package, destination)
+    if isinstance(exporter, Platform):
+        with suppress(InputError):  # The dataset need not exist yet.
+            next(iter(exporter.items(destination.dataset)), None)
+
+
+def _runs_differently(one: Package, other: Package) -> bool:
+    names = ("request.json", "predicate.json", "turns.json")
+    return any(one.files.get(name) != other.files.get(name) for name in names)

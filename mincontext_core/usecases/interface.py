@@ -1,0 +1,48 @@
+"""What all use cases share: the base of their requests, and the listener that they report to."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from mincontext_core.base.errors import InputError
+from mincontext_core.search.found import Phase
+
+
+class UseCaseRequest(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True
+    )
+
+    if not TYPE_CHECKING:  # Type checkers keep the signature that the fields give.
+
+        def __init__(self, **fields):
+            try:
+                super().__init__(**fields)
+            except ValidationError as error:
+                first = error.errors()[0]
+                raise InputError(f"`{first['loc'][0]}`: {first['msg']}.") from None
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: Phase
+    tokens: int
+    """Estimated, of the best candidate so far."""
+    original_tokens: int
+
+
+class Listener:
+    """A front end overrides what it shows. A text may be a Message, for it to word."""
+
+    def remark(self, text: str) -> None: ...
+
+    def warn(self, text: str) -> None: ...
+
+    def progress(self, progress: Progress) -> None: ...
+
+    def item_done(self, name: str, verdict: str) -> None:
+        """One of many items is finished, such as those of a dataset."""
+
+
+QUIET = Listener()

@@ -1,0 +1,59 @@
+"""Shrinking a failing call to the smallest context that still fails."""
+
+from pathlib import Path
+
+from mincontext_core.artifacts.package import Package, check_destination
+from mincontext_core.artifacts.record import RESULTS, Reduction
+from mincontext_core.artifacts.saving import save
+from mincontext_core.base.errors import InputError
+from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.sampling.cassette import check_cassette_destination, write_cassette
+from mincontext_core.sampling.session import Ledger, Session
+from mincontext_core.usecases.exporting.scan import find_credentials
+from mincontext_core.usecases.interface import QUIET, Listener
+from mincontext_core.usecases.reduction.agent_runs import first_bad
+from mincontext_core.usecases.reduction.plan import ReduceRequest, announce, make_plan
+from mincontext_core.usecases.reduction.searching import run_reduction
+
+__all__ = ["ReduceRequest", "reduce"]
+
+
+def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET) -> Reduction:
+    """Raises NotReproducedError if the full context does not fail. A stopped search returns."""
+    plan, ledger = make_plan(request, session.connection, listener), Ledger(session)
+    if request.out:
+        check_destination(request.out, request.results)
+    if request.record:
+        check_cassette_destination(request.record)
+    try:
+        experiments = (Experiment(subject, ledger, plan.predicate) for subject in plan.subjects)
+        experiment = first_bad(experiments, plan.count, request.settings, listener.remark)
+        announce(experiment.subject, listener)
+        reduction = run_reduction(experiment, request.settings, listener)
+    finally:
+        if request.record:
+            write_cassette(request.record, ledger.replies())
+    reduction.export_target = plan.export_target
+    if request.out:
+        _put_aside(request.out, reduction.package, request.results or RESULTS, listener)
+        reduction.package.write(request.out)
+    if request.results:
+        save(reduction, request.results)
+    for caution in reduction.cautions:
+        listener.warn(caution)
+    if kinds := " and ".join(sorted({found.kind for found in find_credentials(reduction.package)})):
+        listener.warn(f"The package seems to hold {kinds}. Check it before you share it.")
+    return reduction
+
+
+def _put_aside(folder: Path, new: Package, results: Path, listener: Listener) -> None:
+    """Keep the package in `folder`, unless the new one makes it worthless."""
+    try:
+        old = Package.read(folder)
+        is_same = old.fingerprint == new.fingerprint and not old.result.controls
+    except InputError:
+        return
+    if not is_same and old.result.status != "stopped":
+        place = results / old.result.id / "reproducer"
+        old.write(place)
+        listener.remark(f"Replacing the package in {folder}. The earlier one is now in {place}.")

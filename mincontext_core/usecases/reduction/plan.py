@@ -1,0 +1,123 @@
+"""What a reduction is asked to do, and all of it that can be settled without a model call."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, InstanceOf
+
+from mincontext_core.artifacts.exporter import FROM_SOURCE
+from mincontext_core.base import plugins
+from mincontext_core.base.display import one_line
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import Message, advice
+from mincontext_core.experiments.subject import Subject
+from mincontext_core.predicates import Predicate, parse_predicate, read_predicate
+from mincontext_core.predicates.default import same_tool_call
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.search.settings import SearchSettings
+from mincontext_core.trace.loading import load_run
+from mincontext_core.trace.trace import Trace
+from mincontext_core.usecases.interface import Listener
+from mincontext_core.usecases.load import FIRST_BAD, LoadRequest, load
+from mincontext_core.usecases.reduction.agent_runs import calls_of, start_of_loop
+
+_PINS_SHOWN = 5
+
+
+class ReduceRequest(LoadRequest):
+    predicate: Any = None
+    """It may run code, so a front end parses a stranger's predicate itself, with that refused."""
+    predicate_file: Path | None = None
+    allow_script: bool = False
+    settings: InstanceOf[SearchSettings] = Field(default_factory=SearchSettings)
+    keep: tuple[str, ...] = ()
+    free: tuple[str, ...] = ()
+    turns: int = Field(default=1, ge=1)
+    call_was_chosen: bool = False
+    """The trace is a call that the user picked earlier, so the turns start at it."""
+    out: Path | None = None
+    results: Path | None = None
+    record: Path | None = None
+    export: str | None = None
+    """Where the front end will export the result. It is checked before anything is spent."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    subjects: Iterator[Subject]
+    """The calls to try, oldest first. Each tree is built when it is reached."""
+    count: int
+    predicate: Predicate
+    export_target: str | None
+
+
+def make_plan(request: ReduceRequest, connection: Connection, listener: Listener) -> Plan:
+    traces = _traces(request, listener)
+    predicate, target = _predicate(request, traces[-1], listener), _target(request, traces[-1])
+    return Plan(_subjects(request, traces, connection), len(traces), predicate, target)
+
+
+def announce(subject: Subject, listener: Listener) -> None:
+    """Tell what differs from the recorded request, and what will not be cut."""
+    for warning in subject.warnings:
+        listener.warn(warning)
+    pins = list(subject.tree.pins.items())
+    for node, reason in pins[:_PINS_SHOWN]:
+        listener.remark(Message(f"Pinned {node.id} (", reason, f"): {one_line(node.text)}"))
+    if len(pins) > _PINS_SHOWN:
+        listener.remark(f"Pinned {len(pins) - _PINS_SHOWN} more.")
+
+
+def _traces(request: ReduceRequest, listener: Listener) -> list[Trace]:
+    if request.call == FIRST_BAD:
+        run = load_run(request.trace, source=request.source, project=request.project)
+        traces, warnings = calls_of(run, request.tools, request.params)
+        for warning in warnings:
+            listener.warn(warning)
+        return traces
+    was_chosen = request.call_was_chosen or bool(request.call)
+    start, remark = start_of_loop(load(request, listener), request.turns, was_chosen)
+    if remark:
+        listener.remark(remark)
+    return [start]
+
+
+def _predicate(request: ReduceRequest, trace: Trace, listener: Listener) -> Predicate:
+    if request.predicate is not None and request.predicate_file:
+        raise InputError(advice("Give {predicate} or {predicate_file}, not both."))
+    if request.predicate_file:
+        return read_predicate(request.predicate_file, allow_script=request.allow_script)
+    if request.predicate is not None:
+        return parse_predicate(request.predicate, allow_script=True)
+    if request.turns > 1 and not trace.reply:
+        raise InputError(advice("Say what the failure of these turns is, with {predicate}."))
+    failure = same_tool_call(trace.reply)
+    listener.remark(f"No predicate was given, so the failure is the recorded tool call: {failure}")
+    return failure
+
+
+def _target(request: ReduceRequest, trace: Trace) -> str | None:
+    target = request.export
+    if target == FROM_SOURCE:
+        target, names = trace.source.platform if trace.source else None, plugins.names("exporters")
+        if target not in names:
+            remedy = advice("This trace did not come from a platform, so name a target: {export} ")
+            raise InputError(remedy, f"{'|'.join(names)}.")
+    if target:
+        plugins.load("exporters", target)
+    return target
+
+
+def _subjects(request: ReduceRequest, traces: list[Trace], to: Connection) -> Iterator[Subject]:
+    """`keep` and `free` must match in the last call. An earlier one may not have that text yet."""
+    depth, selectors = request.settings.depth, (request.keep, request.free)
+    subject_of = partial(Subject, api=to.api, model=to.model, depth=depth, turns=request.turns)
+    last = subject_of(traces[-1], keep=request.keep, free=request.free)
+    for trace in traces[:-1]:
+        subject = subject_of(trace)
+        keep, free = (list(filter(subject.tree.matching, given)) for given in selectors)
+        yield subject_of(trace, keep=keep, free=free) if keep or free else subject
+    yield last

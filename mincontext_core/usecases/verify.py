@@ -1,0 +1,146 @@
+"""Verifying a package, or every item of a dataset."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from pydantic import Field, SkipValidation
+
+from mincontext_core.artifacts.exporter import DatasetItem, Destination, open_platform
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base.errors import EndpointError, InputError
+from mincontext_core.base.files import read_text
+from mincontext_core.base.messages import Message, advice
+from mincontext_core.sampling.session import Ledger, Session
+from mincontext_core.search.found import stop_reason
+from mincontext_core.search.rates import Rate
+from mincontext_core.trace.loading import Tools
+from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
+from mincontext_core.usecases.verification.replacements import Replacements
+from mincontext_core.usecases.verification.rerun import Rerun
+from mincontext_core.usecases.verification.verdicts import (
+    Expectation,
+    Verdict,
+    Verification,
+    Verified,
+)
+
+_Stop = BaseException | None
+_OUTAGES_IN_A_ROW = 3
+"""One outage may concern only that item's model. After so many, the rest are not tried."""
+
+
+class VerifyRequest(UseCaseRequest):
+    package: Package | Path | None = None
+    platform: str | None = None
+    dataset: str | None = None
+    expect: Expectation = "fails"
+    system: str | Path | None = None
+    """A system prompt to try: its text, or its file."""
+    tools: SkipValidation[Tools] = None
+    trials: int | None = Field(default=None, ge=1)
+    allow_script: bool = False
+
+
+def verify(request: VerifyRequest, session: Session, listener: Listener = QUIET) -> Verification:
+    package, platform = request.package, request.platform
+    if bool(package) == bool(platform) or (request.dataset and not platform):
+        raise InputError(advice("Give either a PACKAGE, or {from:PLATFORM} with {dataset:NAME}."))
+    system = read_text(request.system) if isinstance(request.system, Path) else request.system
+    # The cache is not used, since the model behind a name may have changed.
+    ledger = Ledger(session, cached=False)
+    run = partial(_run, request, ledger, Replacements(system, request.tools))
+    if package:
+        package = Package.of(package)
+        verified, stop = run(DatasetItem(package.origin, None, package))
+        items, skipped = [verified], 0
+    else:
+        ours, skipped = _our_items(str(platform), request.dataset or Destination.dataset)
+        items, stop = _run_all(ours, run, listener)
+    for warning in dict.fromkeys(text for item in items for text in item.warnings):
+        listener.warn(warning)
+    return Verification(
+        expect=request.expect,
+        passed=all(item.verdict == request.expect for item in items),
+        items=items,
+        skipped=skipped,
+        interrupted=isinstance(stop, KeyboardInterrupt),
+        cost=ledger.account.cost,
+    )
+
+
+def _our_items(platform: str, dataset: str) -> tuple[list[DatasetItem], int]:
+    """The items that mincontext made, and the number of the others."""
+    everything = list(open_platform(platform, "verify").items(dataset))
+    if ours := [item for item in everything if item.package or item.problem]:
+        return ours, len(everything) - len(ours)
+    raise InputError(
+        f"The dataset {dataset!r} has no item made by mincontext, so nothing was verified."
+    )
+
+
+def _run_all(
+    items: list[DatasetItem], run: Callable[[DatasetItem], tuple[Verified, _Stop]], to: Listener
+) -> tuple[list[Verified], _Stop]:
+    done: list[Verified] = []
+    ended_by, outages = None, 0
+    for item in items:
+        if ended_by:
+            detail = Message("Not run. ", stop_reason(ended_by))
+            done.append(_unsampled(item, _stopped(ended_by), detail))
+            continue
+        try:
+            verified, stop = run(item)
+        except InputError as error:
+            verified, stop = _unsampled(item, "invalid", error.message), None
+        outages = outages + 1 if isinstance(stop, EndpointError) else 0
+        ended_by = stop if outages in (0, _OUTAGES_IN_A_ROW) else None
+        done.append(verified)
+        to.item_done(verified.name, verified.verdict)
+    return done, ended_by
+
+
+def _run(
+    request: VerifyRequest, ledger: Ledger, changes: Replacements, item: DatasetItem
+) -> tuple[Verified, _Stop]:
+    if item.package is None:
+        raise InputError(item.problem)
+    rerun = Rerun(item.package, ledger, changes, request.allow_script)
+    rerun.sample(request.trials)
+    verdict, detail = _verdict(rerun, item.package.result.rate)
+    verified = Verified(
+        name=item.id,
+        url=item.url,
+        verdict=verdict,
+        detail=detail,
+        failure=str(rerun.predicate),
+        model=rerun.subject.model,
+        before=item.package.result.rate,
+        after=rerun.rate if rerun.trials else None,
+        reply=rerun.telling_reply(),
+        warnings=[*rerun.subject.trace.warnings, *rerun.subject.warnings],
+    )
+    return verified, rerun.stopped_by
+
+
+def _verdict(rerun: Rerun, recorded: Rate | None) -> tuple[Verdict, str | None]:
+    rate, stop = rerun.rate, rerun.stopped_by
+    verdict = rerun.standard.judge(rate)
+    if stop and rate.failures:
+        return verdict, Message("Sampling ended early. ", stop_reason(stop))
+    if stop:
+        return _stopped(stop), stop_reason(stop)
+    if verdict == "fixed" and recorded and recorded.samples and not recorded.failures:
+        return "unclear", "The package's own samples never failed, so there is no fix to show."
+    if verdict != "unclear":
+        return verdict, None
+    refused = any(trial.reply.error for trial in rerun.trials)
+    return "error" if refused else "unclear", rerun.why_unclear()
+
+
+def _stopped(stop: BaseException) -> Verdict:
+    return "error" if isinstance(stop, EndpointError) else "unclear"
+
+
+def _unsampled(item: DatasetItem, verdict: Verdict, detail: str) -> Verified:
+    return Verified(name=item.id, url=item.url, verdict=verdict, detail=detail)
