@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mincontext_core.apis.wire import parse_replies
+from mincontext_core.apis.wires import COMPATIBLE, WIRES
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.records import Json
 from mincontext_core.predicates import Ask, Predicate, parse_predicate
@@ -113,20 +113,17 @@ def _assessor(
 
 
 def _as_reply(output: Any, predicate: Predicate) -> Reply | str:
-    """From a response of any of the three APIs, or a chat or LangChain message. Text stays text."""
+    """From a response of any API, or a chat or LangChain message. Text stays text."""
     if isinstance(output, Reply | str):
         return output
     body = output.model_dump() if isinstance(output, BaseModel) else output
     if body.get("error"):
         raise LookupError("the task failed")
-    if "choices" in body:
-        return _first_reply("openai-chat", body)
-    if body.get("object") == "response":
-        return _first_reply("openai-responses", body)
-    if "stop_reason" in body:
-        return _first_reply("anthropic-messages", body)
+    for api, wire in WIRES.items():
+        if wire.is_response(body):
+            return _first_reply(api, body)
     if "content" in body or "tool_calls" in body:
-        return _first_reply("openai-chat", {"choices": [_as_choice(body)]})
+        return _first_reply(COMPATIBLE, {"choices": [_as_choice(body)]})
     # LangSmith wraps anything but a dict in {"output": ...}, and tasks often do the like.
     if body.keys() & set(_FIRST_STEP.findall(str(predicate))):
         return json.dumps(body)  # A structured reply, already parsed, and not a wrapper.
@@ -135,7 +132,7 @@ def _as_reply(output: Any, predicate: Predicate) -> Reply | str:
 
 
 def _first_reply(api: str, body: Json) -> Reply:
-    return Reply.model_validate(parse_replies(api, body)[0])
+    return Reply.model_validate(WIRES[api].replies(body)[0])
 
 
 def _as_choice(message: Json) -> Json:

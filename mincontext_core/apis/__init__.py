@@ -1,9 +1,9 @@
-"""The three model APIs: where a request's units are, and what keeps a smaller request valid."""
+"""The model APIs. All that is known of one is in its folder, behind `ModelApi`."""
 
-from mincontext_core.apis.anthropic import AnthropicMessages
+from mincontext_core.apis.anthropic_messages.layout import AnthropicMessages
 from mincontext_core.apis.base import ModelApi
-from mincontext_core.apis.chat import OpenAIChat
-from mincontext_core.apis.responses import OpenAIResponses
+from mincontext_core.apis.openai_chat.layout import OpenAIChat
+from mincontext_core.apis.openai_responses.layout import OpenAIResponses
 from mincontext_core.base.records import Api
 
 __all__ = ["APIS", "ModelApi"]

@@ -2,14 +2,12 @@
 
 from typing import Any
 
+from mincontext_core.apis import APIS
+from mincontext_core.apis.base import Evidence
+from mincontext_core.apis.wire import dicts_in
+from mincontext_core.apis.wires import COMPATIBLE
 from mincontext_core.base.records import Api, Json
 
-_ANTHROPIC_FIELDS = {"system", "stop_sequences", "output_config", "anthropic_version"}
-_ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "redacted_thinking", "server_tool_use"}
-_CHAT_FIELDS = {
-    *("stop", "response_format", "max_completion_tokens", "seed", "n", "stream_options"),
-    *("frequency_penalty", "presence_penalty", "reasoning_effort", "functions", "logit_bias"),
-}
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _ITEM_ENDINGS = ("_call", "_output", "reasoning", "item_reference", "compaction", "_tools")
 _TRACERS_KEYS = {
@@ -57,44 +55,27 @@ def _is_part(part: Any) -> bool:
 
 def are_items(messages: list[Any]) -> bool:
     """Whether something in this conversation belongs only to the Responses API."""
-    parts = (part for item in _objects(messages) for part in _objects(item.get("content")))
-    return any("role" not in item and is_message(item) for item in _objects(messages)) or any(
+    parts = (part for item in dicts_in(messages) for part in dicts_in(item.get("content")))
+    return any("role" not in item and is_message(item) for item in dicts_in(messages)) or any(
         part.get("type") in ("input_text", "output_text", "input_image", "input_file")
         for part in parts
     )
 
 
 def detect_api(body: Json) -> Api:
-    """By shape. A body that fits both message APIs goes by its model's name."""
-    if api := evident_api(body):
-        return api
-    has_system_turn = any(turn.get("role") == "system" for turn in _objects(body.get("messages")))
-    fits_anthropic = "max_tokens" in body and not has_system_turn
-    is_claude = str(body.get("model")).startswith("claude")
-    return "anthropic-messages" if fits_anthropic and is_claude else "openai-chat"
+    """By shape, or else by the model's name. Plain messages are taken for the compatible API."""
+    return evident_api(body, Evidence.GUESS) or COMPATIBLE
 
 
-def evident_api(body: Json) -> Api | None:
-    """The API, if something in the body belongs to only one."""
-    if "messages" not in body and body.keys() & {"input", "instructions", "previous_response_id"}:
-        return "openai-responses"
-    messages, tools = _objects(body.get("messages")), _objects(body.get("tools"))
-    blocks = [block for message in messages for block in _objects(message.get("content"))]
-    if (
-        any(m.get("role") in ("tool", "developer") or m.get("tool_calls") for m in messages)
-        or any("function" in tool for tool in tools)
-        or any(block.get("type") == "image_url" for block in blocks)
-    ):
-        return "openai-chat"
-    if (
-        body.keys() & _ANTHROPIC_FIELDS
-        or any("input_schema" in tool for tool in tools)
-        or any(str(block.get("type")) in _ANTHROPIC_BLOCKS for block in blocks)
-        or any("source" in block or "signature" in block for block in blocks)
-    ):
-        return "anthropic-messages"
-    return "openai-chat" if body.keys() & _CHAT_FIELDS else None
+def evident_api(body: Json, at_least: Evidence = Evidence.FIELD) -> Api | None:
+    """The API, if something in the body belongs to only one. A tie goes to the first listed."""
+    best = max(APIS.values(), key=lambda api: api.evidence(body))
+    return best.name if best.evidence(body) >= at_least else None
 
 
-def _objects(value: Any) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+def api_of_model(model: str) -> Api:
+    """The API that this model's vendor serves it by."""
+    own = (
+        api for api in APIS.values() if api.evidence(api.wire.question(model, "")) == Evidence.GUESS
+    )
+    return next((api.name for api in own), COMPATIBLE)

@@ -2,13 +2,14 @@
 
 import re
 
+from mincontext_core.apis.wires import WIRES
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.base.records import Json
 
 MEDIA_TOKENS = 800
 """A typical image. The length of its base64 text says nothing about what it costs."""
 
-PROMPT_KEYS = ("system", "instructions", "messages", "input", "tools", "functions")
+PROMPT_KEYS = tuple(dict.fromkeys(key for wire in WIRES.values() for key in wire.prompt_keys))
 _INLINE_MEDIA = re.compile(rb'(?:base64,|data":")[A-Za-z0-9+/=]{1000,}+"')
 
 
@@ -22,5 +23,5 @@ def estimate_prompt(request: Json) -> int:
 
 
 def reply_limit(request: Json) -> int | None:
-    limits = (request.get(f"max_{name}tokens") for name in ("", "completion_", "output_"))
+    limits = (w.settings(request).get(key) for w in WIRES.values() for key in w.limit_keys)
     return next((limit for limit in limits if isinstance(limit, int) and limit > 0), None)

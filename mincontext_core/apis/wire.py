@@ -1,57 +1,74 @@
-"""How each API is addressed, and what its replies say."""
+"""How a model API is addressed, and what its replies say."""
 
 from __future__ import annotations
 
 import json
 import re
 import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
-ANTHROPIC = "anthropic-messages"
-RESPONSES = "openai-responses"
 
-_FINISH_REASONS = {
-    "end_turn": "stop",
-    "stop_sequence": "stop",
-    "tool_use": "tool_calls",
-    "max_tokens": "length",
-    "max_output_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "content_filter",
-}
+class Wire(ABC):
+    """A reply is a dict with the fields of `Reply`, and a tool call one with `ToolCall`'s."""
+
+    key_variable: str
+    url_variable: str
+    vendor_url: str
+    turns_key: str
+    prompt_keys: tuple[str, ...]
+    """The fields that the model reads."""
+    limit_keys: tuple[str, ...]
+    """The settings that limit a reply's tokens."""
+    choices_key: str | None = None
+    """The field that asks for several replies at once."""
+    cache_key: str | None = None
+    """The field that asks the provider to cache the prompt."""
+
+    @abstractmethod
+    def url(self, base_url: str, model: str) -> str: ...
+
+    @abstractmethod
+    def headers(self, url: str, key: str, request: dict[str, Any]) -> dict[str, str]: ...
+
+    @abstractmethod
+    def is_response(self, body: dict[str, Any]) -> bool: ...
+
+    @abstractmethod
+    def replies(self, body: dict[str, Any]) -> list[dict[str, Any]]:
+        """One for each choice. Raises LookupError, TypeError or AttributeError on other JSON."""
+
+    @abstractmethod
+    def usage(self, body: dict[str, Any]) -> dict[str, Any]:
+        """The fields of `Usage`, with None for what the response does not count."""
+
+    @abstractmethod
+    def question(self, model: str, text: str) -> dict[str, Any]:
+        """The plainest request that asks `text`. It has no parameter that a model might refuse."""
+
+    @abstractmethod
+    def tool_items(self, turn: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """The call id of each call and result in a turn, with the call or {"output": content}."""
+
+    @abstractmethod
+    def exchange(self, text: str, calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The turns in which the model says `text` and makes `calls`, and gets each's `output`."""
+
+    def turns(self, request: dict[str, Any]) -> list[dict[str, Any]]:
+        return dicts_in(request.get(self.turns_key))
+
+    def settings(self, request: dict[str, Any]) -> dict[str, Any]:
+        """The object that holds the temperature and the token limit."""
+        return request
 
 
-def vendor_defaults(api: str) -> tuple[str, str, str]:
-    """The variables that hold the key and the base URL, and the vendor's own base URL."""
-    if api == ANTHROPIC:
-        return "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "https://api.anthropic.com"
-    return "OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1"
-
-
-def endpoint_url(api: str, base_url: str) -> str:
+def routed(base_url: str, route: str) -> str:
+    """`route` below `base_url`, which may have a query, or end in the route already."""
     parts = urlsplit(base_url)
-    route = {ANTHROPIC: "/messages", RESPONSES: "/responses"}.get(api, "/chat/completions")
-    path = parts.path.rstrip("/").removesuffix(route)
-    if api == ANTHROPIC and not path.endswith("/v1"):
-        path += "/v1"
-    return urlunsplit(parts._replace(path=path + route))
-
-
-def request_headers(api: str, url: str, key: str, request: dict[str, Any]) -> dict[str, str]:
-    headers = {"Content-Type": "application/json"}
-    if api == ANTHROPIC:
-        # The newer version has no sampling parameters.
-        samples = any(name in request for name in ("temperature", "top_p", "top_k"))
-        headers["anthropic-version"] = "2023-06-01" if samples else "2026-10-21"
-    if key and api == ANTHROPIC:
-        headers["x-api-key"] = key
-    elif key and (urlsplit(url).hostname or "").endswith(".azure.com"):
-        headers["api-key"] = key
-    elif key:
-        headers["Authorization"] = f"Bearer {key}"
-    return headers
+    return urlunsplit(parts._replace(path=parts.path.rstrip("/").removesuffix(route) + route))
 
 
 def retry_after(headers: Any) -> float | None:
@@ -66,71 +83,28 @@ def retry_after(headers: Any) -> float | None:
     return max(0.0, date.timestamp() - time.time())
 
 
-def parse_replies(api: str, body: dict[str, Any]) -> list[dict[str, Any]]:
-    """One reply for each choice. Raises LookupError, TypeError or AttributeError on other JSON."""
-    if api == ANTHROPIC:
-        return [_anthropic_reply(body)]
-    if api == RESPONSES:
-        return [_responses_reply(body)]
-    return [_chat_reply(choice) for choice in body["choices"]]
+def dicts_in(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def _chat_reply(choice: dict[str, Any]) -> dict[str, Any]:
-    message = choice["message"]
-    calls = [
-        (call.get("id"), call.get("function") or call["custom"])
-        for call in message.get("tool_calls") or ()
-    ]
-    if message.get("function_call"):
-        calls.append(("", message["function_call"]))
-    content = message.get("content") or ""
-    text = content if isinstance(content, str) else _joined(content, "text")
-    return _reply(text, calls, choice.get("finish_reason"), message.get("refusal"))
+def joined(content: Any, key: str = "text") -> str:
+    """The text of content that is a string or a list of blocks."""
+    if isinstance(content, str):
+        return content
+    return "".join(block.get(key) or "" for block in dicts_in(content))
 
 
-def _responses_reply(body: dict[str, Any]) -> dict[str, Any]:
-    items = body["output"]
-    if body.get("status") == "failed":
-        raise LookupError("the response failed")
-    blocks = [block for item in items if item["type"] == "message" for block in item["content"]]
-    kinds = ("function_call", "custom_tool_call")
-    calls = [(item.get("call_id"), item) for item in items if item["type"] in kinds]
-    cut_short = (body.get("incomplete_details") or {}).get("reason")
-    reason = cut_short or ("tool_calls" if calls else "stop")
-    return _reply(_joined(blocks, "text"), calls, reason, _joined(blocks, "refusal"))
+def call_of(call_id: Any, name: str, arguments: Any) -> dict[str, Any]:
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return {"id": str(call_id or ""), "name": name, "arguments": text}
 
 
-def _anthropic_reply(body: dict[str, Any]) -> dict[str, Any]:
-    blocks = body["content"]
-    calls = [(block.get("id"), block) for block in blocks if block["type"] == "tool_use"]
-    return _reply(_joined(blocks, "text"), calls, body.get("stop_reason"), None)
-
-
-def _joined(blocks: list[dict[str, Any]], key: str) -> str:
-    return "".join(block.get(key) or "" for block in blocks)
-
-
-def _reply(
-    text: str, calls: list[tuple[Any, dict[str, Any]]], reason: str | None, refusal: str | None
+def reply_of(
+    text: str, calls: Iterable[dict[str, Any]], ending: str | None, refusal: str | None = None
 ) -> dict[str, Any]:
-    tool_calls = []
-    for call_id, call in calls:
-        arguments = call.get("arguments", call.get("input", {}))
-        if not isinstance(arguments, str):
-            arguments = json.dumps(arguments, ensure_ascii=False)
-        tool_calls.append({"id": str(call_id or ""), "name": call["name"], "arguments": arguments})
     return {
         "text": text,
-        "tool_calls": tool_calls,
-        "finish_reason": _FINISH_REASONS.get(reason or "", reason),
+        "tool_calls": [*calls],
+        "finish_reason": ending,
         "refusal": refusal or None,
     }
-
-
-def question_request(api: str, model: str, text: str) -> dict[str, Any]:
-    """The plainest request that asks `text`. It has no parameter that a model might refuse."""
-    messages = [{"role": "user", "content": text}]
-    if api == RESPONSES:
-        return {"model": model, "input": messages, "store": False}
-    limit = {"max_tokens": 1024} if api == ANTHROPIC else {}
-    return {"model": model, "messages": messages, **limit}

@@ -20,6 +20,10 @@ from mincontext_core.trace.trace import RecordedResult
 _SCRIPT_PARTS = (
     "base/jsontext.py",
     "apis/wire.py",
+    "apis/openai_chat/wire.py",
+    "apis/openai_responses/wire.py",
+    "apis/anthropic_messages/wire.py",
+    "apis/wires.py",
     "predicates/jsonpath.py",
     "predicates/checks.py",
     "sampling/playback.py",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from mincontext_core.apis.wires import WIRES
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base.display import code_block, code_span
 from mincontext_core.trace.reply import Reply
@@ -38,8 +39,8 @@ def readme(result: Result, observed: Sequence[Reply]) -> str:
     blocks += [
         "## Run it",
         code_block("python3 reproduce.py --base-url URL [--model NAME]", "sh"),
-        "It needs only Python. For the vendor's own API, set `OPENAI_API_KEY` or "
-        "`ANTHROPIC_API_KEY` and leave out `--base-url`. `request.json` is the body that it sends.",
+        f"It needs only Python. For the vendor's own API, set `{WIRES[result.api].key_variable}` "
+        "and leave out `--base-url`. `request.json` is the body that it sends.",
     ]
     if re.search(r"(?:^|[( ])(?:script|exit_code):", result.predicate):
         blocks.append("The predicate runs code: read `predicate.json`, then add `--allow-script`.")

@@ -14,14 +14,8 @@ import urllib.request
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mincontext_core.apis.wire import (
-    endpoint_url,
-    parse_replies,
-    question_request,
-    request_headers,
-    retry_after,
-    vendor_defaults,
-)
+from mincontext_core.apis.wire import retry_after
+from mincontext_core.apis.wires import COMPATIBLE, WIRES
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.predicates.checks import (
     PLAIN_CHECKS,
@@ -62,14 +56,14 @@ class Model:
     def __init__(
         self, api: str, options: argparse.Namespace, base_url: str | None, key_name: str | None
     ) -> None:
-        self.api, self._timeout = api, options.timeout
+        self.api, self.wire, self._timeout = api, WIRES[api], options.timeout
         self._cassette = _read(options.cassette) if options.cassette else None
-        key_variable, url_variable, vendor_url = vendor_defaults(api)
+        key_variable = self.wire.key_variable
         self._key = os.environ.get(key_variable if key_name is None else key_name, "").strip()
-        base_url = base_url or os.environ.get(url_variable)
+        base_url = base_url or os.environ.get(self.wire.url_variable)
         if not (base_url or self._key or options.cassette):
             _stop(2, f"set {key_name or key_variable}, or pass --base-url or --cassette.")
-        self._url = endpoint_url(api, base_url or vendor_url)
+        self._url = base_url or self.wire.vendor_url
         if not self._url.startswith(("http://", "https://")):
             _stop(2, "--base-url must start with http:// or https://.")
 
@@ -80,15 +74,16 @@ class Model:
         return reply or _stop(4, "the cassette has no reply for this request or trial.")
 
     def _post(self, request: dict[str, Any]) -> dict[str, Any]:
-        headers = request_headers(self.api, self._url, self._key, request)
-        headers["User-Agent"] = "mincontext-reproduce"
-        post = urllib.request.Request(self._url, to_bytes(request), headers)
+        url = self.wire.url(self._url, request["model"])
+        headers = {"Content-Type": "application/json", "User-Agent": "mincontext-reproduce"}
+        headers.update(self.wire.headers(url, self._key, request))
+        post = urllib.request.Request(url, to_bytes(request), headers)
         for attempt in range(1, _ATTEMPTS + 1):
             wait = 0.25 * 2**attempt
             try:
                 opener = urllib.request.build_opener(_NoRedirects)
                 with opener.open(post, timeout=self._timeout) as response:
-                    return parse_replies(self.api, json.load(response))[0]
+                    return self.wire.replies(json.load(response))[0]
             except urllib.error.HTTPError as error:
                 problem = f"HTTP {error.code}: {error.read(2000).decode(errors='replace')}"
                 problem = problem.replace(self._key, "***") if self._key else problem
@@ -112,7 +107,7 @@ def _check(
         return PLAIN_CHECKS[name](argument, reply)
     if name == "judge":
         prompt = judge_prompt(argument, reply)
-        question = question_request(model.api, options.judge_model, prompt)
+        question = model.wire.question(options.judge_model, prompt)
         return judge_verdict(model.ask(question, 0)["text"])
     if name == "script":
         return load_script(argument)(reply)
@@ -161,7 +156,7 @@ def main(folder: Path) -> int:
     options.judge_model = options.judge_model or predicate.get("judge_model") or request["model"]
     model = judge = Model(result["api"], options, options.base_url, options.api_key_env)
     if options.judge_base_url:
-        judge = Model("openai-chat", options, options.judge_base_url, options.judge_api_key_env)
+        judge = Model(COMPATIBLE, options, options.judge_base_url, options.judge_api_key_env)
     # Half the rate that the reduction demanded, so that bad luck is not taken for a fix.
     settings = result["settings"]
     bar = (settings.get("min_rate") or settings["threshold"] / settings["trials"]) / 2

@@ -2,6 +2,10 @@
 
 import hashlib
 import json
+import re
+from typing import Any
+
+_FENCED = re.compile(r"\s*```\w*(.*)```\s*", re.DOTALL)
 
 
 def to_bytes(value: object, indent: int | None = None) -> bytes:
@@ -13,6 +17,17 @@ def to_bytes(value: object, indent: int | None = None) -> bytes:
 
 def to_file_bytes(value: object) -> bytes:
     return to_bytes(value, indent=2) + b"\n"
+
+
+def decoded(value: Any) -> Any:
+    """JSON text as its value. Anything else as it is."""
+    if not isinstance(value, str):
+        return value
+    fenced = _FENCED.fullmatch(value)
+    try:
+        return json.loads(fenced[1] if fenced else value)
+    except (ValueError, RecursionError):
+        return value
 
 
 def digest(value: object) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import cast
 
+from mincontext_core.apis.wires import is_greedy
 from mincontext_core.context.nodes import Node
 from mincontext_core.experiments.subject import Candidate, Subject
 from mincontext_core.experiments.trials import Trial, Trials, wording
@@ -58,7 +59,7 @@ class Experiment(Candidates):
         self.cuts: dict[str, Cut] = {}
         """A cut for each candidate that was sampled, by key."""
         self.failing_text = ""
-        self._is_greedy = subject.tree.request.get("temperature") == 0
+        self._is_greedy = is_greedy(subject.tree.request)
         self._repeated = self._differed = False
 
     @property

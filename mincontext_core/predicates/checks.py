@@ -10,8 +10,8 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from mincontext_core.base.jsontext import digest, to_bytes
-from mincontext_core.predicates.jsonpath import decoded, meets_condition
+from mincontext_core.base.jsontext import decoded, digest, to_bytes
+from mincontext_core.predicates.jsonpath import meets_condition
 
 UNRECORDED_CALL = "unrecorded_call"
 """The finish reason of a trajectory that asked for a tool result which was never recorded."""

@@ -7,11 +7,12 @@ import operator
 import re
 from typing import Any
 
+from mincontext_core.base.jsontext import decoded
+
 _STEP = re.compile(r"""\.?([^\s.\[\]=!<>~]+)|\[(-?\d+|\*)\]|\[["'](.*?)["']\]""")
 _COMPARISON = re.compile(r"\s*(==|!=|~=|<=|>=|<|>)\s*(.*)", re.DOTALL)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _REPLY_FIELDS = ("content", "text", "tool_calls", "finish_reason", "refusal")
-_FENCED = re.compile(r"\s*```\w*(.*)```\s*", re.DOTALL)
 
 
 def parse_condition(condition: str) -> tuple[list[str], str, str]:
@@ -39,17 +40,6 @@ def meets_condition(condition: str, reply: dict[str, Any]) -> bool:
     for step in steps:
         values = [inner for value in values for inner in _follow(decoded(value), step)]
     return any(_compare(value, comparison, wanted) for value in values)
-
-
-def decoded(value: Any) -> Any:
-    """JSON text as its value. Anything else as it is."""
-    if not isinstance(value, str):
-        return value
-    fenced = _FENCED.fullmatch(value)
-    try:
-        return json.loads(fenced[1] if fenced else value)
-    except (ValueError, RecursionError):
-        return value
 
 
 def _follow(value: Any, step: str) -> list[Any]:

@@ -1,52 +1,68 @@
 """Where model calls go, and the limits on them. All of it comes from the user, never a trace."""
 
-from dataclasses import dataclass, field
+import dataclasses
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic.dataclasses import dataclass
+from pydantic.fields import FieldInfo
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api
 
+Count = Annotated[int, Field(gt=0, lt=1e9)]
+Amount = Annotated[float, Field(gt=0, lt=1e9)]
+Dollars = Annotated[float, Field(ge=0, lt=1e9)]
+_CONFIG = ConfigDict(use_attribute_docstrings=True, defer_build=True, extra="forbid")
 
-@dataclass(frozen=True, kw_only=True)
+
+@dataclass(frozen=True, kw_only=True, config=_CONFIG)
 class Connection:
     """The model to replay against. By default, the recorded one at its vendor."""
 
     base_url: str | None = None
-    """By default OPENAI_BASE_URL or ANTHROPIC_BASE_URL, else the vendor's."""
+    """The endpoint. Default: the API's variable, such as OPENAI_BASE_URL, else the vendor's."""
     model: str | None = None
+    """Use this model instead of the recorded one."""
     api: Api | None = None
     """Convert the request to this API."""
     api_key_env: str | None = None
-    """The variable that holds the key. By default OPENAI_API_KEY or ANTHROPIC_API_KEY."""
-    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    """The variable that holds the key. Default: the API's own, such as OPENAI_API_KEY."""
+    headers: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
+    """Headers to send to the endpoint."""
     cassette: str | Path | None = None
-    concurrency: int = 10
-    timeout: float = 120
-    """Seconds for one reply."""
-    max_choices: int = 10
-    """The most choices (`n`) to ask for in one request. With 1, `n` is never sent."""
-    max_calls: int | None = None
-    max_cost: float | None = None
-    """US dollars."""
-    price: tuple[float, float] | None = None
-    """Dollars for a million input and output tokens, for a model with no list price."""
+    """Answer from a cassette instead of a model."""
+    concurrency: Count = 10
+    """Requests in flight at once."""
+    timeout: Amount = 120
+    """Seconds to wait for one reply."""
+    max_choices: Count = 10
+    """The most choices (n) to ask for in one request. 1 never sends n."""
+    max_calls: Annotated[int, Field(ge=0)] | None = None
+    """Never make more calls than this."""
+    max_cost: Amount | None = None
+    """Stop before spending more US dollars."""
+    price: tuple[Dollars, Dollars] | None = None
+    """Dollars for a million input and output tokens, instead of the list price."""
     cache: bool = True
+    """Read and write the reply cache."""
     judge_model: str | None = None
-    """The model that runs a judge predicate. By default, the one under test."""
+    """The model for judge:. Default: the one under test."""
     judge_base_url: str | None = None
-    """An OpenAI-compatible endpoint for the judge. By default, the one under test."""
+    """An OpenAI-compatible endpoint for judge:. Default: the one under test."""
     judge_api_key_env: str | None = None
+    """The variable that holds its key. Default: no key."""
 
-    def __post_init__(self) -> None:
-        for name in ("concurrency", "max_choices", "timeout", "max_cost"):
-            value = getattr(self, name)
-            is_unset = name == "max_cost" and value is None
-            if not is_unset and not (isinstance(value, int | float) and 0 < value < 1e9):
-                raise InputError(f"{name} must be a number above 0.")
-        if self.price is not None and not (
-            isinstance(self.price, tuple | list) and len(self.price) == 2
-        ):
-            raise InputError("price is a pair: dollars for a million input and output tokens.")
-        if self.api not in (None, *get_args(Api)):
-            raise InputError(f"api must be one of: {', '.join(get_args(Api))}.")
+    @model_validator(mode="wrap")
+    @classmethod
+    def _as_input_error(cls, given: Any, validate: Any) -> Any:
+        try:
+            return validate(given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+
+
+OPTIONS: dict[str, FieldInfo] = vars(Connection)["__pydantic_fields__"]
+"""The command line's flags and the service's routes are made of these."""

@@ -4,9 +4,10 @@ import os
 from typing import Protocol
 from urllib.parse import urlsplit
 
-from mincontext_core.apis.wire import vendor_defaults
+from mincontext_core.apis.wires import WIRES
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import Message, advice
 from mincontext_core.base.records import Api, Json
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.trace.reply import Reply
@@ -21,6 +22,7 @@ class TransientError(Exception):
 
     def __init__(self, message: str, *, attempts: int = 6, wait: float | None = None) -> None:
         super().__init__(message)
+        self.message = Message(message)
         self.attempts = attempts
         """How often it is worth sending in all."""
         self.wait = wait
@@ -59,18 +61,19 @@ def open_provider(api: Api, connection: Connection) -> Provider:
         from mincontext_core.sampling.cassette import CassetteProvider
 
         return CassetteProvider(connection.cassette)
-    key_variable, url_variable, vendor_url = vendor_defaults(api)
-    base_url = connection.base_url or os.environ.get(url_variable)
+    wire = WIRES[api]
+    base_url = connection.base_url or os.environ.get(wire.url_variable)
     if connection.api_key_env and not os.environ.get(connection.api_key_env):
         raise InputError(
-            "The variable named by --api-key-env is not set. It takes a variable's name, not a key."
+            advice("The variable named by {api_key_env} is not set. "),
+            "It takes a variable's name, not a key.",
         )
-    if not base_url and not os.environ.get(connection.api_key_env or key_variable):
+    if not base_url and not os.environ.get(connection.api_key_env or wire.key_variable):
         raise InputError(
-            f"No model to replay against. Set {key_variable}, or pass --base-url for a local or "
-            "compatible endpoint, or --cassette."
+            f"No model to replay against. Set {wire.key_variable}, ",
+            advice("or pass {base_url} for a local or compatible endpoint, or {cassette}."),
         )
-    base_url = base_url or vendor_url
+    base_url = base_url or wire.vendor_url
     try:
         parts = urlsplit(base_url)
         valid = parts.scheme in plugins.names("providers") and parts.port != 0

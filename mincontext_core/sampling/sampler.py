@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from mincontext_core.apis.wires import is_greedy
 from mincontext_core.base.errors import BudgetError, EndpointError
 from mincontext_core.sampling.budget import Budget
 from mincontext_core.sampling.cache import ReplyCache
@@ -118,8 +119,7 @@ class Sampler:
         if rejection := self._rejections.get(prompt.hash):
             self._keep(prompt, dict.fromkeys(indexes, rejection))
             return []
-        is_greedy = prompt.request.get("temperature") == 0
-        size = 1 if is_greedy or self._is_the_failure else self._choices
+        size = 1 if is_greedy(prompt.request) or self._is_the_failure else self._choices
         # A prompt is in the provider's cache only once it has been answered, and until `n` is
         # known to work, each try of it may be wasted. Then one request goes ahead of the rest.
         warming = job.reused and len(indexes) > 2 and prompt.hash not in self._sent

@@ -1,14 +1,17 @@
 """One request, paid from the budget and sent until it is answered."""
 
-import random
 import threading
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import cast
+
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential_jitter
 
 from mincontext_core.apis.tokens import estimate_prompt, reply_limit
 from mincontext_core.base.errors import BudgetError, EndpointError, InputError
 from mincontext_core.base.jsontext import digest
+from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
 from mincontext_core.sampling.budget import Budget
 from mincontext_core.sampling.prices import Price, price_of
@@ -64,30 +67,35 @@ class Sender:
 
         Unless `patient`, only a rate limit is waited out.
         """
-        attempt, own_resume_at = 0, 0.0
-        while True:
-            while (pause := max(self._resume_at, own_resume_at) - time.monotonic()) > 0:
-                if stopping.wait(min(pause, 0.2)) or self._budget.cancelled.is_set():
-                    raise BudgetError("The run was cancelled.")
-            try:
-                return self._send_once(prompt, indexes, reused)
-            except TransientError as error:
-                attempt += 1
-                limited = isinstance(error, RateLimitError)
-                if attempt >= error.attempts or not (patient or limited or error.wait == 0):
-                    raise
-                own_resume_at = time.monotonic() + self._wait_for(error, attempt)
-                if limited and error.wait:
-                    # The limit is the account's, so the other threads wait too.
-                    self._resume_at = max(self._resume_at, own_resume_at)
 
-    def _wait_for(self, error: TransientError, attempt: int) -> float:
-        if error.wait is None:
-            longest = min(FIRST_BACKOFF_SECONDS * 2 ** (attempt - 1), _LONGEST_BACKOFF_SECONDS)
-            return float(longest * random.uniform(0.75, 1))
+        def is_worth_retrying(error: BaseException) -> bool:
+            if not isinstance(error, TransientError):
+                return False
+            return patient or isinstance(error, RateLimitError) or error.wait == 0
+
+        def pause(seconds: float) -> None:
+            own_resume_at = time.monotonic() + seconds
+            while (left := max(self._resume_at, own_resume_at) - time.monotonic()) > 0:
+                if stopping.wait(min(left, 0.2)) or self._budget.cancelled.is_set():
+                    raise BudgetError("The run was cancelled.")
+
+        pause(0)
+        retrying = Retrying(
+            pause, _is_used_up, self._wait, retry_if_exception(is_worth_retrying), reraise=True
+        )
+        return retrying(self._send_once, prompt, indexes, reused)
+
+    def _wait(self, state: RetryCallState) -> float:
+        error = _error_of(state)
+        if error.wait is None or _is_used_up(state):
+            first = FIRST_BACKOFF_SECONDS
+            return wait_exponential_jitter(first, _LONGEST_BACKOFF_SECONDS, jitter=first)(state)
         if error.wait > _LONGEST_HINT_SECONDS:
             address = self._provider.address
-            raise EndpointError(f"{address} asks to wait {error.wait:.0f} s ({error}).")
+            raise EndpointError(f"{address} asks to wait {error.wait:.0f} s (", error, ").")
+        if isinstance(error, RateLimitError):
+            # The limit is the account's, so the other threads wait too.
+            self._resume_at = max(self._resume_at, time.monotonic() + error.wait)
         return error.wait
 
     def _send_once(self, prompt: Prompt, indexes: range, reused: bool) -> list[Reply]:
@@ -115,8 +123,11 @@ class Sender:
         price = price_of(model, self._given_price)
         if price is None and self._budget.max_cost is not None:
             raise InputError(
-                f"--max-cost needs a price, and none is known for {model!r}. Pass --price IN,OUT "
-                "in dollars for a million tokens, or use --max-calls."
+                advice("{max_cost} needs a price, and none is known for "),
+                repr(model),
+                advice(
+                    ". Pass {price:IN,OUT} in dollars for a million tokens, or use {max_calls}."
+                ),
             )
         return price
 
@@ -137,3 +148,11 @@ class Sender:
         ratio = usage.prompt_tokens / max(1, prompt.tokens * count)
         self._prompt_ratio = max(ratio, self._prompt_ratio or 0)
         self._longest_reply = max(usage.completion_tokens // count + 1, self._longest_reply or 0)
+
+
+def _error_of(state: RetryCallState) -> TransientError:
+    return cast(TransientError, state.outcome and state.outcome.exception())
+
+
+def _is_used_up(state: RetryCallState) -> bool:
+    return state.attempt_number >= _error_of(state).attempts

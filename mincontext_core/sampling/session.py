@@ -5,7 +5,7 @@ import threading
 from contextlib import ExitStack
 from typing import Self
 
-from mincontext_core.apis.wire import question_request
+from mincontext_core.apis.wires import COMPATIBLE, WIRES
 from mincontext_core.base.errors import EndpointError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.records import Api
@@ -76,7 +76,7 @@ class Ledger:
         """`model` on the judge's own endpoint, or else on the one under test."""
         connection = self.connection
         if connection.judge_base_url:
-            api = "openai-chat"
+            api = COMPATIBLE
             connection = dataclasses.replace(
                 connection,
                 base_url=connection.judge_base_url,
@@ -88,7 +88,7 @@ class Ledger:
         sampler = self._sampler(api, "judge", connection)
 
         def ask(question: str) -> str:
-            [[reply]] = sampler.draw([(Prompt(question_request(api, model, question)), range(1))])
+            [[reply]] = sampler.draw([(Prompt(WIRES[api].question(model, question)), range(1))])
             if reply.error and all(answer.error for answer in self.judge_answers()):
                 raise EndpointError(f"The judge, {model}, could not be used: {reply.error}")
             return reply.text

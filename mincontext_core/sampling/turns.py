@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
-from mincontext_core.apis.wire import ANTHROPIC, RESPONSES
+from mincontext_core.apis.wire import Wire, joined
+from mincontext_core.apis.wires import WIRES
+from mincontext_core.base.jsontext import decoded
 from mincontext_core.predicates.checks import UNRECORDED_CALL
-from mincontext_core.predicates.jsonpath import decoded
 
 
 class Trajectory:
@@ -19,10 +19,9 @@ class Trajectory:
         self.request: dict[str, Any] | None = request
         self.reply: dict[str, Any] = {"text": "", "tool_calls": []}
         """All turns as one reply: their texts, and their tool calls in order."""
-        self._api, self._results, self._turns_left = api, results, turns
+        self._wire, self._results, self._turns_left = WIRES[api], results, turns
         self._given: list[int] = []
-        self._key = "input" if api == RESPONSES else "messages"
-        self._earlier = _results_in(request.get(self._key)) if turns > 1 else []
+        self._earlier = _results_in(self._wire, request) if turns > 1 else []
 
     def advance(self, reply: dict[str, Any]) -> None:
         request, self.request = self.request or {}, None
@@ -41,12 +40,9 @@ class Trajectory:
         if None in outputs:
             self.reply["finish_reason"] = UNRECORDED_CALL
             return
-        before = request[self._key]
-        if isinstance(before, str):
-            before = [{"role": "user", "content": before}]
         answered = [{**call, "output": outputs[place]} for place, call in enumerate(calls)]
-        after = before + _exchange(self._api, reply["text"], answered)
-        self.request = {**request, self._key: after}
+        after = self._wire.turns(request) + self._wire.exchange(reply["text"], answered)
+        self.request = {**request, self._wire.turns_key: after}
 
     def _answer(self, call: dict[str, str]) -> str | None:
         """Equal calls get their recorded results in order, and then the last one again.
@@ -66,59 +62,13 @@ def same_call(one: dict[str, str], other: dict[str, str]) -> bool:
     return one.get("name") == other.get("name") and bool(ours == theirs)
 
 
-def _results_in(turns: Any) -> list[dict[str, str]]:
-    """The answered tool calls of a conversation, in the shapes of all three APIs."""
-    calls: dict[Any, dict[str, Any]] = {}
-    results = []
-    for turn in _objects(turns):
-        for item in (turn, *_objects(turn.get("tool_calls")), *_objects(turn.get("content"))):
-            answers = item.get("tool_call_id") or item.get("tool_use_id") or item.get("call_id")
-            if item.get("type") == "function_call":
-                calls[item.get("call_id")] = item
-            elif item.get("type") == "tool_use":
-                calls[item.get("id")] = {**item, "arguments": json.dumps(item.get("input"))}
-            elif isinstance(item.get("function"), dict):
-                calls[item.get("id")] = item["function"]
-            elif answers and answers in calls:
-                output = item.get("content") or item.get("output")
-                if not isinstance(output, str):
-                    output = "".join(block.get("text", "") for block in _objects(output))
-                results.append({**calls[answers], "output": output})
+def _results_in(wire: Wire, request: dict[str, Any]) -> list[dict[str, str]]:
+    """The answered tool calls of a conversation."""
+    calls, results = {}, []
+    for turn in wire.turns(request):
+        for call_id, item in wire.tool_items(turn):
+            if "output" not in item:
+                calls[call_id] = item
+            elif call_id in calls:
+                results.append({**calls[call_id], "output": joined(item["output"])})
     return results
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
-def _exchange(api: str, text: str, calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    if api == ANTHROPIC:
-        said: list[dict[str, Any]] = [{"type": "text", "text": text}] if text.strip() else []
-        uses = [
-            {"type": "tool_use", "id": c["id"], "name": c["name"], "input": decoded(c["arguments"])}
-            for c in calls
-        ]
-        results = [
-            {"type": "tool_result", "tool_use_id": c["id"]}
-            | ({"content": c["output"]} if c["output"] else {})
-            for c in calls
-        ]
-        return [{"role": "assistant", "content": said + uses}, {"role": "user", "content": results}]
-    functions = [{"name": c["name"], "arguments": c["arguments"]} for c in calls]
-    if api == RESPONSES:
-        message = {"type": "message", "role": "assistant", "content": text}
-        items: list[dict[str, Any]] = [message] if text else []
-        for place, call in enumerate(calls):
-            items.append({"type": "function_call", "call_id": call["id"], **functions[place]})
-        return items + [
-            {"type": "function_call_output", "call_id": c["id"], "output": c["output"]}
-            for c in calls
-        ]
-    made = [
-        {"id": call["id"], "type": "function", "function": functions[place]}
-        for place, call in enumerate(calls)
-    ]
-    return [
-        {"role": "assistant", "content": text or None, "tool_calls": made},
-        *({"role": "tool", "tool_call_id": c["id"], "content": c["output"]} for c in calls),
-    ]

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, field_validator
 
+from mincontext_core.apis.wires import COMPATIBLE
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json, Record
 from mincontext_core.trace.reply import Reply
@@ -108,7 +109,7 @@ def compile_labelled(value: object, origin: str) -> Trace:
             for tool in given.tool_schemas
         ]
     return Trace(
-        api="openai-chat",
+        api=COMPATIBLE,
         request=request,
         labels=[Label(kind="memory", **item.model_dump()) for item in given.memory]
         + [Label(kind="document", **item.model_dump()) for item in given.documents],

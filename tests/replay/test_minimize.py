@@ -388,7 +388,20 @@ def test_a_budget_ends_with_the_best_result_so_far(project):
     assert project.run("replay", bundle=project.result).exit_code == 0
 
 
-def test_a_cut_that_hangs_leaves_minimality_unchecked(project):
+def test_a_cut_that_hangs_leaves_minimality_unchecked(project, monkeypatch):
+    # The child processes' clock stands still, but for a leap whenever the agent hangs.
+    Path("clock").mkdir()
+    Path("clock/sitecustomize.py").write_text(
+        "import os, sys, time\n"
+        "ticking = time.monotonic\n"
+        "def clock():\n"
+        "    if 'supervisor' not in sys._getframe(1).f_code.co_filename:\n"
+        "        return ticking()\n"
+        f"    return 1e6 * os.path.getsize({str(Path('hangs').absolute())!r})\n"
+        "time.monotonic = clock\n"
+    )
+    Path("hangs").touch()
+    monkeypatch.setenv("PYTHONPATH", str(Path("clock").absolute()))
     project.record("""
         @trace_tool
         def words():
@@ -396,11 +409,12 @@ def test_a_cut_that_hangs_leaves_minimality_unchecked(project):
 
         def run_agent():
             found = words()
-            while found[0] == "boom":
-                time.sleep(1)
+            if found[0] == "boom":
+                print(file=open("hangs", "a"), flush=True)
+                os.read(os.pipe()[0], 1)
             raise ValueError(found[-1])
     """)
-    result = project.minimize("--timeout", 1.5)
+    result = project.minimize()
     assert (result["calls"][0]["output"], result["minimal"]) == (["go", "boom"], False)
 
 
@@ -473,12 +487,10 @@ def test_a_count_may_change_although_it_equals_an_id(project):
 def test_a_slow_library_is_imported_once_if_that_changes_nothing(
     project, monkeypatch, setting, imports
 ):
+    monkeypatch.setattr("mincontext_core.executions.minimizer._SLOW_SECONDS", 0)
     Path("site-packages").mkdir()
     Path("site-packages/slow.py").write_text(
-        "import os, time\n"
-        "open('imports', 'a').write('.')\n"
-        "time.sleep(0.31)\n"
-        "MODE = os.environ.get('MODE')\n"
+        "import os\nopen('imports', 'a').write('.')\nMODE = os.environ.get('MODE')\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(Path("site-packages").absolute()))
     project.record("""

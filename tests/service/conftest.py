@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from tests.service.world import Gate, World, quick_request
@@ -63,7 +61,12 @@ def service(_shared, world):
 
 
 @pytest.fixture
-def within_one_day():
-    """A daily cap starts anew at 00:00 UTC, so a test that would span it waits until then."""
-    if (left := -time.time() % 86_400) < 90:
-        time.sleep(left + 1)
+def within_one_day(monkeypatch, tmp_path):
+    """A daily cap starts anew at 00:00 UTC, so the day stands still, in child processes too."""
+    monkeypatch.setattr("mincontext_core.frontends.service.spending.today", lambda: "2026-01-01")
+    (tmp_path / "clock").mkdir()
+    (tmp_path / "clock/sitecustomize.py").write_text(
+        "from mincontext_core.frontends.service import spending\n"
+        "spending.today = lambda: '2026-01-01'\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "clock"))

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Literal
 
 from mincontext_core import __version__
-from mincontext_core.apis.wire import question_request, vendor_defaults
+from mincontext_core.apis.detection import api_of_model
+from mincontext_core.apis.wires import COMPATIBLE, WIRES
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.records import Api
@@ -84,28 +85,26 @@ def _platform(name: str, config: Config) -> Iterator[str]:
 
 
 def _api(connection: Connection, model: str | None) -> Api:
-    is_claude = (model or "").startswith("claude") and not connection.base_url
-    return connection.api or ("anthropic-messages" if is_claude else "openai-chat")
+    return connection.api or (COMPATIBLE if connection.base_url else api_of_model(model or ""))
 
 
 def _model(connection: Connection, model: str | None) -> Iterator[str]:
     api = _api(connection, model)
     if not (model or connection.base_url or connection.api_key_env or connection.cassette):
-        names = [
-            n for api in ("openai-chat", "anthropic-messages") for n in vendor_defaults(api)[:2]
-        ]
+        keys = dict.fromkeys(wire.key_variable for wire in WIRES.values())
+        names = [*keys, *dict.fromkeys(wire.url_variable for wire in WIRES.values())]
         found = ", ".join(name for name in names if os.environ.get(name))
         raise _SkippedError(
             f"Found {found}. Pass --model to try a request."
             if found
-            else "Set OPENAI_API_KEY or ANTHROPIC_API_KEY, or pass --base-url."
+            else f"Set {' or '.join(keys)}, or pass --base-url."
         )
     provider = open_provider(api, connection)
     provider.close()
     if not model or connection.cassette:
         raise _SkippedError(f"{provider.address} was not asked, since no model is named for it.")
     with Session(connection) as session:
-        question = Prompt(question_request(api, model, _QUESTION))
+        question = Prompt(WIRES[api].question(model, _QUESTION))
         [[reply]] = Ledger(session, cached=False).sampler(api).draw([(question, range(1))])
     if reply.error:
         raise EndpointError(f"{model} could not be used: {reply.error}")

@@ -1,16 +1,16 @@
 """The options of every command that calls a model."""
 
-import dataclasses
 import functools
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
 import click
+from pydantic import TypeAdapter, ValidationError
 
+from mincontext_core.base.messages import Setting
 from mincontext_core.base.records import Api
-from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.connection import OPTIONS, Connection
 
 Command = Callable[..., Any]
 
@@ -30,33 +30,32 @@ def _parse_headers(context: click.Context, option: click.Parameter, pairs: list[
     return {match[1]: match[2] for match in matches if match}
 
 
-def _parse_price(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+def _parse(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     if text is None:
         return None
+    field, is_price = OPTIONS[str(option.name)], option.name == "price"
+    kind: Any = Annotated[field.annotation, field]
     try:
-        prompt, completion = map(float, text.split(","))
-    except ValueError:
-        prompt = completion = -1
-    if not (0 <= prompt < 1e9 and 0 <= completion < 1e9):
-        raise click.BadParameter("write two prices, as in 2.50,10.")
-    return prompt, completion
+        return TypeAdapter(kind).validate_python(text.split(",") if is_price else text)
+    except ValidationError as error:
+        problem = "write two prices, as in 2.50,10" if is_price else error.errors()[0]["msg"]
+        raise click.BadParameter(f"{problem}.") from None
 
 
-_POSITIVE = click.FloatRange(min=0, min_open=True)
-_OPTIONS = [
-    click.option(
-        "--base-url",
-        metavar="URL",
-        help="The endpoint. Default: OPENAI_BASE_URL or ANTHROPIC_BASE_URL, else the vendor's.",
-    ),
-    click.option("--model", metavar="NAME", help="Use this model instead of the recorded one."),
-    api_option,
-    click.option(
-        "--api-key-env",
-        metavar="NAME",
-        help="The variable that holds the key. Default: OPENAI_API_KEY or ANTHROPIC_API_KEY.",
-    ),
-    click.option(
+def _option(name: str) -> Any:
+    field, flag = OPTIONS[name], str(Setting(name))
+    metavar = next((shown for end, shown in _METAVARS.items() if name.endswith(end)), "N")
+    default = "" if field.default is None else f"  [default: {field.default}]"
+    return click.option(
+        flag, metavar=metavar, callback=_parse, help=f"{field.description}{default}"
+    )
+
+
+_METAVARS = {"url": "URL", "model": "NAME", "env": "NAME", "cassette": "FILE"}
+_METAVARS |= {"timeout": "SECONDS", "cost": "USD", "price": "IN,OUT"}
+_OWN_FORM = {
+    "api": api_option,
+    "headers": click.option(
         "--header",
         "headers",
         multiple=True,
@@ -64,62 +63,10 @@ _OPTIONS = [
         callback=_parse_headers,
         help="Send this header to the endpoint. Repeatable.",
     ),
-    click.option(
-        "--cassette",
-        type=click.Path(path_type=Path),
-        metavar="FILE",
-        help="Answer from a cassette instead of a model.",
+    "cache": click.option(
+        "--no-cache", is_flag=True, help="Neither read nor write the reply cache."
     ),
-    click.option(
-        "--concurrency",
-        type=click.IntRange(1, 1000),
-        default=Connection.concurrency,
-        show_default=True,
-        metavar="N",
-        help="Requests in flight at once.",
-    ),
-    click.option(
-        "--timeout",
-        type=_POSITIVE,
-        default=Connection.timeout,
-        show_default=True,
-        metavar="SECONDS",
-        help="How long to wait for one reply.",
-    ),
-    click.option(
-        "--max-choices",
-        type=click.IntRange(min=1),
-        default=Connection.max_choices,
-        show_default=True,
-        metavar="N",
-        help="The most choices (n) to ask for in one request. 1 never sends n.",
-    ),
-    click.option(
-        "--max-calls",
-        type=click.IntRange(min=0),
-        metavar="N",
-        help="Never make more calls than this.",
-    ),
-    click.option("--max-cost", type=_POSITIVE, metavar="USD", help="Stop before spending more."),
-    click.option(
-        "--price",
-        metavar="IN,OUT",
-        callback=_parse_price,
-        help="Dollars for a million input and output tokens, instead of the list price.",
-    ),
-    click.option("--no-cache", is_flag=True, help="Neither read nor write the reply cache."),
-    click.option(
-        "--judge-model", metavar="NAME", help="The model for judge:. Default: the one under test."
-    ),
-    click.option(
-        "--judge-base-url", metavar="URL", help="An OpenAI-compatible endpoint for judge:."
-    ),
-    click.option(
-        "--judge-api-key-env",
-        metavar="NAME",
-        help="The variable that holds its key. Default: no key.",
-    ),
-]
+}
 
 
 def with_options(command: Command, options: Sequence[Any]) -> Command:
@@ -134,7 +81,7 @@ def model_options(command: Command) -> Command:
     @functools.wraps(command)
     def with_connection(*arguments: Any, **options: Any) -> Any:
         options["cache"] = not options.pop("no_cache")
-        given = {field.name: options.pop(field.name) for field in dataclasses.fields(Connection)}
+        given = {name: value for name in OPTIONS if (value := options.pop(name)) is not None}
         return command(*arguments, connection=Connection(**given), **options)
 
-    return with_options(with_connection, _OPTIONS)
+    return with_options(with_connection, [_OWN_FORM.get(n) or _option(n) for n in OPTIONS])

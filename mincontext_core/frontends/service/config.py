@@ -10,13 +10,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, PrivateAttr, field_validator
 
+from mincontext_core.apis.wires import COMPATIBLE
 from mincontext_core.artifacts.exporter import Destination
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_text
 from mincontext_core.base.records import Api, Record
 from mincontext_core.predicates import Predicate, parse_predicate
-from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.connection import OPTIONS, Connection, Count, Dollars
 from mincontext_core.sampling.provider import open_provider
 from mincontext_core.search.settings import SearchSettings
 
@@ -37,7 +38,6 @@ def origin(url: str) -> str:
 
 
 Variable = Annotated[str, AfterValidator(_is_set)]
-Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class _Table(Record):
@@ -80,20 +80,25 @@ class Project(JobSettings):
     """The project's name or id."""
 
 
+def _option(name: str) -> Any:
+    return OPTIONS[name]
+
+
 class Route(_Table):
     """The endpoint for some recorded models. It inherits no key or header from the flags."""
 
     match: str
     """A pattern for the recorded model's name, such as `gpt-*`."""
-    base_url: str | None = None
-    api_key_env: Variable | None = None
-    model: str | None = None
-    api: Api | None = None
-    price: tuple[Dollars, Dollars] | None = None
-    concurrency: int | None = Field(default=None, ge=1, le=1000)
+    base_url: str | None = _option("base_url")
+    api_key_env: Variable | None = _option("api_key_env")
+    model: str | None = _option("model")
+    api: Api | None = _option("api")
+    price: tuple[Dollars, Dollars] | None = _option("price")
+    concurrency: Count | None = None
+    """By default, that of the flags."""
 
     def connection(self, flags: Connection) -> Connection:
-        own = {name: getattr(self, name) for name in type(self).model_fields if name != "match"}
+        own = {name: value for name, value in self if name != "match"}
         own["concurrency"] = self.concurrency or flags.concurrency
         return dataclasses.replace(flags, **own, headers={}, cassette=None)
 
@@ -145,8 +150,8 @@ class Config(_Table):
                 config.predicate(settings)
             for number, route in enumerate(config.models):
                 where = f"models.{number}"
-                if route.base_url:
-                    check_endpoint(route.connection(Connection()))
+                if (routed := route.connection(Connection())).base_url:
+                    check_endpoint(routed)
             if config.judge and config.judge.base_url:
                 where = "judge"
                 check_endpoint(Connection(base_url=config.judge.base_url))
@@ -188,7 +193,7 @@ class Config(_Table):
 
 def check_endpoint(connection: Connection) -> None:
     """Raises InputError for a fault that shows without a request."""
-    open_provider(connection.api or "openai-chat", connection).close()
+    open_provider(connection.api or COMPATIBLE, connection).close()
 
 
 def read_token() -> str:

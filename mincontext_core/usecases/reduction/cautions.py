@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 
+from mincontext_core.apis.tokens import PROMPT_KEYS
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.context.nodes import estimate_tokens
@@ -12,7 +13,6 @@ from mincontext_core.experiments.trials import Trial
 from mincontext_core.predicates.checks import UNRECORDED_CALL
 from mincontext_core.search.found import Found
 
-_REDUCED = ("messages", "input", "system", "instructions", "tools", "functions")
 _UNSEEN_BY_THE_MODEL = ("metadata", "user")
 _BULKY_TOKENS = 100
 
@@ -26,7 +26,7 @@ def cautions(experiment: Experiment, found: Found) -> Iterator[str]:
             "too, pass {free:question}."
         )
     for name, value in experiment.valid(found.cut).prompt.request.items():
-        if name not in (*_REDUCED, *_UNSEEN_BY_THE_MODEL):
+        if name not in (*PROMPT_KEYS, *_UNSEEN_BY_THE_MODEL):
             tokens = estimate_tokens(json.dumps(value, ensure_ascii=False))
             if tokens >= _BULKY_TOKENS:
                 yield (

@@ -4,15 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mincontext_core.apis import APIS
-from mincontext_core.apis.base import SYSTEM_ROLES
 from mincontext_core.artifacts.contents import later_results
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.jsontext import to_bytes
-from mincontext_core.base.records import Api, Json
+from mincontext_core.base.records import Json
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Trace
-
-_SYSTEM_FIELDS = {"anthropic-messages": "system", "openai-responses": "instructions"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Replacements:
         APIS[api].prepare(request)  # Refuses a malformed request.
         warnings = []
         if self.system is not None:
-            request = _with_system(request, api, self.system)
+            request = APIS[api].with_system(request, self.system)
             warnings = _lost_text(package, request)
         trace = Trace.model_validate(
             {
@@ -38,20 +35,6 @@ class Replacements:
             }
         )
         return supply(trace, self.tools, None)
-
-
-def _with_system(request: Json, api: Api, text: str) -> Json:
-    key, field = APIS[api].turns_key, _SYSTEM_FIELDS.get(api)
-    changed = {name: value for name, value in request.items() if name != field}
-    role = "system"
-    if isinstance(turns := request[key], list):
-        role = next((turn["role"] for turn in turns if turn.get("role") in SYSTEM_ROLES), role)
-        changed[key] = [turn for turn in turns if turn.get("role") not in SYSTEM_ROLES]
-    if not text.strip():
-        return changed
-    if field:
-        return changed | {field: text}
-    return changed | {key: [{"role": role, "content": text}, *changed[key]]}
 
 
 def _lost_text(package: Package, request: Json) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from mincontext_core.apis.wires import is_greedy
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError
@@ -80,7 +81,7 @@ class Rerun:
 
     @property
     def _is_greedy(self) -> bool:
-        return self.candidate.prompt.request.get("temperature") == 0
+        return is_greedy(self.candidate.prompt.request)
 
     @property
     def _repeats(self) -> bool:

@@ -1,16 +1,18 @@
-"""OpenAI Responses."""
+"""Where a Responses request has its units, and what keeps a smaller one valid."""
 
 import re
 from collections.abc import Iterator
 
-from mincontext_core.apis.base import (
+from mincontext_core.apis.base import Evidence, objects
+from mincontext_core.apis.blocks import (
     JSON_WORD,
+    BlockApi,
     Exchanges,
-    ModelApi,
     content_entries,
-    objects,
     text_argument,
 )
+from mincontext_core.apis.openai_responses.conversion import ResponsesConverter
+from mincontext_core.apis.openai_responses.wire import ResponsesWire
 from mincontext_core.apis.outline import Entry, Slot
 from mincontext_core.base.records import Json
 
@@ -18,9 +20,13 @@ _HELD_BY_PROVIDER = ("previous_response_id", "prompt")
 _ID_IS_OPTIONAL = ("message", "function_call", "custom_tool_call")
 
 
-class OpenAIResponses(ModelApi):
-    name = "openai-responses"
-    turns_key = "input"
+class OpenAIResponses(BlockApi):
+    name, system_key = "openai-responses", "instructions"
+    wire, converter = ResponsesWire(), ResponsesConverter()
+
+    def evidence(self, body: Json) -> Evidence:
+        own = body.keys() & {"input", "instructions", "previous_response_id"}
+        return Evidence.PROOF if own and "messages" not in body else Evidence.NONE
 
     def required_word(self, request: Json) -> re.Pattern[str] | None:
         text = request.get("text")

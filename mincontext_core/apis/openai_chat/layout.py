@@ -1,28 +1,46 @@
-"""OpenAI Chat Completions, and the endpoints that copy it."""
+"""Where a Chat Completions request has its units, and what keeps a smaller one valid."""
 
 import re
 from collections.abc import Iterator
 
-from mincontext_core.apis.base import (
+from mincontext_core.apis.base import Evidence, objects
+from mincontext_core.apis.blocks import (
     JSON_WORD,
+    BlockApi,
     Exchanges,
-    ModelApi,
+    blocks_of,
     content_entries,
-    objects,
     text_argument,
     text_slots,
 )
 from mincontext_core.apis.edits import Path
+from mincontext_core.apis.openai_chat.conversion import ChatConverter
+from mincontext_core.apis.openai_chat.wire import ChatWire
 from mincontext_core.apis.outline import Entry
 from mincontext_core.base.records import Json
 
+_OWN_FIELDS = {
+    *("stop", "response_format", "max_completion_tokens", "seed", "n", "stream_options"),
+    *("frequency_penalty", "presence_penalty", "reasoning_effort", "functions", "logit_bias"),
+}
 _RESULT_ROLES = ("tool", "function")
 _REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details")
 """Where compatible servers take an assistant's earlier reasoning."""
 
 
-class OpenAIChat(ModelApi):
-    name = "openai-chat"
+class OpenAIChat(BlockApi):
+    name, system_key = "openai-chat", None
+    wire, converter = ChatWire(), ChatConverter()
+
+    def evidence(self, body: Json) -> Evidence:
+        messages = [message for _, message in objects(body.get("messages"))]
+        if (
+            any(m.get("role") in ("tool", "developer") or m.get("tool_calls") for m in messages)
+            or any("function" in tool for _, tool in objects(body.get("tools")))
+            or any(block.get("type") == "image_url" for block in blocks_of(body))
+        ):
+            return Evidence.STRUCTURE
+        return Evidence.FIELD if body.keys() & _OWN_FIELDS else Evidence.NONE
 
     def required_word(self, request: Json) -> re.Pattern[str] | None:
         return JSON_WORD if request.get("response_format") == {"type": "json_object"} else None

@@ -1,26 +1,50 @@
-"""Anthropic Messages."""
+"""Where a Messages request has its units, and what keeps a smaller one valid."""
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
-from mincontext_core.apis.base import (
+from mincontext_core.apis.anthropic_messages.conversion import DEFAULT_MAX_TOKENS, MessagesConverter
+from mincontext_core.apis.anthropic_messages.wire import MessagesWire
+from mincontext_core.apis.base import Evidence, objects
+from mincontext_core.apis.blocks import (
+    BlockApi,
     Exchanges,
-    ModelApi,
+    blocks_of,
     content_entries,
-    objects,
     text_slots,
 )
 from mincontext_core.apis.edits import apply_edits
 from mincontext_core.apis.outline import Entry, Slot
+from mincontext_core.base.messages import Message, advice
 from mincontext_core.base.records import Json
 
 _THINKING = ("thinking", "redacted_thinking")
-_DEFAULT_MAX_TOKENS = 4096
+_OWN_FIELDS = {"system", "stop_sequences", "output_config", "anthropic_version"}
+_OWN_BLOCKS = ("tool_use", "tool_result", "redacted_thinking", "server_tool_use")
 
 
-class AnthropicMessages(ModelApi):
-    name = "anthropic-messages"
+class AnthropicMessages(BlockApi):
+    name, system_key = "anthropic-messages", "system"
+    wire, converter = MessagesWire(), MessagesConverter()
+
+    def evidence(self, body: Json) -> Evidence:
+        if (
+            body.keys() & _OWN_FIELDS
+            or any("input_schema" in tool for _, tool in objects(body.get("tools")))
+            or any(
+                b.get("type") in _OWN_BLOCKS or b.keys() & {"source", "signature"}
+                for b in blocks_of(body)
+            )
+        ):
+            return Evidence.STRUCTURE
+        roles = [turn.get("role") for _, turn in objects(body.get("messages"))]
+        fits = "max_tokens" in body and "system" not in roles
+        return (
+            Evidence.GUESS
+            if fits and str(body.get("model")).startswith("claude")
+            else Evidence.NONE
+        )
 
     def tidy(self, candidate: Json, original: Json) -> Json | None:
         tidied = super().tidy(candidate, original)
@@ -36,11 +60,9 @@ class AnthropicMessages(ModelApi):
     def _prepare(self, body: Json, warnings: list[str]) -> Json:
         body = _without_cache_marks(body)
         if "max_tokens" not in body:
-            body["max_tokens"] = _DEFAULT_MAX_TOKENS
-            warnings.append(
-                f"The API needs max_tokens, which was not recorded, so {_DEFAULT_MAX_TOKENS} is "
-                "sent. Set it with --param max_tokens=N."
-            )
+            body["max_tokens"] = DEFAULT_MAX_TOKENS
+            why = f"The API needs max_tokens, which was not recorded, so {DEFAULT_MAX_TOKENS} is"
+            warnings.append(Message(why, advice(" sent. Set it with {param:max_tokens=N}.")))
         messages = [_without_thinking(message) for message in body["messages"]]
         if messages != body["messages"]:
             warnings.append("Thinking blocks are not replayed: each is bound to all before it.")

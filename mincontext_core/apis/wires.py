@@ -1,0 +1,23 @@
+"""Each API's wire, by name."""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+from mincontext_core.apis.anthropic_messages.wire import MessagesWire
+from mincontext_core.apis.openai_chat.wire import ChatWire
+from mincontext_core.apis.openai_responses.wire import ResponsesWire
+from mincontext_core.apis.wire import Wire
+
+COMPATIBLE: Final = "openai-chat"
+"""The API that nearly every server takes. Judges, labelled contexts and dataset items use it."""
+
+WIRES: dict[str, Wire] = {
+    COMPATIBLE: ChatWire(),
+    "openai-responses": ResponsesWire(),
+    "anthropic-messages": MessagesWire(),
+}
+
+
+def is_greedy(request: dict[str, Any]) -> bool:
+    return any(wire.settings(request).get("temperature") == 0 for wire in WIRES.values())
