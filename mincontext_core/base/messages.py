@@ -38,10 +38,6 @@ class Message(str):
         message.parts = flat
         return message
 
-    @property
-    def remedies(self) -> list[Setting]:
-        return [part for part in self.parts if isinstance(part, Setting)]
-
 
 def advice(template: LiteralString, **values: str | float) -> Message:
     """Our own words, with each setting in braces: "Pass {model} or {param:NAME=VALUE}."

@@ -1,4 +1,4 @@
-"""The checks that need only the reply. Their logic is in `portable`, shared with reproduce.py."""
+"""The checks that need only the reply. Their logic is in `checks`, shared with reproduce.py."""
 
 import math
 import re

@@ -54,10 +54,8 @@ class Explained:
 
 def explain(request: ExplainRequest, session: Session, listener: Listener = QUIET) -> Explained:
     given, connection, ledger = request.package, session.connection, Ledger(session)
-    package, folder = (
-        Package.of(given),
-        given if isinstance(given, Path) and given.is_dir() else None,
-    )
+    package = Package.of(given)
+    folder = given if isinstance(given, Path) and given.is_dir() else None
     beside = folder.resolve().parent / RESULTS if folder else RESULTS
     results = request.results or (beside if (beside / package.result.id).is_dir() else RESULTS)
     reduction = Reduction.open(package, results, connection.api, connection.model)

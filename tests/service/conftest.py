@@ -58,15 +58,3 @@ def world(_shared):
 def service(_shared, world):
     """One for the whole session, since it takes seconds to start."""
     return _shared[1]
-
-
-@pytest.fixture
-def within_one_day(monkeypatch, tmp_path):
-    """A daily cap starts anew at 00:00 UTC, so the day stands still, in child processes too."""
-    monkeypatch.setattr("mincontext_core.frontends.service.spending.today", lambda: "2026-01-01")
-    (tmp_path / "clock").mkdir()
-    (tmp_path / "clock/sitecustomize.py").write_text(
-        "from mincontext_core.frontends.service import spending\n"
-        "spending.today = lambda: '2026-01-01'\n"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "clock"))

@@ -107,10 +107,15 @@ def test_a_job_outlasts_a_restart_of_the_database(own_world, tmp_path):
             assert len(world.model.requests) == job["cost"]["calls"] + 1
 
 
-@pytest.mark.usefixtures("within_one_day")
 def test_caps_of_job_and_day_hold_when_the_worker_is_replaced(own_world, tmp_path):
     world, config = own_world, CONFIG + "[day]\nmax_calls = 50\n"
-    service = world.service(tmp_path, "--concurrency", 1, "--max-calls", 30, config=config)
+    # The daily cap would start anew if the test ran over midnight.
+    (tmp_path / "sitecustomize.py").write_text(
+        "from mincontext_core.frontends.service import spending\n"
+        "spending.today = lambda: '2030-01-01'\n"
+    )
+    flags, environment = ("--concurrency", 1, "--max-calls", 30), {"PYTHONPATH": str(tmp_path)}
+    service = world.service(tmp_path, *flags, config=config, environment=environment)
     gate, wait = hold_calls(world, free=20, held=1)
     with service:
         [job_id] = click_all(world, service, 1)

@@ -105,8 +105,8 @@ def spend(budget):
         charge.replies, charge.usage = 1, Usage(prompt_tokens=1)
 
 
-@pytest.mark.usefixtures("within_one_day")
-def test_the_daily_cap_in_dollars_holds_across_jobs(store):
+def test_the_daily_cap_in_dollars_holds_across_jobs_until_the_next_day(store, monkeypatch):
+    monkeypatch.setattr("mincontext_core.frontends.service.spending.today", lambda: "2030-01-01")
     budgets = [JobBudget(leased(store, name), Caps(99, None), Caps(99, 4)) for name in "ab"]
     for budget in (*budgets, budgets[0]):
         spend(budget)
@@ -114,6 +114,9 @@ def test_the_daily_cap_in_dollars_holds_across_jobs(store):
         spend(budgets[1])
     assert spent(store.database).usd == 3
     assert budgets[1].cost.failed_calls == 0
+    monkeypatch.setattr("mincontext_core.frontends.service.spending.today", lambda: "2030-01-02")
+    spend(budgets[1])
+    assert spent(store.database, "2030-01-02").usd == 1
 
 
 @pytest.mark.parametrize("caps", [Caps(2, None), Caps(99, 3.5)])

@@ -90,6 +90,11 @@ class ModelServer(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def start_over(self):
+        """The next client gets the replies that the first one did."""
+        self.requests.clear()
+        self._draws.clear()
+
     def handle_error(self, request, client_address):
         """Clients that time out or are killed hang up."""
 

@@ -5,6 +5,7 @@ import textwrap
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Survivor
 from mincontext_core.base.display import counted, one_line
+from mincontext_core.frontends.cli.terminal import labelled
 
 _MAX_UNITS = 12
 _MAX_EXCERPTS = 8
@@ -22,8 +23,7 @@ def summary(package: Package, places: dict[str, object]) -> str:
         blocks.append(f"  ... and {counted(len(shown) - _MAX_UNITS, 'more unit')}")
     reply = one_line(package.observed[0].summary(), 200) if package.observed else None
     failure, *facts = result.facts()
-    rows = [failure, ("Reply", reply), *facts, *places.items()]
-    blocks.append("\n".join(f"{name + ':':9} {value}" for name, value in rows if value))
+    blocks.append(labelled([failure, ("Reply", reply), *facts, *places.items()]))
     return "\n\n".join(blocks)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterable, Sequence
 from typing import NoReturn, TextIO
 
 import click
@@ -28,6 +29,16 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     say(f"Warning: {text}")
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def labelled(facts: Iterable[tuple[str, object]]) -> str:
+    """A line for each fact that has a value."""
+    return "\n".join(f"{name + ':':9} {value}" for name, value in facts if value)
 
 
 def exit_unfinished(interrupted: bool) -> NoReturn:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from mincontext_core.base.display import counted, one_line
+from mincontext_core.frontends.cli.terminal import labelled, table
 from mincontext_core.search.rates import Rate
 from mincontext_core.usecases.verification.verdicts import Verification, Verified
 
@@ -17,9 +18,8 @@ def package_text(outcome: Verification) -> str:
         "Reply": item.reply,
         "Spent": outcome.cost,
     }
-    facts = "\n".join(f"{name + ':':9} {value}" for name, value in rows.items() if value)
     unmet = f" Expected: {outcome.expect}." if item.is_decided and not outcome.passed else ""
-    return f"{item.sentence()}{unmet}\n\n{facts}"
+    return f"{item.sentence()}{unmet}\n\n{labelled(rows.items())}"
 
 
 def dataset_text(outcome: Verification) -> str:
@@ -28,15 +28,13 @@ def dataset_text(outcome: Verification) -> str:
         (i.name, i.verdict, _counts(i.before), _counts(i.after), one_line(i.failure or "", 60))
         for i in outcome.items
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     notes = [_note(item) for item in outcome.items if item.verdict != outcome.expect]
     verdicts = Counter(item.verdict for item in outcome.items)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
     end = [f"{counted(len(outcome.items), 'item')}: {tally}. Expected: {outcome.expect}."]
     if outcome.skipped:
         end.append(f"Skipped {counted(outcome.skipped, 'item')} that mincontext did not make.")
-    return "\n\n".join(["\n".join(table), *notes, "\n".join([*end, f"Spent: {outcome.cost}"])])
+    return "\n\n".join([table(rows), *notes, "\n".join([*end, f"Spent: {outcome.cost}"])])
 
 
 def _counts(rate: Rate | None) -> str:

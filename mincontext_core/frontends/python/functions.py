@@ -12,7 +12,7 @@ from mincontext_core.artifacts.result import Explanation
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, worded
 from mincontext_core.base.records import Json
-from mincontext_core.frontends.python.wording import Log, as_argument, python_errors
+from mincontext_core.frontends.python.wording import Logger, as_argument, python_errors
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
 from mincontext_core.search.settings import SearchSettings
@@ -44,7 +44,7 @@ def load(
     `call` picks a span of the run. `tools` and `params` supply what the tracer did not record.
     """
     request = loading.LoadRequest(trace=ref, call=call, project=project, tools=tools, params=params)
-    return loading.load(request, Log())
+    return loading.load(request, Logger())
 
 
 @python_errors()
@@ -72,7 +72,7 @@ def reduce(
     """
     request = reducing.ReduceRequest(**_fields(locals()))
     with Session(connection or Connection()) as session:
-        return reducing.reduce(request, session, Log()).package
+        return reducing.reduce(request, session, Logger()).package
 
 
 @python_errors()
@@ -81,7 +81,7 @@ def quote(
 ) -> quoting.Quote:
     """Estimate what `reduce` would cost with the same arguments. No model is called."""
     fields = _fields({"trace": trace, "predicate": predicate, **options})
-    return quoting.quote(reducing.ReduceRequest(**fields), connection or Connection(), Log())
+    return quoting.quote(reducing.ReduceRequest(**fields), connection or Connection(), Logger())
 
 
 @python_errors()
@@ -99,9 +99,9 @@ def explain(
     """
     request = explaining.ExplainRequest(**_fields(locals()))
     with Session(connection or Connection()) as session:
-        explained = explaining.explain(request, session, Log())
+        explained = explaining.explain(request, session, Logger())
     if explained.stopped_by:
-        Log().warn(Message("Stopped early. ", explained.explanation.stopped_early))
+        Logger().warn(Message("Stopped early. ", explained.explanation.stopped_early))
     return explained.explanation
 
 
@@ -125,7 +125,7 @@ def verify(
     """
     request = verifying.VerifyRequest(**_fields(locals()))
     with Session(connection or Connection()) as session:
-        outcome = verifying.verify(request, session, Log())
+        outcome = verifying.verify(request, session, Logger())
     if outcome.interrupted:
         raise KeyboardInterrupt
     for item in outcome.items:
@@ -160,7 +160,7 @@ def pull(
     platform: str, item: str, *, dataset: str | None = None, out: str | Path | None = None
 ) -> Package:
     """The package of a dataset item, given by link or id. It is written only if `out` is given."""
-    return pulling.pull(pulling.PullRequest(**_fields(locals())), Log())
+    return pulling.pull(pulling.PullRequest(**_fields(locals())), Logger())
 
 
 def _fields(arguments: dict[str, Any]) -> dict[str, Any]:

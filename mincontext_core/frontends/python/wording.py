@@ -31,7 +31,7 @@ def as_argument(setting: Setting) -> str:
     return f"`{name}`" if value is None else f"`{name}={written}`"
 
 
-class Log(Listener):
+class Logger(Listener):
     def remark(self, text: str) -> None:
         _log.info(worded(text, as_argument))
 

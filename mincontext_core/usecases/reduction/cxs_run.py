@@ -89,17 +89,14 @@ def _intervention(key: str, cut: Cut) -> cxs.Intervention:
 
 
 def _model(experiment: Experiment, result: Result) -> cxs.ModelRecord:
-    request, address = (
-        experiment.valid(FULL).prompt.request,
-        experiment.trials.sampler.provider.address,
-    )
+    request = experiment.valid(FULL).prompt.request
     is_cassette = bool(experiment.ledger.connection.cassette)
     return cxs.ModelRecord(
         provider="cassette" if is_cassette else result.api,
         model=result.model,
         params={key: value for key, value in request.items() if key not in (*PROMPT_KEYS, "model")},
         observed_at=result.created_at,
-        base_url=None if is_cassette else address,
+        base_url=None if is_cassette else experiment.trials.sampler.provider.address,
     )
 
 

@@ -1,5 +1,3 @@
-"""mincontext demo"""
-
 import shlex
 import shutil
 from pathlib import Path

@@ -1,5 +1,3 @@
-"""mincontext diff"""
-
 from pathlib import Path
 
 import click

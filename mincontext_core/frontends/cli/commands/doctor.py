@@ -1,5 +1,3 @@
-"""mincontext doctor"""
-
 from pathlib import Path
 
 import click

@@ -1,5 +1,3 @@
-"""mincontext explain"""
-
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +10,7 @@ from mincontext_core.frontends.cli.model_options import (
     model_options,
 )
 from mincontext_core.frontends.cli.summary import summary
-from mincontext_core.frontends.cli.terminal import (
-    exit_unfinished,
-    say,
-    show,
-    show_json,
-)
+from mincontext_core.frontends.cli.terminal import exit_unfinished, say, show, show_json
 from mincontext_core.sampling.connection import Connection
 
 

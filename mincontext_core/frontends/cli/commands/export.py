@@ -1,5 +1,3 @@
-"""mincontext export"""
-
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any

@@ -1,5 +1,3 @@
-"""mincontext import"""
-
 import re
 import sys
 from pathlib import Path
@@ -14,7 +12,7 @@ from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.base.writing import write_file
 from mincontext_core.frontends.cli.commands import reduce
 from mincontext_core.frontends.cli.listener import Terminal
-from mincontext_core.frontends.cli.terminal import say, show, show_json
+from mincontext_core.frontends.cli.terminal import say, show, show_json, table
 from mincontext_core.frontends.cli.trace_options import trace_options
 from mincontext_core.trace.trace import Call, Trace
 from mincontext_core.usecases import load as loading
@@ -100,9 +98,7 @@ def _list(calls: list[Call], chosen: Call, as_json: bool) -> None:
         model, name, trace_id = about
         remark = "" if call.has_content else "no prompt recorded"
         rows.append(("*" * (call is chosen), call.id, started, model, name, trace_id, remark))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        show("  ".join(map(str.ljust, row, widths)).rstrip())
+    show(table(rows))
     say("* is the call that would be taken. Pick another with --call.")
 
 

@@ -1,5 +1,3 @@
-"""mincontext minimize"""
-
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +7,7 @@ from mincontext_core.executions.minimizer import Options
 from mincontext_core.executions.summary import summary_text
 from mincontext_core.frontends.cli.agent_options import agent_options, asking_once
 from mincontext_core.frontends.cli.listener import Terminal
-from mincontext_core.frontends.cli.terminal import (
-    exit_unfinished,
-    show,
-    show_json,
-)
+from mincontext_core.frontends.cli.terminal import exit_unfinished, show, show_json
 from mincontext_core.usecases.minimize import MinimizeRequest, minimize
 
 

@@ -1,5 +1,3 @@
-"""mincontext reduce"""
-
 from pathlib import Path
 from typing import Any
 

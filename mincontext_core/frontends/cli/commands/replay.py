@@ -1,5 +1,3 @@
-"""mincontext replay"""
-
 from typing import Any
 
 import click

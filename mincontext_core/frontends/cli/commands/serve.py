@@ -1,5 +1,3 @@
-"""mincontext serve"""
-
 from pathlib import Path
 
 import click

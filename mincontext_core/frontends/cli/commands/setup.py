@@ -1,5 +1,3 @@
-"""mincontext setup"""
-
 from pathlib import Path
 
 import click

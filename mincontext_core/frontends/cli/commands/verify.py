@@ -1,5 +1,3 @@
-"""mincontext verify"""
-
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +11,7 @@ from mincontext_core.frontends.cli.model_options import (
     json_option,
     model_options,
 )
-from mincontext_core.frontends.cli.terminal import (
-    INTERRUPTED,
-    show,
-    show_json,
-)
+from mincontext_core.frontends.cli.terminal import INTERRUPTED, show, show_json
 from mincontext_core.sampling.connection import Connection
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
