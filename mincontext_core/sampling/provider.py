@@ -57,10 +57,6 @@ class Provider(Protocol):
 
 
 def open_provider(api: Api, connection: Connection) -> Provider:
-    if connection.cassette:
-        from mincontext_core.sampling.cassette import CassetteProvider
-
-        return CassetteProvider(connection.cassette)
     wire = WIRES[api]
     base_url = connection.base_url or os.environ.get(wire.url_variable)
     if connection.api_key_env and not os.environ.get(connection.api_key_env):

@@ -12,6 +12,7 @@ from mincontext_core.base.records import Api
 from mincontext_core.predicates import Ask, Predicate
 from mincontext_core.sampling.budget import Account, Budget
 from mincontext_core.sampling.cache import DiskCache, ReplyCache, default_cache_folder
+from mincontext_core.sampling.cassette import CassetteProvider
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.provider import Provider, open_provider
 from mincontext_core.sampling.sampler import Sampler
@@ -46,7 +47,11 @@ class Session:
         key = api, connection is self.connection
         with self._lock:
             if key not in self._providers:
-                self._providers[key] = open_provider(api, connection)
+                self._providers[key] = (
+                    CassetteProvider(connection.cassette)
+                    if connection.cassette
+                    else open_provider(api, connection)
+                )
                 self._resources.callback(self._providers[key].close)
             return self._providers[key]
 

@@ -19,7 +19,6 @@ from mincontext_core.frontends.service.config import TOKEN_VARIABLE, Config, rea
 from mincontext_core.frontends.service.triggers import load_trigger
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
-from mincontext_core.sampling.provider import open_provider
 from mincontext_core.sampling.sender import Prompt
 from mincontext_core.sampling.session import Ledger, Session
 
@@ -99,17 +98,16 @@ def _model(connection: Connection, model: str | None) -> Iterator[str]:
             if found
             else f"Set {' or '.join(keys)}, or pass --base-url."
         )
-    provider = open_provider(api, connection)
-    provider.close()
-    if not model or connection.cassette:
-        raise _SkippedError(f"{provider.address} was not asked, since no model is named for it.")
     with Session(connection) as session:
+        address = session.provider(api, connection).address
+        if not model or connection.cassette:
+            raise _SkippedError(f"{address} was not asked, since no model is named for it.")
         question = Prompt(WIRES[api].question(model, _QUESTION))
         [[reply]] = Ledger(session, cached=False).sampler(api).draw([(question, range(1))])
     if reply.error:
         raise EndpointError(f"{model} could not be used: {reply.error}")
     price = "known" if price_of(model, connection.price) else "unknown, so only calls are capped"
-    yield f"{model} answers at {provider.address}. Its price is {price}."
+    yield f"{model} answers at {address}. Its price is {price}."
 
 
 def _judge(connection: Connection) -> Iterator[str]:

@@ -18,7 +18,7 @@ from mincontext_core.base.files import read_text
 from mincontext_core.base.records import Api, Record
 from mincontext_core.predicates import Predicate, parse_predicate
 from mincontext_core.sampling.connection import OPTIONS, Connection, Count, Dollars
-from mincontext_core.sampling.provider import open_provider
+from mincontext_core.sampling.session import Session
 from mincontext_core.search.settings import SearchSettings
 
 TOKEN_VARIABLE = "MINCONTEXT_TOKEN"
@@ -193,7 +193,8 @@ class Config(_Table):
 
 def check_endpoint(connection: Connection) -> None:
     """Raises InputError for a fault that shows without a request."""
-    open_provider(connection.api or COMPATIBLE, connection).close()
+    with Session(connection) as session:
+        session.provider(connection.api or COMPATIBLE, connection)
 
 
 def read_token() -> str:
