@@ -6,12 +6,15 @@ from mincontext_core.sampling.provider import Provider, RejectedError, Transient
 from mincontext_core.trace.importer import Importer
 from mincontext_core.trace.reply import Reply, ToolCall, Usage
 from mincontext_core.trace.trace import Call, Label, Run, Source
+from mincontext_importers.rebuild.calls import build_run
+from mincontext_importers.spans.span import Event, Span
 
 __all__ = [
     "Ask",
     "Call",
     "Check",
     "Destination",
+    "Event",
     "Exported",
     "Exporter",
     "Importer",
@@ -21,7 +24,9 @@ __all__ = [
     "Reply",
     "Run",
     "Source",
+    "Span",
     "ToolCall",
     "TransientError",
     "Usage",
+    "build_run",
 ]

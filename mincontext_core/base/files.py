@@ -1,6 +1,5 @@
 """The one place that reads users' files: as people save them, and within limits."""
 
-import codecs
 import gzip
 import io
 import json
@@ -10,15 +9,19 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NoReturn
+
+import ijson
 
 from mincontext_core.base.errors import InputError
 
 MEGABYTE = 1 << 20
 MAX_VALUE_BYTES = 256 * MEGABYTE
 """Of anything that is held whole: one JSON value, one CSV row, one protobuf file."""
+LARGE_ARRAY_BYTES = 24 * MEGABYTE
 MAX_EXPANSION = 500
 """Traces shrink 5 to 50 times under gzip, and decompression bombs 1,000 times."""
 MAX_DEPTH = 100
@@ -26,6 +29,9 @@ TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which is the limit"
 
 _PACKED = {b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh9": "bzip2"}
 _JSON_START = re.compile(r'(?:\[\s*)*\{\s*(?:"|\Z)')
+_OPENING_LINE = re.compile(r"[\[{][\s\[{]{0,99}[\r\n]")
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_LONE_SURROGATE = re.compile(r"(?is)(?<!\\)\\ud[89ab]..(?!\\ud[c-f]).{4}")
 _SPACE = re.compile(r"[\s\ufeff]*")
 # Spreadsheets and Langfuse's exports leave raw control characters in strings.
 _DECODER = json.JSONDecoder(strict=False)
@@ -100,34 +106,29 @@ def read_bytes(path: Path) -> bytes:
     return bytes(data)
 
 
-def encoding_of(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
-    zeros = [byte == 0 for byte in head[:4]]
-    if zeros in ([False, True, False, True], [True, False, True, False]):
-        return "utf-16-be" if zeros[0] else "utf-16-le"
-    return "utf-8-sig"
+def head_text(path: Path, size: int = 4096) -> str:
+    """The start of a file as text, to tell its form by."""
+    head = read_head(path, size)
+    return head.decode(json.detect_encoding(head), "replace")
 
 
-def is_binary(head: bytes) -> bool:
+def is_binary(path: Path) -> bool:
     """A protobuf body starts with a line feed and can go on with a bracket, so look further."""
-    start = head[:1024].decode(encoding_of(head), "replace")
+    # The length in front of a framed message would pass for a character of UTF-16 or UTF-32.
+    if re.match(b"\0...\n", read_head(path, 5), re.DOTALL):
+        return True
+    start = head_text(path, 1024)
     return not start.startswith(("{", "[", '"')) and bool(re.search("[\x00-\x06\x10-\x19]", start))
 
 
 def starts_as_json(path: Path) -> bool:
-    head = read_head(path)
-    start = head.decode(encoding_of(head), "ignore").lstrip()
-    return start.startswith(("{", "[")) and not is_binary(head)
+    return head_text(path).lstrip().startswith(("{", "[")) and not is_binary(path)
 
 
 @contextmanager
 def open_text(path: Path) -> Iterator[IO[str]]:
     """Line ends are left as they are, since inside a CSV cell they are part of a prompt."""
-    encoding = encoding_of(read_head(path, 4))
+    encoding = json.detect_encoding(read_head(path, 4))
     with open_bytes(path) as file:
         try:
             yield io.TextIOWrapper(file, encoding, newline="")
@@ -160,7 +161,9 @@ def scratch_file(name: str) -> Iterator[Path]:
         try:
             yield path
         except InputError as error:
-            raise InputError(str(error).replace(str(path), name)) from None
+            parts = error.message.parts
+            named = (p.replace(str(path), name) if isinstance(p, str) else p for p in parts)
+            raise InputError(*named) from None
 
 
 def read_text(path: str | Path) -> str:
@@ -191,91 +194,111 @@ def _refuse(name: str, error: Exception, lines_before: int = 0) -> NoReturn:
         raise InputError(f"{name} {TOO_DEEP}.") from None
     if not isinstance(error, json.JSONDecodeError):
         raise InputError(f"{name} is not valid JSON: it holds a number that is too long.") from None
-    line = f"line {lines_before + error.lineno:,}"
-    if _ran_out(error, slack=0):
+    last = error.doc.rstrip().count("\n") + 1
+    line = f"line {lines_before + min(error.lineno, last):,}"
+    if _ran_out(error):
         raise InputError(f"{name} is cut off: its JSON breaks off at {line}.") from None
     reason = error.msg.removesuffix(" at").lower()
     raise InputError(f"{name} is not valid JSON: {reason} at {line}.") from None
 
 
-def _ran_out(error: json.JSONDecodeError, slack: int = 8) -> bool:
-    """Whether more text could mend it. The slack covers half a literal or half an escape."""
+def _ran_out(error: json.JSONDecodeError, slack: int = 0) -> bool:
+    """Whether more text could mend it. Slack allows for half a literal or half an escape."""
     return error.msg.startswith("Unterminated") or error.pos >= len(error.doc) - slack
 
 
 def json_values(path: Path, note: Callable[[str], None] | None = None) -> Iterator[Any]:
     """The objects of a JSON array, of JSON Lines or of a program's output, one at a time.
 
-    Lines of other text are skipped. A cut-off last value is refused, or with `note` reported there.
+    With `note`, other text is skipped, and a damaged or cut-off last record is reported there.
+    Without it they are refused, other text only once all objects have been read.
     """
+    count = 0
+    is_array = re.match(r'\s*\[\s*\{\s*"', head_text(path))
+    if is_array and len(read_head(path, LARGE_ARRAY_BYTES)) == LARGE_ARRAY_BYTES:
+        # What ijson does not take, such as NaN, is left to the json module.
+        with open_text(path) as file, suppress(ijson.JSONError):
+            data = ijson.from_iter(_chunks(file))
+            events = ijson.basic_parse(data, use_float=True, multiple_values=True)
+            for item in ijson.items(ijson.parse(_shallow(events)), "item"):
+                count += 1
+                yield item
+            return
     with open_text(path) as file:
-        yield from _JsonStream(file, str(path), note).values()
+        yield from islice(_by_line(text_lines(file, path), str(path), note), count, None)
 
 
-class _JsonStream:
-    """A window on the text that grows only while a single value needs it."""
+def text_lines(file: IO[str], path: Path) -> Iterator[str]:
+    while line := file.readline(MAX_VALUE_BYTES + 1):
+        check_size(len(line), f"One record of {path}")
+        yield line
 
-    def __init__(self, file: IO[str], name: str, note: Callable[[str], None] | None) -> None:
-        self._file, self._name, self._note = file, name, note
-        self._text, self._at, self._lines_before = "", 0, 0
 
-    def values(self) -> Iterator[Any]:
-        found = False
-        while first := self._next_character():
-            if len(self._text) - self._at < 4096:
-                self._read_more()
-            if not _JSON_START.match(self._text, self._at):
-                self._skip_line()
-                continue
-            try:
-                yield from self._items() if first == "[" else [self._value()]
-            except (ValueError, RecursionError) as error:
-                cut = isinstance(error, json.JSONDecodeError) and _ran_out(error)
-                if self._note and found and cut and first == "{":
-                    self._note("The file's last record is cut off and was skipped.")
-                    return
-                _refuse(self._name, error, self._lines_before)
-            found = True
+def _chunks(file: IO[str]) -> Iterator[bytes]:
+    while text := file.read(MEGABYTE):
+        if _LONE_SURROGATE.search(text):  # ijson would turn it into a question mark.
+            raise ijson.JSONError
+        yield _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
-    def _items(self) -> Iterator[Any]:
-        while self._next_character() != "]":
-            if self._text[self._at : self._at + 1] not in ("[", ","):
-                raise json.JSONDecodeError("Expecting ',' delimiter", self._text, self._at)
-            self._at += 1
-            self._next_character()
-            yield self._value()
-        self._at += 1
 
-    def _value(self) -> Any:
-        while True:
-            try:
-                value, self._at = _DECODER.raw_decode(self._text, self._at)
-                return value
-            except json.JSONDecodeError as error:
-                if not (_ran_out(error) and self._read_more()):
-                    raise
+def _shallow(events: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """ijson has no limit on nesting, and its memory grows with the square of the depth."""
+    depth = 0
+    for event in events:
+        depth += event[0].startswith("start") - event[0].startswith("end")
+        if depth > 10 * MAX_DEPTH:
+            raise ijson.JSONError
+        yield event
 
-    def _next_character(self) -> str:
-        while True:
-            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
-            if self._at < len(self._text) or not self._read_more():
-                return self._text[self._at : self._at + 1]
 
-    def _skip_line(self) -> None:
-        while (end := self._text.find("\n", self._at)) < 0:
-            if not self._read_more():
-                end = len(self._text)
+def _by_line(lines: Iterator[str], name: str, note: Callable[[str], None] | None) -> Iterator[Any]:
+    text, at, lines_before, count, stray, damaged = "", 0, 0, 0, 0, 0
+    while True:
+        if (at := _SPACE.match(text, at).end()) == len(text):  # type: ignore[union-attr]
+            lines_before += text.count("\n")
+            text, at = next(lines, ""), 0
+            if not text:
                 break
-        line, self._at = self._text[self._at : end].rstrip(), end
-        if self._note and len(line) > 200 and line.endswith("}") and '":' in line:
-            self._note("A line that ends like a record, but does not start like one, was skipped.")
+            continue
+        if at > len(text) // 2:
+            text, at, lines_before = text[at:], 0, lines_before + text.count("\n", 0, at)
+        # Only the first value, or one that is indented, goes on past the end of its line.
+        may_go_on = not count or _OPENING_LINE.match(text, at)
+        while _OPENING_LINE.fullmatch(text, at) and (line := next(lines, "")):
+            text += line
+        if not _JSON_START.match(text, at):
+            line, number = text[at:].partition("\n")[0], lines_before + text.count("\n", 0, at) + 1
+            is_record = line.rstrip().endswith("}") and ('":' in line or "':" in line)
+            stray, damaged, at = stray or number, damaged or number * is_record, at + len(line)
+            continue
+        try:
+            value, text, at = _decoded(text, at, lines if may_go_on else iter(()), name)
+        except (ValueError, RecursionError) as error:
+            is_cut = isinstance(error, json.JSONDecodeError) and _ran_out(error, slack=8)
+            if not (note and count and is_cut and text[at] == "{") or any(map(str.strip, lines)):
+                _refuse(name, error, lines_before)
+            note("The file's last record is cut off and was skipped.")
+            break
+        count += 1
+        yield from value if isinstance(value, list) else [value]
+    if note and damaged:
+        note(f"Line {damaged:,} looks like a record, but is not JSON, and was skipped.")
+    elif not note and count and (damaged or (stray and count > 1)):
+        raise InputError(f"{name} is not valid JSON at line {damaged or stray:,}.")
 
-    def _read_more(self) -> bool:
-        held = len(self._text) - self._at
-        check_size(held, f"One record of {self._name}")
-        # Doubling keeps the repeated parsing of a long value linear.
-        more = self._file.read(max(MEGABYTE, min(held, MAX_VALUE_BYTES - held + 1)))
-        if more:
-            self._lines_before += self._text.count("\n", 0, self._at)
-            self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)
+
+def _decoded(text: str, at: int, lines: Iterator[str], name: str) -> tuple[Any, str, int]:
+    """The value that starts at `at`, the text with any lines that it needed, and its end there."""
+    while True:
+        try:
+            value, end = _DECODER.raw_decode(text, at)
+            return value, text, end
+        except json.JSONDecodeError as error:
+            # Doubling keeps the repeated parsing of a long value linear.
+            more = io.StringIO()
+            while _ran_out(error) and more.tell() <= len(text) - at and (line := next(lines, "")):
+                more.write(line)
+            if not more.tell():
+                raise
+            text += more.getvalue()
+            check_size(len(text) - at, f"One record of {name}")

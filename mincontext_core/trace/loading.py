@@ -147,7 +147,11 @@ def _read_own(path: Path) -> list[Trace]:
     values = files.json_values(path)
     start = list(islice(values, 1))
     if start and is_message(start[0]):
-        start = [[*start, *values]]
+        for value in values:
+            if not is_message(value):  # A program may print messages before its spans.
+                return []
+            start.append(value)
+        start = [start]
     traces = []
     for value in chain(start, values):
         trace = own_trace(value, str(path))
@@ -188,8 +192,7 @@ def _call_of(trace: Trace, number: int) -> Call:
 def _why_unreadable(path: Path) -> str:
     found = "holds no file that is"
     if not path.is_dir():
-        head = files.read_head(path)
-        text = head.decode(files.encoding_of(head), "replace").strip()
+        text = files.head_text(path).strip()
         if not text:
             return f"{path} is empty."
         if re.match(r'\[\s*\]$|\{\s*"(data|runs|items|observations)":\s*\[\s*\]', text):

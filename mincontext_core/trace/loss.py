@@ -6,25 +6,36 @@ from typing import Any
 from mincontext_core.apis.conversion import function_tool
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import check_depth, read_json
+from mincontext_core.base.messages import Message, Setting
 from mincontext_core.base.records import Api, Json
 from mincontext_core.trace.trace import Trace
 
 _WARNINGS = {
-    "tools": "The tracer recorded no tool definitions. If the model had tools, supply them with "
-    "--tools FILE.",
-    "model": "The trace does not name the model. Supply it with --model.",
-    "system": "This tracer does not record a call's instructions. If there were any, supply them "
-    "with --param instructions=TEXT.",
+    "tools": Message(
+        "The tracer recorded no tool definitions. If the model had tools, supply them with ",
+        Setting("tools", "FILE"),
+        ".",
+    ),
+    "model": Message("The trace does not name the model. Supply it with ", Setting("model"), "."),
+    "system": Message(
+        "This tracer does not record a call's instructions. If there were any, supply them with ",
+        Setting("param", "instructions=TEXT"),
+        ".",
+    ),
 }
 _ALSO_SUPPLIES = {"model": "model", "instructions": "system", "system": "system"}
 
 
 def loss_warnings(unrecorded: list[str]) -> list[str]:
-    warnings = [_WARNINGS[name] for name in unrecorded if name in _WARNINGS]
+    warnings: list[str] = [_WARNINGS[name] for name in unrecorded if name in _WARNINGS]
     if names := [name.removeprefix("param:") for name in unrecorded if name.startswith("param:")]:
         warnings.append(
-            f"Not recorded by this tracer, or only in part: {', '.join(names)}. If the application "
-            "set any, supply it with --param NAME=VALUE."
+            Message(
+                f"Not recorded by this tracer, or only in part: {', '.join(names)}. If the "
+                "application set any, supply it with ",
+                Setting("param", "NAME=VALUE"),
+                ".",
+            )
         )
     return warnings
 

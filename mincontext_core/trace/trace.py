@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from mincontext_core.base.records import Api, Json, Record
+from mincontext_core.base.records import Api, Json, Record, Text
 from mincontext_core.trace.reply import Reply
 
 
@@ -75,7 +75,7 @@ class Trace(Record):
     source: Source | None = None
     unrecorded: list[str] = Field(default_factory=list)
     """What the tracer lost: `tools`, `model`, `system` or `param:NAME`."""
-    warnings: list[str] = Field(default_factory=list)
+    warnings: list[Text] = Field(default_factory=list)
     """Shown on import and before a replay, and copied into packages: no prompt text."""
 
 

@@ -11,10 +11,10 @@ import pyarrow.parquet
 from google.protobuf.json_format import MessageToDict, ParseDict
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from mincontext_importers.dialects.conventions import interpreted
 from mincontext_importers.formats.exports import file_records
 from mincontext_importers.spans.span import Log
 from mincontext_importers.spans.values import as_dict, nested, under
+from mincontext_importers.tracers import interpreted
 
 
 def spans_in(path, spans_of):

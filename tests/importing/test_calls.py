@@ -13,6 +13,12 @@ from tests.importing.building import request, span, trace_of, user
 from tests.importing.corpus import Case
 
 
+def server(**hooks):
+    made = Server()
+    vars(made).update(hooks)
+    return made
+
+
 def test_any_span_stands_for_the_last_call_below_it_or_before_it():
     spans = [
         span("root", "other"),
@@ -95,14 +101,14 @@ def test_a_history_in_another_trace_is_asked_of_the_server():
     )
     call = span("b", input={"model": "m", "input": "C", "previous_response_id": "resp_1"})
     assert trace_of(call).request["previous_response_id"] == "resp_1"
-    trace = trace_of(call, server=Server(earlier=lambda response, asker: [earlier]))
+    trace = trace_of(call, server=server(earlier=lambda response, asker: [earlier]))
     assert trace.request == {"model": "m", "input": [user("A"), answer, user("C")]}
 
 
 def test_media_is_fetched_and_a_failure_is_a_warning():
     url = "@@@langfuseMedia:type=image/png|id=abc|source=base64_data_uri@@@"
     call = span("a", input=request(user([{"type": "image_url", "image_url": {"url": url}}])))
-    trace = trace_of(call, server=Server(media={"abc": b"png"}.get))
+    trace = trace_of(call, server=server(media={"abc": b"png"}.get))
     [part] = trace.request["messages"][0]["content"]
     assert part["image_url"]["url"] == f"data:image/png;base64,{base64.b64encode(b'png').decode()}"
 
@@ -110,7 +116,7 @@ def test_media_is_fetched_and_a_failure_is_a_warning():
         raise EndpointError("no route")
 
     assert any(
-        "no route" in text for text in trace_of(call, server=Server(media=unreachable)).warnings
+        "no route" in text for text in trace_of(call, server=server(media=unreachable)).warnings
     )
 
 

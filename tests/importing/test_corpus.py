@@ -7,9 +7,9 @@ import pytest
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.trace.loading import load_run, load_trace
+from mincontext_importers.platforms import otel
 from mincontext_importers.platforms.langfuse import records as langfuse
 from mincontext_importers.platforms.langsmith import records as langsmith
-from mincontext_importers.platforms.otel import records as otel
 from mincontext_importers.platforms.phoenix import records as phoenix
 from tests.importing import forms
 from tests.importing.corpus import Case, cases

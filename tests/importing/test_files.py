@@ -130,13 +130,33 @@ def test_a_record_with_a_damaged_start_is_not_skipped_in_silence():
     assert "skipped" in LINES.check(saved(data + data[1:].splitlines()[0])).warnings[0]
 
 
-def test_values_that_straddle_the_readers_window(monkeypatch):
-    values = [
-        {"text": "é\\" * size, "flag": True, "number": 1.5e10} for size in range(0, 9000, 113)
-    ]
-    monkeypatch.setattr(files, "MEGABYTE", 97)
-    for data in (to_bytes(values), json.dumps(values, indent=1).encode(), forms.lines(values)):
-        assert list(files.json_values(saved(data))) == values
+@pytest.mark.parametrize("large", [1, files.LARGE_ARRAY_BYTES])
+@pytest.mark.parametrize("odd", ["\x1b[0m", "\ud83d.", "😀", 1e999, 2**70, 0.1])
+def test_every_layout_and_size_gives_the_same_values(monkeypatch, large, odd):
+    values = [{"text": "é\\" * size, "flag": True} for size in range(0, 3000, 113)] + [{"a": odd}]
+    monkeypatch.setattr(files, "LARGE_ARRAY_BYTES", large)
+    indented = [json.dumps(value, indent=1) for value in values]
+    for text in (
+        json.dumps(values),
+        json.dumps(values, indent=1),
+        "".join(map(json.dumps, values)),
+        "\r\n".join(map(json.dumps, values)),
+        "".join(indented),
+        "\n{\n  printed: 1\n}\n".join(indented),
+    ):
+        path = saved(text.replace("\\u001b", "\x1b").encode())
+        assert list(files.json_values(path, note=pytest.fail)) == values
+
+
+@pytest.mark.parametrize(
+    "line", ["{'role': 'user', 'content': 'Hi'}", 'role": "user"}', "Hello", '{"role": ']
+)
+@pytest.mark.parametrize("message", [user("Hi"), {"type": "human", "content": "Hi"}])
+@pytest.mark.parametrize("after", [0, 1])
+def test_a_damaged_line_among_messages_is_refused(message, line, after):
+    whole = json.dumps(message)
+    with pytest.raises(InputError, match="line 3"):
+        load_trace(saved("\n".join([whole, whole, line, *[whole] * after]).encode()))
 
 
 def test_messages_that_a_program_printed_do_not_stand_in_for_its_spans():

@@ -10,6 +10,7 @@ from tests.importing.building import genai, request, span, trace_of, user
 from tests.importing.corpus import Case
 
 ASKED = {"role": "user", "parts": [{"type": "text", "content": "Hi"}]}
+HOLLOW = {"role": "user", "parts": [{"type": "text"}]}
 
 
 def indexed(*texts, prefix="llm.input_messages.{}.message"):
@@ -20,7 +21,8 @@ def indexed(*texts, prefix="llm.input_messages.{}.message"):
 @pytest.mark.parametrize(
     ("fields", "remedy"),
     [
-        ({"attributes": genai({"role": "user", "parts": [{"type": "text"}]})}, "include_content"),
+        ({"attributes": genai(HOLLOW)}, "CAPTURE_MESSAGE_CONTENT"),
+        ({"attributes": genai(HOLLOW, model_request_parameters="{}")}, "include_content"),
         (
             {"attributes": genai(ASKED, **{"anthropic.content.truncated": True})},
             "MAX_CONTENT_BYTES",

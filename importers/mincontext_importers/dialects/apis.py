@@ -8,7 +8,6 @@ from mincontext_core.base.records import Api
 from mincontext_importers.dialects.attributes import echoed_fields
 from mincontext_importers.dialects.inputs import Prompt
 from mincontext_importers.dialects.messages import unwrapped
-from mincontext_importers.dialects.parameters import has_invented_defaults
 from mincontext_importers.dialects.replies import (
     FAKE_RESPONSE_ID,
     framework_metadata,
@@ -25,8 +24,9 @@ _CUT_RESPONSE = re.compile(r'\{\s*"id":\s*"resp_')
 _OTHER_APIS = ("google", "gemini", "gcp", "vertex", "bedrock", "aws", "cohere")
 
 
-def api_of(prompt: Prompt, spans: list[Span], model: str | None) -> Api:
-    if _is_responses(prompt, spans):
+def api_of(prompt: Prompt, spans: list[Span], model: str | None, told: list[Api | None]) -> Api:
+    """`told` has the API that each span's tracer implies."""
+    if _is_responses(prompt, spans) or ("openai-responses" in told and not prompt.is_request):
         return "openai-responses"
     # A custom span may have a `system` argument whatever it calls.
     shape = {key: value for key, value in prompt.fields.items() if key != "system"}
@@ -40,7 +40,7 @@ def api_of(prompt: Prompt, spans: list[Span], model: str | None) -> Api:
     if evident and all(map(is_message, prompt.messages)):
         return evident
     is_completion = any("choices" in as_dict(raw_output(span)) for span in spans)
-    if is_completion or any(map(has_invented_defaults, spans)) or str(model).startswith("gpt-"):
+    if is_completion or "openai-chat" in told or str(model).startswith("gpt-"):
         return "openai-chat"
     has_own_system = prompt.fields.keys() >= {"system", "max_tokens"}
     is_anthropic = has_own_system or str(model).startswith("claude")
@@ -55,8 +55,6 @@ def _is_responses(prompt: Prompt, spans: list[Span]) -> bool:
         or prompt.fields.keys() >= {"input", "tools"}
         or any(map(_has_item_ids, prompt.messages))
         or any(map(used_responses, spans))
-        # No reply shows the API, but Chat Completions takes no bare text.
-        or bool(prompt.form == "text" and spans[0].error and has_invented_defaults(spans[0]))
     )
 
 
@@ -89,10 +87,7 @@ def used_responses(span: Span) -> bool:
     return bool(
         attributes.get("openai.api.type") == "responses"
         or str(attributes.get("ai.model.provider")).endswith(".responses")
-        or span.name == "openai.response"
-        or span.name.startswith("OpenAIResponses.")
         or settings.get("use_responses_api")
-        or ("max_output_tokens" in settings and has_invented_defaults(span))
         or echoed_fields(span)
         or str(response_id(span)).startswith("resp_")
         or (isinstance(output, str) and _CUT_RESPONSE.match(output))

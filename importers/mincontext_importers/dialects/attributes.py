@@ -9,6 +9,7 @@ from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import (
     as_dict,
     as_list,
+    as_name,
     as_text,
     decoded,
     first,
@@ -112,7 +113,6 @@ def echoed_fields(span: Span) -> Json:
 def recorded_tools(span: Span) -> list[Any]:
     """Tool definitions, from the first place that has any. Each may still be JSON text."""
     attributes = span.attributes
-    pydantic_ai = as_dict(attributes.get("model_request_parameters"))
     openllmetry = [
         {
             key: decoded(value) if key in ("parameters", "input_schema") else value
@@ -121,7 +121,6 @@ def recorded_tools(span: Span) -> list[Any]:
         for tool in numbered(attributes, "llm.request.functions").values()
     ]
     places = (
-        as_list(pydantic_ai.get("function_tools")) + as_list(pydantic_ai.get("output_tools")),
         _listed(attributes.get("gen_ai.tool.definitions")),
         _listed(attributes.get("ai.prompt.tools")),
         as_list(invocation_parameters(span).get("tools")),
@@ -136,3 +135,18 @@ def _listed(value: Any) -> list[Any]:
     """Text that does not parse is passed on, to be refused as cut off."""
     value = decoded(value)
     return value if isinstance(value, list) else [value] * bool(value)
+
+
+def requested_model(spans: list[Span]) -> str | None:
+    """The name that was asked for. Only failing that, the dated name in the reply."""
+    requested = (
+        first(span.attributes, "gen_ai.request.model", "ai.model.id", "llm.request.model_name")
+        or span.metadata.get("ls_model_name")
+        or first(invocation_parameters(span), "model", "model_name")
+        for span in spans
+    )
+    answered = (
+        span.model or first(span.attributes, "llm.model_name", "gen_ai.response.model")
+        for span in spans
+    )
+    return next(filter(None, map(as_name, (*requested, *answered))), None)

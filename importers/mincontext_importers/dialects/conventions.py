@@ -32,7 +32,7 @@ _INDEXED_PROMPT = ("gen_ai.prompt.", "llm.input_messages", "llm.prompts")
 _INDEXED_REPLY = ("gen_ai.completion.", "llm.output_messages")
 
 
-def interpreted(span: Span) -> Span:
+def read_conventions(span: Span) -> Span:
     """Fills in the fields of `span` that its attributes and events stand for."""
     for event in span.events:
         if event.name == _DETAILS_EVENT:
@@ -41,9 +41,6 @@ def interpreted(span: Span) -> Span:
             span.error = as_name(event.fields.get("exception.message")) or span.error
     attributes = span.attributes = _without_derived(span.attributes)
     span.kind = _kind(attributes) or span.kind
-    # LlamaIndex marks every method of a model as a call, also its private helpers.
-    if "._" in span.name and "context_window" in str(attributes.get("llm.invocation_parameters")):
-        span.kind = "other"
     if isinstance(span, Log) and any(map(is_message_event, (e.name for e in span.events))):
         span.kind = "model"
     if own := under(attributes, "langfuse.observation"):
@@ -84,24 +81,6 @@ def _kind(attributes: Json) -> Kind | None:
     if "gen_ai.request.model" in attributes and not first(attributes, *_KIND_KEYS[:-1]):
         return "model"
     return "tool" if attributes.get("traceloop.span.kind") == "tool" else None
-
-
-def is_openllmetry(span: Span) -> bool:
-    names = ("openai.chat", "openai.response", "anthropic.chat")
-    return span.name in names or bool(
-        span.attributes.keys() & {"llm.request.type", "gen_ai.is_streaming"}
-    )
-
-
-def is_langchain(span: Span) -> bool:
-    """LangSmith's wrappers and its Agents SDK processor borrow LangChain's metadata."""
-    metadata = span.metadata
-    is_borrowed = metadata.get("ls_method") == "traceable" or "openai_span_id" in metadata
-    return bool(metadata.get("ls_model_type")) and not is_borrowed
-
-
-def is_pydantic_ai(span: Span) -> bool:
-    return "model_request_parameters" in span.attributes
 
 
 def is_message_event(name: str) -> bool:

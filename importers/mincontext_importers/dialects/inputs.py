@@ -41,6 +41,10 @@ class Prompt:
     fields: Json = field(default_factory=dict)
     """The object that held the messages, if there was one."""
     warnings: list[str] = field(default_factory=list)
+    may_be_verbatim: bool = True
+    """Whether messages that look like an API's own were sent as they are."""
+    may_open_with_instructions: bool = True
+    """Whether a first system message stands for the instructions of a Responses call."""
 
     @property
     def is_request(self) -> bool:

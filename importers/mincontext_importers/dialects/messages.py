@@ -6,7 +6,7 @@ from typing import Any
 from mincontext_core.apis.conversion import add_item
 from mincontext_core.apis.detection import is_message
 from mincontext_core.base.records import Json
-from mincontext_importers.dialects import damage
+from mincontext_importers.dialects.loss import LossError
 from mincontext_importers.dialects.parts import Pieces, read_call, result_content
 from mincontext_importers.spans.values import as_dict, as_list, as_name, first
 
@@ -63,11 +63,17 @@ def to_turns(messages: list[Any], lost: list[str]) -> list[Json]:
     return turns
 
 
+def texts_of(turn: Json) -> list[str]:
+    content = turn.get("content")
+    texts = [part.get("text") for part in content] if isinstance(content, list) else [content]
+    return [text for text in texts if isinstance(text, str)]
+
+
 def _turns(message: Json, lost: list[str]) -> Iterator[Json]:
     role = message["role"]
     content = first(message, "parts", "contents", "blocks") or message.get("content")
     if message.get("parts") == [] and content is None and role in ("system", "developer", "user"):
-        raise damage.without_parts()
+        raise LossError("parts")
     if message.get("parts") == [] and role == "assistant" and not message.get("tool_calls"):
         lost.append("an assistant message is empty, which may stand for a refusal or a call")
     if role == "tool" and not _holds_results(message, content):
@@ -157,7 +163,7 @@ def _calls(message: Json, in_content: list[Json]) -> list[Json]:
             calls.append(call)
         ids |= {call["id"]} - {""}
     if not all(call["function"]["name"] for call in calls):
-        raise damage.unnamed_call()
+        raise LossError("names")
     return calls
 
 

@@ -5,7 +5,7 @@ import re
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects.attributes import invocation_parameters
 from mincontext_importers.spans.span import Span
-from mincontext_importers.spans.values import as_dict, first, nested, under, without_nulls
+from mincontext_importers.spans.values import as_dict, first, nested, under
 
 _OLD_KIND = "gen_ai.openai.request.response_format"
 _FORMAT_TYPES = ("json_schema", "json_object", "text")
@@ -13,20 +13,15 @@ _FORMAT_TYPES = ("json_schema", "json_object", "text")
 
 def output_format(span: Span) -> Json | None:
     """As `response_format`, where it is recorded apart from the other parameters."""
-    if native := _pydantic_ai_output(span):
-        about = {key: native.get(key) for key in ("name", "description", "strict")}
-        return _with_schema(as_dict(native.get("json_schema")), without_nulls(about))
     recorded = _recorded(span)
     if not recorded or recorded.get("type") in _FORMAT_TYPES:
         return recorded or None
     name = span.attributes.get("ai.schema.name") or recorded.get("title") or "response"
-    return _with_schema(recorded, {"name": re.sub("[^A-Za-z0-9_-]", "_", str(name))})
+    return with_schema(recorded, {"name": re.sub("[^A-Za-z0-9_-]", "_", str(name))})
 
 
 def is_format_incomplete(span: Span, fields: Json) -> bool:
     """A pydantic class is recorded by its name or its schema, and some spans say only `json`."""
-    if _pydantic_ai_output(span):
-        return False
     if recorded := _recorded(span):
         return recorded.get("type") not in _FORMAT_TYPES
     given = {**span.metadata, **invocation_parameters(span), **fields}
@@ -39,13 +34,8 @@ def is_format_incomplete(span: Span, fields: Json) -> bool:
     return is_json or bool(first(given, "response_format", "text_format", "output_format"))
 
 
-def _with_schema(schema: Json, about: Json) -> Json:
+def with_schema(schema: Json, about: Json) -> Json:
     return {"type": "json_schema", "json_schema": {"name": "response", **about, "schema": schema}}
-
-
-def _pydantic_ai_output(span: Span) -> Json:
-    settings = as_dict(span.attributes.get("model_request_parameters"))
-    return as_dict(settings.get("output_object")) if settings.get("output_mode") == "native" else {}
 
 
 def _recorded(span: Span) -> Json:

@@ -1,6 +1,5 @@
 """A call's parameters. Tracers mix them with client options, fillers and a reply's fields."""
 
-import ast
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 from mincontext_core.apis.conversion import place_parameter
 from mincontext_core.base.records import Api, Json
 from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters
-from mincontext_importers.dialects.conventions import is_pydantic_ai
 from mincontext_importers.dialects.output_formats import output_format
+from mincontext_importers.dialects.printed import printed_value
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import (
     as_dict,
@@ -63,14 +62,8 @@ _ONLY_IN_REQUESTS = {
     *("model", "messages", "input", "system", "instructions", "tools", "stream", "stream_options"),
     *("metadata", "background", "cache_control", "moderation", "prompt_cache_options"),
     *("access_programs", "background_options", "image", "storage_routing", "user_profile_id"),
-    *(
-        "workspace_id",
-        "inference_geo",
-        "speed",
-        "diagnostics",
-        "max_output_tokens",
-        "stop_sequences",
-    ),
+    *("workspace_id", "inference_geo", "speed", "diagnostics"),
+    *("max_output_tokens", "stop_sequences"),
 }
 _CLIENT_OPTION = re.compile(
     r"extra_(headers|query|body)|langsmith_extra|betas|text_format|output_format"
@@ -81,7 +74,7 @@ _DEFAULTS: Json = {
     **{"temperature": 1, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0},
     **{"top_logprobs": 0, "truncation": "disabled", "store": True},
 }
-_SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty")
+SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty")
 _NESTED = ("model_kwargs", "additional_kwargs", "model_config")
 _FILLERS: tuple[Any, ...] = ("", "None", "null", "()", "NOT_GIVEN", {}, [])
 REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
@@ -109,10 +102,10 @@ def is_setting(name: str) -> bool:
     return _SYNONYMS.get(name, name) in _TYPES or bool(_CLIENT_OPTION.fullmatch(name))
 
 
-def recorded_parameters(span: Span, fields: Json) -> Json:
+def recorded_parameters(*sources: Json) -> Json:
     """Those of a known name and type, in Chat Completions' words. The best source comes first."""
     found: Json = {}
-    for source in _sources(span, fields):
+    for source in sources:
         for name, value in _well_typed(source).items():
             add_parameter(found, name, value)
     return found
@@ -125,25 +118,19 @@ def add_parameter(found: Json, name: str, value: Any) -> None:
         found.setdefault(name, value)
 
 
-def _sources(span: Span, fields: Json) -> Iterator[Json]:
+def parameter_sources(span: Span) -> Iterator[Json]:
+    """Each place in which a convention keeps parameters, the most faithful first."""
     attributes, metadata = span.attributes, span.metadata
-    yield fields
-    if "context_window" in invocation_parameters(span):  # LlamaIndex
-        yield as_dict(as_dict(span.input or attributes.get("input.value")).get("kwargs"))
     echo = echoed_fields(span)
     for source in (as_dict(attributes.get("llm.invocation_parameters")), span.parameters):
         given = {**source, **{k: v for key in _NESTED for k, v in as_dict(source.get(key)).items()}}
-        if has_invented_defaults(span):
-            yield _without_invented(given)
-        else:
-            yield _without_echoed_defaults(given) if echo or "created_at" in given else given
+        yield _without_echoed_defaults(given) if echo or "created_at" in given else given
     yield _without_echoed_defaults(echo)
     yield {
         **under(attributes, "ai.settings"),
         "tool_choice": attributes.get("ai.prompt.toolChoice"),
     }
-    if not has_invented_defaults(span):
-        yield under(attributes, "gen_ai.request")
+    yield under(attributes, "gen_ai.request")
     yield {
         key: attributes.get(f"llm.{key}")
         for key in ("frequency_penalty", "presence_penalty", "top_k")
@@ -160,45 +147,7 @@ def _sources(span: Span, fields: Json) -> Iterator[Json]:
     yield {"response_format": output_format(span)}
 
 
-def without_unsent(parameters: Json, span: Span, model: Any, lost: list[str]) -> Json:
-    """The Vercel AI SDK and pydantic-ai record settings that they then keep from OpenAI."""
-    is_vercel = str(span.attributes.get("ai.model.provider")).startswith(("openai.", "azure."))
-    if not is_vercel and not is_pydantic_ai(span):
-        return parameters
-    unsent = ["top_k"] * is_vercel
-    is_reasoning = REASONING_MODEL.match(str(model)) and "chat" not in model
-    if is_reasoning and (names := [name for name in _SAMPLING if name in parameters]):
-        lost.append(f"what is not sent to a model that reasons was left out: {', '.join(names)}")
-        unsent += names
-    return {name: value for name, value in parameters.items() if name not in unsent}
-
-
-def extra_body(span: Span) -> Json:
-    """What LangChain was told to add to the body."""
-    return as_dict(invocation_parameters(span).get("extra_body"))
-
-
-def has_invented_defaults(span: Span) -> bool:
-    """Langfuse's OpenAI wrapper records all of _SAMPLING for every call, and so does OpenLIT."""
-    parameters = span.parameters
-    is_other_tracer = (
-        "_type" in parameters
-        or "ls_model_type" in span.metadata
-        or span.attributes.keys() & {"gen_ai.request.model", "llm.invocation_parameters"}
-    )
-    return parameters.keys() >= set(_SAMPLING) and (
-        parameters.get("seed") == "" or not is_other_tracer
-    )
-
-
-def _without_invented(source: Json) -> Json:
-    """The wrapper invents whole numbers, so a 1.0 is the application's own."""
-    is_openlit = source.get("seed") == ""
-    own = {k: v for k, v in source.items() if isinstance(v, float) and not is_openlit}
-    return {**_without_defaults(source), **own}
-
-
-def _without_defaults(source: Json) -> Json:
+def without_defaults(source: Json) -> Json:
     kept = {k: v for k, v in source.items() if k not in _DEFAULTS or decoded(v) != _DEFAULTS[k]}
     if kept.get("service_tier") in ("auto", "default"):
         del kept["service_tier"]
@@ -208,7 +157,7 @@ def _without_defaults(source: Json) -> Json:
 def _without_echoed_defaults(source: Json) -> Json:
     plain = ({"type": "text"}, "medium", None)
     return {
-        **_without_defaults(source),
+        **without_defaults(source),
         "text": {k: v for k, v in as_dict(source.get("text")).items() if v not in plain},
         "reasoning": without_nulls(as_dict(source.get("reasoning"))),
         "prompt_cache_retention": None,
@@ -248,8 +197,8 @@ def _stop(recorded: Any) -> Any:
     # Jaeger's old exporter writes a list as a Python tuple.
     if isinstance(value, str) and re.fullmatch(r"\(['\"].*[,'\"]\)", value, re.DOTALL):
         try:
-            value = list(ast.literal_eval(value))
-        except (ValueError, SyntaxError):
+            value = list(printed_value(value))
+        except ValueError:
             return value
     if isinstance(value, list):
         return value if all(isinstance(item, str) for item in value) else None
@@ -269,3 +218,11 @@ def place_parameters(request: Json, parameters: Json, api: Api) -> None:
             place_parameter(request, name, value, api)
     if api == "openai-responses" and (summary := parameters.get("reasoning_summary")):
         request["reasoning"] = {**request.get("reasoning", {}), "summary": summary}
+
+
+def without_sampling(parameters: Json, model: Any, lost: list[str]) -> Json:
+    """Frameworks record sampling settings that they then keep from a model that reasons."""
+    is_reasoning = REASONING_MODEL.match(str(model)) and "chat" not in model
+    if unsent := [name for name in SAMPLING if is_reasoning and name in parameters]:
+        lost.append(f"what is not sent to a model that reasons was left out: {', '.join(unsent)}")
+    return {name: value for name, value in parameters.items() if name not in unsent}

@@ -5,7 +5,8 @@ from typing import Any
 
 from mincontext_core.apis.conversion import TEXT_TYPES, tool_call
 from mincontext_core.base.records import Json
-from mincontext_importers.dialects import damage
+from mincontext_importers.dialects import loss
+from mincontext_importers.dialects.loss import LossError
 from mincontext_importers.spans.values import as_name, as_text, first, snake_case, without_nulls
 
 _CALLS = ("tool_call", "tool_use", "function_call", "invalid_tool_call")
@@ -39,7 +40,7 @@ class Pieces:
         elif kind in ("reasoning", "thinking", "reasoning_content") and not _is_signed(kind, part):
             self.lost.append("the model's earlier reasoning was left out, as it cannot be resent")
         elif kind == "anthropic_image":  # The SDK's own tracing keeps only that there was one.
-            self.parts.append({"type": "image_url", "image_url": {"url": damage.REDACTED}})
+            self.parts.append({"type": "image_url", "image_url": {"url": loss.REDACTED}})
         elif kind in _MEDIA and not part.keys() & {"source", "file", "image_url"}:
             self.parts.append(_media(kind, part))
         else:
@@ -76,7 +77,7 @@ def _is_signed(kind: str, part: Json) -> bool:
 def _text(part: Json) -> Json:
     text = part.get("text", part.get("content"))
     if text is None:
-        raise damage.hollow()
+        raise LossError("content")
     marks = {"cache_control": part["cache_control"]} if part.get("cache_control") else {}
     return {"type": "text", "text": as_text(text), **marks}
 
@@ -92,7 +93,7 @@ def read_call(call: Json) -> Json:
 def _result(part: Json, lost: list[str]) -> Json:
     key = next((key for key in _OUTPUTS if key in part), None)
     if key is None and "tool_use_id" not in part:
-        raise damage.hollow()
+        raise LossError("content")
     output, failed = part.get(key or "", ""), part.get("is_error")
     if key == "output" and isinstance(output, dict) and output.keys() >= {"type", "value"}:
         output, failed = output["value"], str(output["type"]).startswith("error")
@@ -149,8 +150,8 @@ def _media(kind: str, part: Json) -> Json:
     keys = ("url", "uri", "file_uri", "fileUri", "base64", "data", "image", "content")
     data = first(part, *keys)
     if not isinstance(data, str):
-        raise damage.without_media()
-    if ":" not in data[:16] and not data.startswith(("@@@", damage.REDACTED)):
+        raise LossError("media")
+    if ":" not in data[:16] and not data.startswith(("@@@", loss.REDACTED)):
         data = f"data:{(mime or 'image/*').replace('image/*', 'image/jpeg')};base64,{data}"
     if is_image:
         return {"type": "image_url", "image_url": {"url": data}}

@@ -7,9 +7,10 @@ from mincontext_core.apis.detection import is_message
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.reply import Reply, ToolCall, Usage
+from mincontext_core.trace.trace import RecordedResult
 from mincontext_importers.dialects import attributes as spread
-from mincontext_importers.dialects import damage
-from mincontext_importers.dialects.messages import is_conversation, to_turns, unwrapped
+from mincontext_importers.dialects import loss
+from mincontext_importers.dialects.messages import is_conversation, texts_of, to_turns, unwrapped
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import (
     as_dict,
@@ -66,7 +67,7 @@ def reply_of(span: Span) -> Reply | None:
         return Reply(error=span.error.partition("Traceback (most recent")[0].strip() or span.error)
     for messages in _candidates(span):
         try:
-            with damage.refusing_odd_shapes("The reply"):
+            with loss.refusing_odd_shapes("The reply"):
                 return _reply(messages, span)
         except InputError:
             continue
@@ -93,9 +94,7 @@ def _candidates(span: Span) -> Iterator[list[Any]]:
     text = span.output if span.output is not None else attributes.get("output.value")
     if isinstance(output, dict) and output.keys() - {"usage_metadata"} == {"output"}:
         text = output["output"]
-    if isinstance(output, str) and "context_window" in spread.invocation_parameters(span):
-        output = output.removeprefix("assistant: ")  # LlamaIndex
-    if not is_blank(text) and not damage.is_unusable(text):
+    if not is_blank(text) and not loss.is_unusable(text):
         yield _assistant(output if isinstance(output, str) else as_text(text))
 
 
@@ -130,13 +129,11 @@ def _messages_in(recorded: Any) -> list[Any] | None:
 def _reply(messages: list[Any], span: Span) -> Reply:
     turns = to_turns(messages, [])
     parts = [
-        part
-        for content in (turn["content"] or [] for turn in turns)
-        for part in ([{"text": content}] if isinstance(content, str) else content)
+        part for turn in turns if isinstance(turn["content"], list) for part in turn["content"]
     ]
-    text = "".join(part.get("text", "") for part in parts)
-    if text == damage.REDACTED:
-        raise damage.redacted()
+    text = "".join(text for turn in turns for text in texts_of(turn))
+    if text == loss.REDACTED:
+        raise loss.redacted()
     calls = [
         ToolCall(id=call["id"], **call["function"])
         for turn in turns
@@ -187,3 +184,21 @@ def _usage(span: Span) -> Usage | None:
             prompt += 0 if "prompt_tokens" in counts else sum(counts.get(key, 0) for key in apart)
             return Usage(prompt_tokens=prompt, completion_tokens=completion or 0)
     return None
+
+
+def tool_result(span: Span) -> RecordedResult | None:
+    """What the span of a tool's run recorded."""
+    attributes = span.attributes
+    name = first(attributes, "gen_ai.tool.name", "tool.name", "ai.toolCall.name") or span.name
+    arguments = first(attributes, "gen_ai.tool.call.arguments", "ai.toolCall.args", "input.value")
+    output = first(attributes, "gen_ai.tool.call.result", "ai.toolCall.result", "output.value")
+    output = span.output if output is None else output
+    # LangSmith wraps the value, and LangChain's tools return a whole message.
+    if (wrapper := as_dict(output)).keys() == {"output"}:
+        output = wrapper["output"]
+    message = as_dict(as_dict(output).get("data")) or as_dict(output)
+    output = message.get("content") if "tool_call_id" in message else output
+    if output is None:
+        return None
+    arguments = as_text(structure(arguments or span.input or {}))
+    return RecordedResult(name=str(name), arguments=arguments, output=as_text(output))

@@ -9,17 +9,19 @@ from typing import Any
 
 from mincontext_core.base import files
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import Setting
 from mincontext_core.base.records import Json
 from mincontext_core.trace.loading import choose_call
 from mincontext_core.trace.trace import Call, Run, Trace
-from mincontext_importers.dialects.conventions import has_content, interpreted
-from mincontext_importers.dialects.damage import refusing_odd_shapes
+from mincontext_importers.dialects.attributes import requested_model
+from mincontext_importers.dialects.conventions import has_content
+from mincontext_importers.dialects.loss import refusing_odd_shapes
 from mincontext_importers.dialects.replies import response_id
 from mincontext_importers.formats import tables
 from mincontext_importers.formats.protobuf import protobuf_records
 from mincontext_importers.rebuild.calls import Server, build_run, time_order
-from mincontext_importers.rebuild.request import requested_model
 from mincontext_importers.spans.span import Span
+from mincontext_importers.tracers import interpreted
 
 LARGE_EXPORT_BYTES = 24 * files.MEGABYTE
 """A larger export is read twice, first to find the trace and then to keep only that."""
@@ -38,7 +40,7 @@ def read_export(path: Path, call: str | None, platform: str, spans_of: SpansOf) 
 
 
 @dataclass
-class _Export:
+class _Export(Server):
     path: Path
     platform: str
     spans_of: SpansOf
@@ -54,13 +56,9 @@ class _Export:
 
     def read_large(self, call: str | None) -> Run | None:
         newest: list[tuple[Any, int, Span]] = []
-        wanted = None
+        wanted, spellings = None, {call, call.lower().removeprefix("0x")} if call else set()
         for number, span in enumerate(self._spans()):
-            if call and {call, call.lower().removeprefix("0x")} & {
-                span.id,
-                span.trace_id,
-                *span.aliases,
-            }:
+            if spellings & {span.id, span.trace_id, *span.aliases}:
                 wanted = _trace_of(span)
             if interpreted(span).kind == "model":
                 head = Span(span.id, span.trace_id, name=span.name, start=span.start, end=span.end)
@@ -79,7 +77,7 @@ class _Export:
             raise InputError(f"{self.path} has spans, but no model call.")
         wanted = wanted or _trace_of(max(newest)[2])
         spans = [span for span in self._spans() if _trace_of(span) == wanted]
-        run = self._run(spans, call, Server(earlier=self._with_response))
+        run = self._run(spans, call, self)
         others = [
             self._unread(head)
             for (filled, _), _, head in sorted(newest)
@@ -104,12 +102,9 @@ class _Export:
         run = read_export(self.path, call, self.platform, self.spans_of)
         return choose_call(run or Run([]), call).load()
 
-    def _with_response(self, wanted: str, asker: Span) -> list[Span]:
-        return [
-            span
-            for span in map(interpreted, self._spans())
-            if span.kind == "model" and response_id(span) == wanted
-        ]
+    def earlier(self, response: str, span: Span) -> list[Span]:
+        spans = map(interpreted, self._spans())
+        return [each for each in spans if each.kind == "model" and response_id(each) == response]
 
     def _files(self) -> list[Path]:
         if not self.path.is_dir():
@@ -141,10 +136,9 @@ class _Export:
 
 def file_records(file: Path, note: Callable[[str], None] = lambda text: None) -> Iterator[Any]:
     """A file's rows, messages or JSON objects. Its form is told by its content."""
-    head = files.read_head(file)
-    if head.startswith(b"PAR1"):
+    if files.read_head(file, 4) == b"PAR1":
         return tables.parquet_rows(file)
-    if files.is_binary(head):
+    if files.is_binary(file):
         return protobuf_records(file)
     if layout := tables.csv_layout(file):
         return tables.csv_rows(file, layout)
@@ -172,7 +166,9 @@ def _check_order(run: Run, path: Path) -> None:
     times = [call.start_time for call in calls]
     if len(calls) > 1 and (None in times or (times[-1] == times[-2] and "." not in str(times[-1]))):
         raise InputError(
-            f"The start times in {path} are missing or were rewritten, as a spreadsheet does, so "
-            "the last call is not known. Use the export as it was downloaded, or pass --call with "
-            f"one of: {', '.join(call.id for call in calls[:20])}."
+            f"The start times in {path} are missing or were rewritten, as a spreadsheet "
+            "does, so the last call is not known. Use the export as it was downloaded, or "
+            "pass ",
+            Setting("call"),
+            f" with one of: {', '.join(call.id for call in calls[:20])}.",
         )

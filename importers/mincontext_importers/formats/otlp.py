@@ -58,7 +58,7 @@ def to_span(record: Json, scope: Any = None) -> Span:
         name=as_name(record.get("name")) or "",
         start=as_time(first(record, "startTimeUnixNano", "start_time_unix_nano")),
         end=as_time(first(record, "endTimeUnixNano", "end_time_unix_nano")),
-        attributes={**_attributes(record.get("attributes")), **scope_attributes(as_dict(scope))},
+        attributes={**scope_attributes(as_dict(scope)), **_attributes(record.get("attributes"))},
         events=[
             Event(str(event.get("name")), _attributes(event.get("attributes")))
             for event in as_list(record.get("events"))

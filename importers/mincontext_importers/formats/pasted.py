@@ -8,8 +8,9 @@ from typing import Any
 
 from mincontext_core.base import files
 from mincontext_core.trace.trace import Run
-from mincontext_importers.dialects.damage import refusing_odd_shapes
 from mincontext_importers.dialects.inputs import read_prompt
+from mincontext_importers.dialects.loss import refusing_odd_shapes
+from mincontext_importers.dialects.messages import is_conversation
 from mincontext_importers.rebuild.calls import build_run
 from mincontext_importers.spans.span import Span
 
@@ -34,6 +35,10 @@ def _whole_input(values: Iterator[Any]) -> Any:
     """A list of messages, or the file's only value. An export is never read to its end here."""
     start = list(islice(values, 1))
     if start and read_prompt(start):
-        return [*start, *values]
+        for value in values:
+            start.append(value)
+            if not is_conversation([value]):  # A program may print messages before its spans.
+                return None
+        return start
     is_input = start and read_prompt(start[0])
     return start[0] if is_input and next(values, None) is None else None

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from mincontext_core.base import files
 from mincontext_core.base.errors import InputError
@@ -18,8 +18,7 @@ _ROWS_AT_ONCE = 64
 
 def csv_layout(path: Path) -> tuple[int, str] | None:
     """The number of lines above the header, and the delimiter. None if this is no export."""
-    head = files.read_head(path, 1 << 16)
-    text = head.decode(files.encoding_of(head), "replace")
+    text = files.head_text(path, 1 << 16)
     if files.starts_as_json(path):
         return None
     for number, line in enumerate(islice(io.StringIO(text, newline=""), _MAX_TITLE_LINES)):
@@ -35,7 +34,7 @@ def csv_rows(path: Path, layout: tuple[int, str]) -> Iterator[Json]:
     title_lines, delimiter = layout
     csv.field_size_limit(max(csv.field_size_limit(), files.MAX_VALUE_BYTES))
     with files.open_text(path) as file:
-        lines = islice(_lines(file, path), title_lines, None)
+        lines = islice(files.text_lines(file, path), title_lines, None)
         reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
         try:
             header = [name.strip() for name in next(reader)]
@@ -50,12 +49,6 @@ def csv_rows(path: Path, layout: tuple[int, str]) -> Iterator[Json]:
                 f"{path} is cut off or is not valid CSV at line {title_lines + reader.line_num:,}: "
                 f"{error}. Use the export as it was downloaded."
             ) from None
-
-
-def _lines(file: IO[str], path: Path) -> Iterator[str]:
-    while line := file.readline(files.MAX_VALUE_BYTES + 1):
-        files.check_size(len(line), f"One row of {path}")
-        yield line
 
 
 def parquet_rows(path: Path) -> Iterator[Json]:

@@ -5,16 +5,8 @@ from typing import Any
 
 from mincontext_core.base.records import Json
 from mincontext_importers.formats.otlp import hex_id, log_event
-from mincontext_importers.spans.span import Event, Log, Span, scope_attributes
-from mincontext_importers.spans.values import (
-    as_dict,
-    as_list,
-    as_name,
-    as_number,
-    as_time,
-    first,
-    under,
-)
+from mincontext_importers.spans.span import Event, Log, Span
+from mincontext_importers.spans.values import as_dict, as_list, as_name, as_number, as_time, first
 
 
 def console_spans(record: Json) -> list[Span] | None:
@@ -70,7 +62,7 @@ def _jaeger_span(record: Json) -> Span:
         name=as_name(record.get("operationName")) or "",
         start=start,
         end=start and start + timedelta(microseconds=as_number(record.get("duration")) or 0),
-        attributes={**tags, **scope_attributes(under(tags, "otel.scope"))},
+        attributes=tags,
         events=[Event(str(first(fields, "event", "message")), fields) for fields in logs],
         dropped_attributes=int(as_number(tags.get("otel.dropped_attributes_count")) or 0),
         error=(as_name(tags.get("otel.status_description")) or "error") if failed else None,

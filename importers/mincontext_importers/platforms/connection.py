@@ -3,23 +3,27 @@
 import json
 import logging
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 from urllib.parse import quote
 
 import httpx
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, retry_if_result
 
 from mincontext_core.apis.wire import retry_after
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.base.records import Json
+from mincontext_importers.spans.values import first
 
 log = logging.getLogger("mincontext")
 
 _TIMEOUT = httpx.Timeout(60, connect=10)
-_OUTAGE_PAUSES = (0.5, 1.0, 2.0)
+_OUTAGE_ATTEMPTS = 4
+_DROPPED = (httpx.NetworkError, httpx.ProtocolError, httpx.ProxyError, httpx.DecodingError)
 _TRANSIENT = (408, 500, 502, 503, 504)
 # The platforms count requests by the minute, so a limit can last that long.
 _RATE_LIMIT_PATIENCE = 90.0
@@ -91,27 +95,26 @@ class Connection(httpx.BaseTransport):
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         """A successful response. Every request that comes here must be safe to repeat."""
         request.extensions["timeout"] = _TIMEOUT.as_dict()
-        outage_pauses, limited_for = list(_OUTAGE_PAUSES), 0.0
-        while True:
-            try:
-                response = _pool().send(request)
-            except httpx.RequestError as error:
-                if isinstance(error, httpx.TimeoutException) or not outage_pauses:
-                    raise self._unreachable(error) from None
-                pause(outage_pauses.pop(0))
-                continue
-            if response.is_success:
-                return response
-            asked = retry_after(response.headers)
-            wait = min(max(limited_for, 2.0), 15.0) if asked is None else max(1.0, asked)
-            if response.status_code == 429 and limited_for + wait <= _RATE_LIMIT_PATIENCE:
-                log.warning("%s is limiting requests. Waiting %.0f s.", self.name, wait)
-                limited_for += wait
-                pause(wait)
-            elif response.status_code in _TRANSIENT and outage_pauses:
-                pause(outage_pauses.pop(0))
-            else:
-                raise RefusedError(self._explain(response), response.status_code)
+        retrying = Retrying(
+            retry=retry_if_exception_type(_DROPPED)
+            | retry_if_result(lambda response: response.status_code in (429, *_TRANSIENT)),
+            wait=_wait,
+            stop=_is_hopeless,
+            sleep=pause,
+            before_sleep=self._announce,
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
+        try:
+            response = retrying(_pool().send, request)
+        except httpx.RequestError as error:
+            raise self._unreachable(error) from None
+        if not response.is_success:
+            raise RefusedError(self._explain(response), response.status_code)
+        return response
+
+    def _announce(self, state: RetryCallState) -> None:
+        if _rate_limit(state):
+            log.warning("%s is limiting requests. Waiting %.0f s.", self.name, state.upcoming_sleep)
 
     def decode(self, content: bytes) -> Any:
         try:
@@ -125,6 +128,17 @@ class Connection(httpx.BaseTransport):
         if not isinstance(found, list) or not all(isinstance(row, dict) for row in found):
             raise self.unexpected()
         return found
+
+    def pages(self, get_page: Callable[[str | None], Any], key: str) -> Iterator[Json]:
+        """Every record of a route that pages by cursor. An empty page can have a successor."""
+        cursor = None
+        while True:
+            reply = get_page(cursor)
+            yield from self.rows(reply, key)
+            links = {**reply, **(reply.get("meta") or {}), **(reply.get("cursors") or {})}
+            previous, cursor = cursor, first(links, "next_cursor", "cursor", "next")
+            if cursor in (None, previous):
+                return
 
     def unexpected(self) -> EndpointError:
         return EndpointError(
@@ -176,6 +190,24 @@ class Connection(httpx.BaseTransport):
         for secret in filter(None, self.secrets):
             text = text.replace(secret, "***")
         return one_line(text, 300).rstrip(".")
+
+
+def _rate_limit(state: RetryCallState) -> httpx.Response | None:
+    response = state.outcome.result() if state.outcome and not state.outcome.failed else None
+    return response if response and response.status_code == 429 else None
+
+
+def _wait(state: RetryCallState) -> float:
+    if not (limit := _rate_limit(state)):
+        return min(0.25 * 2.0**state.attempt_number, 2.0)
+    asked = retry_after(limit.headers)
+    return min(max(state.idle_for, 2.0), 15.0) if asked is None else max(1.0, asked)
+
+
+def _is_hopeless(state: RetryCallState) -> bool:
+    if _rate_limit(state):
+        return state.idle_for + state.upcoming_sleep > _RATE_LIMIT_PATIENCE
+    return state.attempt_number >= _OUTAGE_ATTEMPTS
 
 
 @cache

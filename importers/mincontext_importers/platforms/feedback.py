@@ -1,5 +1,6 @@
 """A reviewer's verdict, from any platform's record of it."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,10 +11,11 @@ from mincontext_importers.spans.values import as_name, as_number, as_time, first
 _TIMES = ("modified_at", "updated_at", "updatedAt", "created_at", "createdAt", "timestamp")
 
 
-def oldest_first(rows: list[Json]) -> list[Json]:
+def oldest_first(rows: list[Json], read: Callable[[Json], Feedback | None]) -> list[Feedback]:
     """A later comment corrects an earlier one, and each platform lists them in its own order."""
     never = datetime.min.replace(tzinfo=UTC)
-    return sorted(rows, key=lambda row: as_time(first(row, *_TIMES)) or never)
+    ordered = sorted(rows, key=lambda row: as_time(first(row, *_TIMES)) or never)
+    return list(filter(None, map(read, ordered)))
 
 
 def feedback(name: Any, value: Any, comment: Any, automatic: bool = False) -> Feedback | None:

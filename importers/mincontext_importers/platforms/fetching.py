@@ -1,16 +1,20 @@
 """What fetching a trace involves on every platform."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import islice
+from typing import ClassVar
 
-from mincontext_core.base.errors import EndpointError, InputError
-from mincontext_importers.dialects.conventions import interpreted
+from mincontext_core.base.errors import EndpointError, InputError, MincontextError
+from mincontext_core.trace.trace import Run
 from mincontext_importers.dialects.replies import response_id
 from mincontext_importers.platforms import connection
+from mincontext_importers.rebuild.calls import Server, build_run
 from mincontext_importers.spans.span import Span
+from mincontext_importers.tracers import interpreted
 
 RECENT = timedelta(minutes=15)
 """A trace older than this is not on its way any more."""
@@ -18,42 +22,57 @@ _EARLIER_CALLS_SEARCHED = 500
 _WAIT_VARIABLE = "MINCONTEXT_TRACE_WAIT"
 
 
-def await_trace(
-    load: Callable[[], list[Span]], platform: str, patience: float, selected: str | None = None
-) -> list[Span]:
-    """Ask again while a trace may still be arriving: platforms ingest through a queue."""
-    try:
-        patience = float(os.environ.get(_WAIT_VARIABLE) or patience)
-    except ValueError:
-        raise InputError(f"{_WAIT_VARIABLE} must be a number of seconds.") from None
-    waited = 0.0
-    while _may_be_arriving(spans := load(), selected) and waited < patience:
-        if not waited:
-            connection.log.warning(
-                "%s does not have the call yet. Waiting up to %.0f s.", platform, patience
-            )
-        delay = min(max(waited, 0.5), 10.0, patience - waited)
-        connection.pause(delay)
-        waited += delay
-    return spans
+class Fetch(Server, ABC):
+    """One trace on a platform's server."""
 
+    platform: ClassVar[str]
+    selected: str | None
+    """The span that the link or id names."""
 
-def _may_be_arriving(spans: list[Span], selected: str | None) -> bool:
-    has_call = any(interpreted(span).kind == "model" for span in spans)
-    if has_call and (selected is None or holds(spans, selected)):
-        return False
-    starts = [span.start for span in spans if span.start]
-    return not starts or datetime.now(UTC) - max(starts) < RECENT
+    @abstractmethod
+    def spans(self) -> list[Span]:
+        """Empty if the trace is unknown."""
 
+    @abstractmethod
+    def not_found(self, has_trace: bool) -> str: ...
 
-def holds(spans: list[Span], span_id: str) -> bool:
-    return any(span_id == span.id or span_id in span.aliases for span in spans)
+    @abstractmethod
+    def calls_before(self, project_id: str, time: datetime) -> Iterable[Span]:
+        """Newest first."""
 
+    def run(self, patience: float, notes: Sequence[str] = ()) -> Run:
+        """Asks again while the trace may still be arriving: platforms ingest through a queue."""
+        try:
+            patience = float(os.environ.get(_WAIT_VARIABLE) or patience)
+        except ValueError:
+            raise InputError(f"{_WAIT_VARIABLE} must be a number of seconds.") from None
+        waited = 0.0
+        while self._may_be_arriving(spans := self.spans()) and waited < patience:
+            if not waited:
+                waiting = "%s does not have the call yet. Waiting up to %.0f s."
+                connection.log.warning(waiting, self.platform, patience)
+            delay = min(max(waited, 0.5), 10.0, patience - waited)
+            connection.pause(delay)
+            waited += delay
+        if not self._has_selected(spans):
+            raise InputError(self.not_found(bool(spans)))
+        platform = self.platform.lower()
+        return build_run(spans, platform, selected=self.selected, server=self, notes=notes)
 
-def find_response(wanted: str, newest_first: Iterable[Span]) -> list[Span]:
-    """The call that returned a Responses API id. No platform can search for it, so we look."""
-    calls = map(interpreted, islice(newest_first, _EARLIER_CALLS_SEARCHED))
-    return list(islice((span for span in calls if response_id(span) == wanted), 1))
+    def earlier(self, response: str, span: Span) -> list[Span]:
+        """No platform can search for the id of a Responses reply, so the calls are read."""
+        calls = self.calls_before(span.project_id or "", span.start) if span.start else ()
+        recent = map(interpreted, islice(calls, _EARLIER_CALLS_SEARCHED))
+        return list(islice((each for each in recent if response_id(each) == response), 1))
+
+    def _has_selected(self, spans: list[Span]) -> bool:
+        return any(self.selected in (None, span.id, *span.aliases) for span in spans)
+
+    def _may_be_arriving(self, spans: list[Span]) -> bool:
+        if self._has_selected(spans) and any(interpreted(span).kind == "model" for span in spans):
+            return False
+        starts = [span.start for span in spans if span.start]
+        return not starts or datetime.now(UTC) - max(starts) < RECENT
 
 
 @contextmanager
@@ -62,5 +81,5 @@ def advising(advice: str) -> Iterator[None]:
     try:
         yield
     except (EndpointError, InputError) as error:
-        error.args = (f"{error}{advice}",)
+        MincontextError.__init__(error, error, advice)
         raise

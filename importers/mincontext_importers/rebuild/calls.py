@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from typing import Any
@@ -11,37 +11,41 @@ from typing import Any
 from mincontext_core.base.display import counted
 from mincontext_core.base.errors import InputError, MincontextError
 from mincontext_core.base.files import check_depth
+from mincontext_core.base.messages import Message
 from mincontext_core.trace.loss import loss_warnings
 from mincontext_core.trace.trace import Call, Feedback, Run, Source, Trace
-from mincontext_importers.dialects.conventions import has_content, interpreted
-from mincontext_importers.dialects.damage import refusing_odd_shapes
+from mincontext_importers.dialects.attributes import requested_model
+from mincontext_importers.dialects.conventions import has_content
+from mincontext_importers.dialects.loss import LossError, refusing_odd_shapes
+from mincontext_importers.dialects.media import restore_input, with_media
 from mincontext_importers.dialects.replies import response_id
 from mincontext_importers.rebuild.duplicates import group_calls
-from mincontext_importers.rebuild.history import (
-    Group,
-    later_results,
-    restore_history,
-    restore_tool_errors,
-)
+from mincontext_importers.rebuild.history import Group, later_results, restore_history
 from mincontext_importers.rebuild.labels import find_labels
-from mincontext_importers.rebuild.media import restore_input, restore_media
-from mincontext_importers.rebuild.request import rebuild, requested_model
-from mincontext_importers.rebuild.shortfall import shortfall
+from mincontext_importers.rebuild.loss import loss_by_token_count
+from mincontext_importers.rebuild.request import rebuild
 from mincontext_importers.spans.span import Log, Span
+from mincontext_importers.tracers import interpreted, profile_of
 
 _NO_TIME = datetime.min.replace(tzinfo=UTC)
 
 
-@dataclass(frozen=True)
 class Server:
     """What a platform can add. Each is asked only for the call that is loaded."""
 
-    link: Callable[[Span], str | None] = lambda span: None
-    feedback: Callable[[list[Span]], list[Feedback]] = lambda spans: []
-    """Gets the call's spans, then its ancestors up to the root."""
-    media: Callable[[str], bytes | None] = lambda media_id: None
-    earlier: Callable[[str, Span], list[Span]] = lambda response, span: []
-    """Spans that may hold the response that `span` names as its previous_response_id."""
+    def link(self, span: Span) -> str | None:
+        return None
+
+    def feedback(self, spans: list[Span]) -> list[Feedback]:
+        """Gets the call's spans, then its ancestors up to the root."""
+        return []
+
+    def media(self, media_id: str) -> bytes | None:
+        return None
+
+    def earlier(self, response: str, span: Span) -> list[Span]:
+        """Spans that may hold the response that `span` names as its previous_response_id."""
+        return []
 
 
 def build_run(
@@ -181,8 +185,11 @@ class _Recording:
             with refusing_odd_shapes("Its record"):
                 return self._load(trace, position)
         except InputError as error:
-            call_id = trace.groups[position][0].id
-            raise InputError(f"Model call {call_id} cannot be replayed. {error}") from None
+            span = trace.groups[position][0]
+            remedy = (
+                f" {profile_of(span).remedy(error.cause)}" if isinstance(error, LossError) else ""
+            )
+            raise InputError(f"Model call {span.id} cannot be replayed. ", error, remedy) from None
 
     def _load(self, trace: _TraceSpans, position: int) -> Trace:
         group, server = trace.groups[position], self._server
@@ -192,10 +199,11 @@ class _Recording:
         restore_input(span, fetch_media)
         call = rebuild(group)
         restore_history(call, trace.groups[:position], partial(self._find_response, span, problems))
-        restore_tool_errors(call, trace.spans)
+        for each in group:
+            profile_of(each).restore(call.request, call.api, trace.spans)
         check_depth(call.request, "Its request")
-        restore_media(call, fetch_media)
-        call.warnings += shortfall(call)
+        call.request = with_media(call.request, fetch_media, call.warnings)
+        call.warnings += loss_by_token_count(call.request, call.reply)
         start = time_order(span)[0]
         others = [each for each in trace.spans if each.kind != "model"]
         labels, question = find_labels(
@@ -235,7 +243,7 @@ def _optional(hook: Callable[..., Any], problems: list[str]) -> Callable[..., An
         try:
             return hook(*arguments)
         except MincontextError as error:
-            problems.append(f"Part of the trace could not be fetched: {error}")
+            problems.append(Message("Part of the trace could not be fetched: ", error))
             return None
 
     return attempt

@@ -8,18 +8,13 @@ from mincontext_core.apis.detection import are_items, is_message
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import RecordedResult
-from mincontext_importers.dialects import damage
-from mincontext_importers.dialects.replies import raw_output, reply_of
+from mincontext_importers.dialects import loss
+from mincontext_importers.dialects.loss import LossError
+from mincontext_importers.dialects.messages import texts_of
+from mincontext_importers.dialects.replies import raw_output, reply_of, tool_result
 from mincontext_importers.rebuild.request import Rebuilt, rebuild
 from mincontext_importers.spans.span import Span
-from mincontext_importers.spans.values import (
-    as_dict,
-    as_list,
-    as_text,
-    first,
-    structure,
-    without_nulls,
-)
+from mincontext_importers.spans.values import as_dict, as_list, as_text, structure, without_nulls
 
 Group = list[Span]
 _MAX_LATER_CALLS = 20
@@ -46,29 +41,11 @@ def restore_history(
         or (call.is_verbatim and call.api != "openai-responses")
     )
     if _orphans(call) and not (is_held_by_provider or is_as_sent):
-        raise damage.missing_history()
-
-
-def restore_tool_errors(call: Rebuilt, spans: Iterable[Span]) -> None:
-    """pydantic-ai marks a failed tool's result on the wire, but records only its bare text."""
-    failed = {
-        span.attributes.get("gen_ai.tool.call.id"): span.attributes.get("gen_ai.tool.call.result")
-        for span in spans
-        if "pydantic_ai.tool.retry.cause" in span.attributes
-    }
-    for item in (call.request.get("messages") or _input_items(call.request)) if failed else ():
-        for block in as_list(item.get("content")) if call.api == "anthropic-messages" else ():
-            if as_dict(block).get("tool_use_id", "") in failed:
-                block["is_error"] = True
-        key = "output" if "output" in item else "content"
-        text = failed.get(first(item, "tool_call_id", "call_id"))
-        # An inner tracer records the result as it was sent.
-        if text and item.get(key) == text:
-            item[key] = as_text({"error": as_list(text) or text})
+        raise LossError("history")
 
 
 def _check_tool_items(call: Rebuilt, earlier: list[Group]) -> None:
-    """Old releases of OpenLLMetry record only the messages among a request's items."""
+    """Numbered attributes may hold only the messages among a request's items."""
     turns = call.turns()
     if "tools" not in call.request or any(turn["role"] == "tool" for turn in turns):
         return
@@ -76,10 +53,7 @@ def _check_tool_items(call: Rebuilt, earlier: list[Group]) -> None:
     names = {tool.get("name") for tool in call.request["tools"]}
     follows_a_call = reply and any(each.name in names for each in reply.tool_calls)
     if follows_a_call or not turns or turns[-1]["role"] != "user":
-        raise InputError(
-            "Its tool calls and their results were not recorded, as with OpenLLMetry before 0.55 "
-            "on the Responses API. Upgrade the instrumentation and trace the call again."
-        )
+        raise LossError("tool_turns")
 
 
 def _orphans(call: Rebuilt) -> set[str]:
@@ -142,7 +116,7 @@ def _output_items(span: Span, call: Rebuilt) -> list[Json]:
     if all(map(is_message, items)) and are_items(items):
         return [without_nulls(item) for item in items]
     if call.reply is None:
-        raise damage.missing_history()
+        raise LossError("history")
     calls = [tool_call(each.id, each.name, each.arguments) for each in call.reply.tool_calls]
     turn = {"role": "assistant", "content": call.reply.text, "tool_calls": calls}
     return list(from_turns([turn], "openai-responses", [])["input"])
@@ -164,38 +138,15 @@ def later_results(call: Rebuilt, later: list[Group], tools: Iterable[Span]) -> l
         if (call_id := turn.get("tool_call_id")) in made and call_id not in seen:
             seen.add(call_id)
             name, arguments = made[call_id]
-            output = _text_of(turn.get("content"))
+            output = "".join(texts_of(turn))
             results.append(RecordedResult(name=name, arguments=as_text(arguments), output=output))
     known = {(result.name, as_text(structure(result.arguments))) for result in results}
-    from_spans = filter(None, map(_tool_result, tools))
+    from_spans = filter(None, map(tool_result, tools))
     return results + [each for each in from_spans if (each.name, each.arguments) not in known]
 
 
 def _later_turns(later: list[Group]) -> Iterator[Json]:
     for group in later[:_MAX_LATER_CALLS]:
         # A damaged later call is no reason to refuse this one.
-        with suppress(InputError), damage.refusing_odd_shapes("A later call"):
+        with suppress(InputError), loss.refusing_odd_shapes("A later call"):
             yield from rebuild(group).turns()
-
-
-def _text_of(content: object) -> str:
-    if isinstance(content, list):
-        return "".join(part.get("text", "") for part in content)
-    return as_text(content or "")
-
-
-def _tool_result(span: Span) -> RecordedResult | None:
-    attributes = span.attributes
-    name = first(attributes, "gen_ai.tool.name", "tool.name", "ai.toolCall.name") or span.name
-    arguments = first(attributes, "gen_ai.tool.call.arguments", "ai.toolCall.args", "input.value")
-    output = first(attributes, "gen_ai.tool.call.result", "ai.toolCall.result", "output.value")
-    output = span.output if output is None else output
-    # LangSmith wraps the value, and LangChain's tools return a whole message.
-    if (wrapper := as_dict(output)).keys() == {"output"}:
-        output = wrapper["output"]
-    message = as_dict(as_dict(output).get("data")) or as_dict(output)
-    output = message.get("content") if "tool_call_id" in message else output
-    if output is None:
-        return None
-    arguments = as_text(structure(arguments or span.input or {}))
-    return RecordedResult(name=str(name), arguments=arguments, output=as_text(output))

@@ -9,6 +9,7 @@ from typing import Any
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Label
 from mincontext_importers.dialects.documents import query_of, retrieved
+from mincontext_importers.dialects.messages import texts_of
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import structure
 
@@ -35,7 +36,7 @@ def find_labels(turns: list[Json], spans: list[Span]) -> tuple[list[Label], str 
         if text and text not in searched_for:
             labels.setdefault(text, label.model_copy(update={"text": text}))
     asked = next((turn for turn in reversed(turns) if turn["role"] == "user"), {})
-    last_message = "\0".join(_texts(asked))
+    last_message = "\0".join(texts_of(asked))
     found = (query for query in queries if query and query in last_message and query not in labels)
     return list(labels.values()), next(found, None)
 
@@ -51,11 +52,9 @@ def _likely(hits: list[Label], prompt: str) -> list[Label]:
 
 
 def _texts(turn: Json) -> Iterator[str]:
-    content = turn.get("content")
-    for part in content if isinstance(content, list) else [{"text": content}]:
-        if isinstance(text := part.get("text"), str):
-            # The tree sees a tool's JSON as values, so a document there is found unescaped.
-            yield from _strings(structure(text) if turn["role"] == "tool" else text)
+    # The tree sees a tool's JSON as values, so a document there is found unescaped.
+    texts = texts_of(turn)
+    return _strings([*map(structure, texts)] if turn["role"] == "tool" else texts)
 
 
 def _strings(value: Any) -> Iterator[str]:

@@ -12,23 +12,21 @@ from mincontext_core.apis.conversion import (
 )
 from mincontext_core.apis.conversion import to_turns as request_turns
 from mincontext_core.apis.detection import evident_api, is_message
+from mincontext_core.base.messages import Message, Setting
 from mincontext_core.base.records import Api, Json
 from mincontext_core.trace.reply import Reply
-from mincontext_importers.dialects import damage, langfuse_wrapper, pydantic_ai, vercel
+from mincontext_importers.dialects import loss
 from mincontext_importers.dialects import parameters as recorded
 from mincontext_importers.dialects.apis import api_of, has_other_api, provider_of
 from mincontext_importers.dialects.attributes import (
-    echoed_fields,
     invocation_parameters,
     recorded_tools,
+    requested_model,
 )
-from mincontext_importers.dialects.conventions import is_langchain, is_pydantic_ai
-from mincontext_importers.dialects.files import with_own_files
-from mincontext_importers.dialects.inputs import Prompt, unused_texts
-from mincontext_importers.dialects.messages import to_turns
-from mincontext_importers.dialects.prompts import prompt_of
-from mincontext_importers.dialects.replies import reply_of
-from mincontext_importers.rebuild import unrecorded as gaps
+from mincontext_importers.dialects.inputs import Prompt
+from mincontext_importers.dialects.media import with_own_files
+from mincontext_importers.dialects.messages import texts_of, to_turns
+from mincontext_importers.rebuild.loss import doubts, find_unrecorded
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import (
     as_dict,
@@ -38,6 +36,12 @@ from mincontext_importers.spans.values import (
     decoded,
     first,
     without_nulls,
+)
+from mincontext_importers.tracers import profile_of
+from mincontext_importers.tracers.profile import Profile
+
+_ONLY_A_NAME = Message(
+    "a tool has only its name; if it is built in, supply it with ", Setting("tools", "FILE")
 )
 
 
@@ -58,102 +62,43 @@ class Rebuilt:
 
 def rebuild(spans: list[Span]) -> Rebuilt:
     """`spans` all record the same call. The first gives the prompt, and the rest fill gaps."""
-    prompt = prompt_of(spans[0])
+    profiles = [*map(profile_of, spans)]
+    profile = profiles[0]
+    prompt = profile.prompt()
+    if isinstance(prompt.system, dict):
+        prompt.system = prompt.system.get("parts", prompt.system)
     model = as_name(first(prompt.fields, "model", "model_name")) or requested_model(spans)
-    api = api_of(prompt, spans, model)
+    api = api_of(prompt, spans, model, [each.api(prompt) for each in profiles])
     lost: list[str] = []
-    is_verbatim = prompt.is_request or _is_verbatim(prompt, spans[0], api)
+    is_verbatim = prompt.is_request or _is_verbatim(prompt, api)
     if prompt.is_request:
-        request = _as_sent(prompt, spans[0], api, lost)
+        request = _as_sent(prompt, profile, api, lost)
     else:
-        conversation = (
-            _verbatim(prompt, spans[0], api)
-            if is_verbatim
-            else _translated(prompt, spans[0], api, lost)
-        )
-        request = {**({"model": model} if model else {}), **conversation}
-        _add_settings(request, prompt, spans, api, lost)
-    reply = next(filter(None, map(reply_of, spans)), None)
+        said = _verbatim(prompt, api) if is_verbatim else _translated(prompt, profile, api, lost)
+        request = {**({"model": model} if model else {}), **said}
+        _add_settings(request, prompt, profiles, api, lost)
+    reply = next(filter(None, (each.reply() for each in profiles)), None)
     warnings = [
         *prompt.warnings,
-        *(f"In the rebuilt request, {text}." for text in dict.fromkeys(lost)),
+        *(Message("In the rebuilt request, ", text, ".") for text in dict.fromkeys(lost)),
     ]
     if has_other_api(provider_of(spans)) and not prompt.is_request:
         warnings.append(f"This call went to an API that is not replayed, and is rebuilt as {api}.")
     if not prompt.is_request:
-        warnings += _doubts(prompt, spans[0], request, api)
+        warnings += [*profile.doubts(prompt, request, api), *doubts(prompt, spans[0])]
     turns = request_turns(request, api, [])
-    if any(turn.get("content") == damage.REDACTED or _has_redacted_text(turn) for turn in turns):
-        raise damage.redacted()
+    if any(loss.REDACTED in texts_of(turn) for turn in turns):
+        raise loss.redacted()
     has_calls = any(turn.get("tool_calls") for turn in turns)
-    unrecorded = gaps.unrecorded(request, api, prompt, spans, reply, has_calls)
+    unrecorded = find_unrecorded(request, api, prompt, profiles, reply, has_calls)
     if api == "anthropic-messages" and "max_tokens" not in request:
         request["max_tokens"] = DEFAULT_MAX_TOKENS
         unrecorded = list(dict.fromkeys([*unrecorded, "param:max_tokens"]))
     return Rebuilt(api, request, reply, prompt, is_verbatim, unrecorded, warnings)
 
 
-def _doubts(prompt: Prompt, span: Span, request: Json, api: Api) -> Iterator[str]:
-    is_wrapper = recorded.has_invented_defaults(span)
-    is_unsure = is_wrapper and langfuse_wrapper.records(span, "system") is None
-    if is_unsure and "instructions" in request and not (echoed_fields(span) or prompt.tools):
-        yield (
-            "Its first message is taken for the instructions. Langfuse's SDK before 4.7 does not "
-            "record those, so if you use one, check that no system prompt is missing."
-        )
-    if span.error and api == "openai-chat" and _may_be_responses(prompt, span):
-        yield (
-            "The call failed, so no reply shows which API it went to. It is rebuilt as "
-            "openai-chat. If it went to Responses, pass --api openai-responses; any instructions "
-            "may be missing."
-        )
-    if span.dropped_attributes:
-        yield "The tracer dropped some attributes, so parameters may be missing."
-    for key in ("llm.invocation_parameters", "model_request_parameters"):
-        if damage.is_unusable(span.attributes.get(key)):
-            yield f"Its {key} is truncated or hidden, so parameters and tools may be missing."
-    if names := [name[:40] for name in unused_texts(prompt) if not recorded.is_setting(name)]:
-        yield (
-            f"These arguments of the traced function were left out: {', '.join(names)}. If it "
-            "builds them into its prompt, trace the model's client instead."
-        )
-    if (
-        "prompts" in prompt.fields
-        or span.attributes.get("gen_ai.operation.name") == "text_completion"
-    ):
-        yield "This may have been a plain text completion. It is rebuilt as one user message."
-
-
-def _may_be_responses(prompt: Prompt, span: Span) -> bool:
-    if recorded.has_invented_defaults(span):
-        return not (prompt.tools or evident_api({"messages": prompt.messages}))
-    # Only LangSmith, whose runs have no attributes, keeps how the model was set up.
-    is_openai = span.metadata.get("ls_provider") in ("openai", "azure")
-    return is_langchain(span) and is_openai and bool(span.attributes)
-
-
-def _has_redacted_text(turn: Json) -> bool:
-    content = turn.get("content")
-    return isinstance(content, list) and any(p.get("text") == damage.REDACTED for p in content)
-
-
-def requested_model(spans: list[Span]) -> str | None:
-    """The name that was asked for. Only failing that, the dated name in the reply."""
-    requested = (
-        first(span.attributes, "gen_ai.request.model", "ai.model.id", "llm.request.model_name")
-        or span.metadata.get("ls_model_name")
-        or first(invocation_parameters(span), "model", "model_name")
-        for span in spans
-    )
-    answered = (
-        span.model or first(span.attributes, "llm.model_name", "gen_ai.response.model")
-        for span in spans
-    )
-    return next(filter(None, map(as_name, (*requested, *answered))), None)
-
-
-def _as_sent(prompt: Prompt, span: Span, api: Api, lost: list[str]) -> Json:
-    request = recorded.request_fields(prompt.fields, span, lost)
+def _as_sent(prompt: Prompt, profile: Profile, api: Api, lost: list[str]) -> Json:
+    request = recorded.request_fields(prompt.fields, profile.span, lost)
     if api == "anthropic-messages":
         request.update(
             _with_system_apart(request["messages"], request.get("system"), "system", "messages")
@@ -165,22 +110,19 @@ def _as_sent(prompt: Prompt, span: Span, api: Api, lost: list[str]) -> Json:
     if tools := request.get("tools"):
         request["tools"] = _tools(as_list(tools), api)
     # A custom span can hold some parameters in its input and others beside it.
-    if "llm.invocation_parameters" not in span.attributes:
-        given = recorded.recorded_parameters(Span(""), request)
-        everything = recorded.recorded_parameters(span, request)
+    if "llm.invocation_parameters" not in profile.span.attributes:
+        given = recorded.recorded_parameters(request)
+        everything = profile.parameters(request, None, lost)
         missing = {name: value for name, value in everything.items() if name not in given}
         recorded.place_parameters(request, missing, api)
     return request
 
 
-def _is_verbatim(prompt: Prompt, span: Span, api: Api) -> bool:
+def _is_verbatim(prompt: Prompt, api: Api) -> bool:
     messages = prompt.messages
-    # On Langfuse, LangChain's messages can look like an API's, with fields that it never sends.
-    if is_langchain(span):
-        return False
     if prompt.form in ("indexed", "events") or not all(map(is_message, messages)):
         return False
-    if not isinstance(prompt.system, str | None):
+    if not (prompt.may_be_verbatim and isinstance(prompt.system, str | None)):
         return False
     shape = evident_api({"messages": [m for m in messages if m.get("role") != "developer"]})
     if api != "openai-responses":
@@ -189,7 +131,7 @@ def _is_verbatim(prompt: Prompt, span: Span, api: Api) -> bool:
     return shape is None and not any(part["type"] == "text" for part in parts)
 
 
-def _verbatim(prompt: Prompt, span: Span, api: Api) -> Json:
+def _verbatim(prompt: Prompt, api: Api) -> Json:
     # An SDK's reply object that was appended to the history has every optional field, as null.
     messages = [
         {
@@ -199,7 +141,7 @@ def _verbatim(prompt: Prompt, span: Span, api: Api) -> Json:
         for m in prompt.messages
     ]
     if api == "openai-responses":
-        return _with_instructions(messages, prompt.system, span)
+        return _with_instructions(messages, prompt.system, prompt)
     if api == "anthropic-messages":
         return _with_system_apart(messages, prompt.system, "system", "messages")
     system = [{"role": "system", "content": prompt.system}] if prompt.system else []
@@ -210,10 +152,8 @@ def _tidy(content: Any) -> Any:
     return [without_nulls(part) for part in content] if isinstance(content, list) else content
 
 
-def _with_instructions(items: list[Json], instructions: Any, span: Span) -> Json:
-    # Where they are never recorded, a system message is just that, and --param can add them.
-    is_wrapper = recorded.has_invented_defaults(span)
-    if not instructions and is_wrapper and langfuse_wrapper.records(span, "system") is False:
+def _with_instructions(items: list[Json], instructions: Any, prompt: Prompt) -> Json:
+    if not instructions and not prompt.may_open_with_instructions:
         return {"input": items}
     return _with_system_apart(items, instructions, "instructions", "input")
 
@@ -227,16 +167,8 @@ def _with_system_apart(messages: list[Json], system: Any, system_key: str, key: 
     return {**({system_key: system} if system else {}), key: messages}
 
 
-def _translated(prompt: Prompt, span: Span, api: Api, lost: list[str]) -> Json:
-    system = prompt.system
-    if isinstance(system, dict):
-        system = system.get("parts", system)
-    if is_pydantic_ai(span):
-        messages, instructions = pydantic_ai.as_sent(prompt.messages, system, span, api, lost)
-    else:
-        opening = [{"role": "system", "content": system}] if system else []
-        messages = [*opening, *(vercel.with_results(each, api) for each in prompt.messages)]
-        instructions = None
+def _translated(prompt: Prompt, profile: Profile, api: Api, lost: list[str]) -> Json:
+    messages, instructions = profile.as_sent(prompt, api, lost)
     turns = [with_own_files(turn, api, lost) for turn in to_turns(messages, lost)]
     # Frameworks keep these on every message, and send them only where the API has a place.
     unsent = {"openai-chat": {"is_error"}, "anthropic-messages": {"name"}}.get(
@@ -247,31 +179,29 @@ def _translated(prompt: Prompt, span: Span, api: Api, lost: list[str]) -> Json:
     if api != "openai-responses":
         return fields
     if instructions is None:
-        return _with_instructions(fields["input"], None, span)
+        return _with_instructions(fields["input"], None, prompt)
     return {**({"instructions": instructions} if instructions else {}), **fields}
 
 
 def _add_settings(
-    request: Json, prompt: Prompt, spans: list[Span], api: Api, lost: list[str]
+    request: Json, prompt: Prompt, profiles: list[Profile], api: Api, lost: list[str]
 ) -> None:
     parameters: Json = {}
-    for span in spans:
-        given = recorded.recorded_parameters(span, prompt.fields)
-        for name, value in recorded.without_unsent(given, span, request.get("model"), lost).items():
+    for profile in profiles:
+        for name, value in profile.parameters(prompt.fields, request.get("model"), lost).items():
             recorded.add_parameter(parameters, name, value)
-    # pydantic-ai's own list has each tool's `strict` flag, which every other record loses.
-    own = (recorded_tools(span) for span in spans if is_pydantic_ai(span))
-    places = (*own, prompt.tools, *map(recorded_tools, spans))
+    own = (each.own_tools() for each in profiles)
+    places = (*own, prompt.tools, *(recorded_tools(each.span) for each in profiles))
     if tools := next((place for place in places if place), None):
         request["tools"] = [_as_defined(tool, api) for tool in _tools(tools, api)]
         if api == "openai-responses":
             request["input"] = [*_with_custom_calls(request["input"], request["tools"])]
         if api == "anthropic-messages" and any(as_dict(t).keys() == {"name"} for t in tools):
-            lost.append("a tool has only its name; if it is built in, supply it with --tools FILE")
+            lost.append(_ONLY_A_NAME)
         choice = parameters.get("tool_choice")
         request.update(choice_fields(choice, parameters.get("parallel_tool_calls"), api, lost))
     recorded.place_parameters(request, parameters, api)
-    request.update(recorded.extra_body(spans[0]))
+    request.update(as_dict(invocation_parameters(profiles[0].span).get("extra_body")))
 
 
 def _with_custom_calls(items: list[Json], tools: list[Json]) -> Iterator[Json]:
@@ -300,17 +230,17 @@ def _as_defined(tool: Json, api: Api) -> Json:
 def _tools(tools: list[Any], api: Api) -> list[Json]:
     definitions = []
     for entry in tools:
-        if entry == damage.REDACTED:
-            raise damage.redacted()
+        if entry == loss.REDACTED:
+            raise loss.redacted()
         tool = decoded(entry)
         if isinstance(tool, str):
-            raise damage.truncated("tool definition", len(tool))
+            raise loss.truncated("tool definition", len(tool))
         definitions += as_list(first(tool, "function_declarations", "functionDeclarations")) or [
             tool
         ]
     for tool in definitions:
         if isinstance(schema := first(tool, "parameters", "input_schema"), str):
-            raise damage.truncated("tool definition", len(schema))
+            raise loss.truncated("tool definition", len(schema))
     return [
         tool if _is_own(tool, api) else function_tool(tool, api) or tool for tool in definitions
     ]

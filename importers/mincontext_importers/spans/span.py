@@ -8,8 +8,6 @@ from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Feedback
 
 Kind = Literal["model", "retriever", "memory", "tool", "other"]
-LANGFUSE_VERSION = "langfuse.sdk.version"
-"""An attribute that the readers add, from the scope of a span that Langfuse's SDK made."""
 
 
 @dataclass
@@ -56,8 +54,8 @@ class Span:
 
 
 def scope_attributes(scope: Json) -> Json:
-    is_langfuse = scope.get("name") == "langfuse-sdk" and scope.get("version")
-    return {LANGFUSE_VERSION: scope["version"]} if is_langfuse else {}
+    """The instrumentation scope, under the names that OpenTelemetry gives it outside OTLP."""
+    return {f"otel.scope.{key}": scope[key] for key in ("name", "version") if scope.get(key)}
 
 
 class Log(Span):

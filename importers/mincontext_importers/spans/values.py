@@ -9,8 +9,6 @@ from typing import Any
 
 from mincontext_core.base.records import Json
 
-MAX_REPR_LENGTH = 16_000_000
-"""Python's parser needs many times the memory of its input."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
 

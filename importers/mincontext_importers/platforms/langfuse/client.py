@@ -27,10 +27,8 @@ class LangfuseClient:
     """Uses `LangfuseAPI`. The SDK's `Langfuse` class starts threads and traces our own calls."""
 
     def __init__(self) -> None:
-        self._public, self._secret = (
-            _setting("LANGFUSE_PUBLIC_KEY"),
-            _setting("LANGFUSE_SECRET_KEY"),
-        )
+        self._public = _setting("LANGFUSE_PUBLIC_KEY")
+        self._secret = _setting("LANGFUSE_SECRET_KEY")
         if not (self._public and self._secret):
             raise EndpointError(
                 "Langfuse needs a project's keys. Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY."
@@ -76,16 +74,6 @@ class LangfuseClient:
                 return
             page += 1
 
-    def cursor_pages(self, get_page: Callable[[str | None], Any]) -> Iterator[Json]:
-        """A page can be empty and still have a successor."""
-        cursor = None
-        while True:
-            reply = get_page(cursor)
-            yield from self.connection.rows(reply, "data")
-            previous, cursor = cursor, (reply.get("meta") or {}).get("cursor")
-            if not cursor or cursor == previous:
-                return
-
     @cached_property
     def project(self) -> Json:
         """The project that the keys belong to."""
@@ -105,7 +93,7 @@ class LangfuseClient:
             )
 
         with Tolerate(404):
-            return list(self.cursor_pages(get_page))
+            return list(self.connection.pages(get_page, "data"))
         return []
 
     def comments(self, object_type: str, object_id: str) -> list[Json]:

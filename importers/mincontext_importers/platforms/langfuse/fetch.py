@@ -1,17 +1,19 @@
 """From a Langfuse id or link to the model calls of its trace."""
 
+from collections.abc import Iterator
+from datetime import datetime
+
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Feedback, Run
 from mincontext_importers.platforms import urls
 from mincontext_importers.platforms.connection import Tolerate
 from mincontext_importers.platforms.feedback import oldest_first
-from mincontext_importers.platforms.fetching import advising, await_trace, find_response, holds
+from mincontext_importers.platforms.fetching import Fetch, advising
 from mincontext_importers.platforms.langfuse import links
 from mincontext_importers.platforms.langfuse.client import LangfuseClient
-from mincontext_importers.platforms.langfuse.reading import LegacyReader, Reader, V2Reader
+from mincontext_importers.platforms.langfuse.reading import LegacyReader, V2Reader
 from mincontext_importers.platforms.langfuse.records import to_feedback, to_span
-from mincontext_importers.rebuild.calls import Server, build_run
 from mincontext_importers.spans.span import Span
 
 _USUAL_INGESTION_SECONDS = 30
@@ -27,37 +29,31 @@ def fetch(ref: str, project: str | None) -> Run:
                 f"The Langfuse keys belong to the project {own.get('name')!r} ({own.get('id')}), "
                 f"not to {wanted!r}. Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to its keys."
             )
-        return _Fetch(client, target).run(patient=not advice)
+        notes = ["The link is to a session, so its last trace was taken."] * bool(target.session_id)
+        return _Fetch(client, target).run(0 if advice else _USUAL_INGESTION_SECONDS, notes)
 
 
-class _Fetch:
+class _Fetch(Fetch):
+    platform = "Langfuse"
+
     def __init__(self, client: LangfuseClient, target: links.Target) -> None:
         self._client, self._target = client, target
-        self._reader: Reader = V2Reader(client)
+        self._reader: V2Reader | LegacyReader = V2Reader(client)
+        self.selected = target.observation_id
 
-    def run(self, patient: bool) -> Run:
+    def not_found(self, has_trace: bool) -> str:
         target = self._target
-        required = target.observation_id if target.observation_id != target.trace_id else None
-        spans = await_trace(self._spans, "Langfuse", _USUAL_INGESTION_SECONDS * patient, required)
-        if not spans or (required and not holds(spans, required)):
-            name = required if spans else target.trace_id or required or target.session_id
-            raise InputError(
-                f"The Langfuse project {self._client.project.get('name')!r} has nothing with the "
-                f"id {name!r}. Check the id and the keys' project. The trace may have passed the "
-                "project's retention; a new one can take minutes to arrive from an older SDK."
-            )
-        named = target.observation_id
-        selected = named if named and holds(spans, named) else None
-        notes = ["The link is to a session, so its last trace was taken."] * bool(target.session_id)
-        server = Server(
-            link=self._link,
-            feedback=self._feedback,
-            media=self._client.media,
-            earlier=self._earlier,
+        name = self.selected if has_trace else target.trace_id or self.selected or target.session_id
+        return (
+            f"The Langfuse project {self._client.project.get('name')!r} has nothing with the "
+            f"id {name!r}. Check the id and the keys' project. The trace may have passed the "
+            "project's retention; a new one can take minutes to arrive from an older SDK."
         )
-        return build_run(spans, "langfuse", selected=selected, server=server, notes=notes)
 
-    def _spans(self) -> list[Span]:
+    def media(self, media_id: str) -> bytes | None:
+        return self._client.media(media_id)
+
+    def spans(self) -> list[Span]:
         # The v2 route answers an unknown id with an empty list, so 404 means an older server.
         if isinstance(self._reader, V2Reader):
             with Tolerate(404, 405, 501):
@@ -68,6 +64,9 @@ class _Fetch:
     def _read(self) -> list[Span]:
         target, reader = self._target, self._reader
         rows = reader.trace(target.trace_id) if target.trace_id else []
+        ids = {row["id"] for row in rows}
+        if ids and self.selected == target.trace_id and self.selected not in ids:
+            self.selected = None  # The bare id was the trace's.
         if not rows and (trace_id := self._find_trace()):
             rows = reader.trace(trace_id)
         return [self._to_span(row) for row in rows]
@@ -82,12 +81,12 @@ class _Fetch:
     def _to_span(self, row: Json) -> Span:
         return to_span({"projectId": self._client.project.get("id"), **row})
 
-    def _link(self, span: Span) -> str | None:
+    def link(self, span: Span) -> str | None:
         if not (span.project_id and span.trace_id):
             return None
         return links.observation_url(self._client.ui_url, span.project_id, span.trace_id, span.id)
 
-    def _feedback(self, spans: list[Span]) -> list[Feedback]:
+    def feedback(self, spans: list[Span]) -> list[Feedback]:
         trace_id, clicked = spans[0].trace_id or "", self._target.observation_id
         relevant = {None, clicked, *(span.id for span in spans)}
         rows = [row for row in self._reader.scores(trace_id) if _scored(row) in relevant]
@@ -96,11 +95,10 @@ class _Fetch:
             if observation_id and observation_id != trace_id:
                 rows += self._client.comments("OBSERVATION", observation_id)
         rows += self._client.comments("TRACE", trace_id)
-        return list(filter(None, map(to_feedback, oldest_first(rows))))
+        return oldest_first(rows, to_feedback)
 
-    def _earlier(self, response_id: str, span: Span) -> list[Span]:
-        calls = self._reader.calls_before(span.start) if span.start else ()
-        return find_response(response_id, map(self._to_span, calls))
+    def calls_before(self, project_id: str, time: datetime) -> Iterator[Span]:
+        return map(self._to_span, self._reader.calls_before(time))
 
 
 def _scored(score: Json) -> str | None:

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
-from mincontext_importers.dialects.damage import is_cut_metadata
+from mincontext_importers.dialects.loss import is_cut_metadata
 from mincontext_importers.platforms.connection import Tolerate, segment
 from mincontext_importers.platforms.langfuse.client import LangfuseClient
 
@@ -15,20 +15,6 @@ _CONTENT = "core,basic,io,metadata,model,usage"
 # The cloud refuses a response above 5 MB, and a single prompt can be a tenth of that.
 _PAGE_SIZES = (50, 10, 1)
 _TOO_LARGE = (400, 413, 422, 500)
-
-
-class Reader(Protocol):
-    def trace(self, trace_id: str) -> list[Json]:
-        """Empty if the trace is unknown."""
-
-    def trace_of_observation(self, observation_id: str) -> str | None: ...
-
-    def last_trace_of_session(self, session_id: str) -> str | None: ...
-
-    def scores(self, trace_id: str) -> list[Json]: ...
-
-    def calls_before(self, time: datetime) -> Iterator[Json]:
-        """Generations, newest first."""
 
 
 class V2Reader:
@@ -74,7 +60,7 @@ class V2Reader:
                 self._page_sizes.pop(0)
             return request(cursor)
 
-        return self._client.cursor_pages(get_page)
+        return self._client.connection.pages(get_page, "data")
 
 
 class LegacyReader:

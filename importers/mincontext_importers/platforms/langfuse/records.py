@@ -1,13 +1,10 @@
 """Langfuse's observations: from every generation of its API, its downloads and its exports."""
 
-from pathlib import Path
 from typing import Any
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
-from mincontext_core.trace.trace import Feedback, Run
-from mincontext_importers.dialects.conventions import interpreted
-from mincontext_importers.formats.exports import read_export
+from mincontext_core.trace.trace import Feedback
 from mincontext_importers.platforms.feedback import feedback
 from mincontext_importers.spans.span import Span, scope_attributes
 from mincontext_importers.spans.values import (
@@ -20,6 +17,7 @@ from mincontext_importers.spans.values import (
     under,
     without_nulls,
 )
+from mincontext_importers.tracers import interpreted
 
 _REMEDY = (
     "The trace page's download has none in the old UI, or from 350 observations up: import the "
@@ -30,10 +28,6 @@ _NOT_IN_LOG_VIEW = (
     *("param:temperature", "param:top_p", "param:max_tokens", "param:seed", "param:stop"),
     *("param:frequency_penalty", "param:presence_penalty"),
 )
-
-
-def read(path: Path, call: str | None = None) -> Run | None:
-    return read_export(path, call, "langfuse", spans_of)
 
 
 def spans_of(record: Json) -> list[Span] | None:

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from mincontext_core.trace.trace import Run
+from mincontext_importers.formats.exports import read_export
+from mincontext_importers.formats.pasted import read_pasted
 from mincontext_importers.platforms.langsmith import links, records
 
 
@@ -17,4 +19,4 @@ class LangSmithImporter:
         return fetch(ref.strip(), project)
 
     def read(self, path: Path, call: str | None = None) -> Run | None:
-        return records.read(path, call)
+        return read_export(path, call, "langsmith", records.spans_of) or read_pasted(path)

@@ -1,18 +1,18 @@
 """From a LangSmith id or link to the model calls of its trace."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from mincontext_core.base.errors import InputError
 from mincontext_core.trace.trace import Feedback, Run
 from mincontext_importers.platforms import urls
 from mincontext_importers.platforms.feedback import oldest_first
-from mincontext_importers.platforms.fetching import RECENT, advising, await_trace, find_response
+from mincontext_importers.platforms.fetching import RECENT, Fetch, advising
 from mincontext_importers.platforms.langsmith import links
 from mincontext_importers.platforms.langsmith.client import LangSmithClient
 from mincontext_importers.platforms.langsmith.reading import Reader, V1Reader, locate
 from mincontext_importers.platforms.langsmith.records import to_feedback, to_span
 from mincontext_importers.platforms.langsmith.shared_trace import SharedTrace
-from mincontext_importers.rebuild.calls import Server, build_run
+from mincontext_importers.rebuild.calls import build_run
 from mincontext_importers.spans.span import Span
 
 _BASE_RETENTION = timedelta(days=14)
@@ -32,34 +32,30 @@ def fetch(ref: str, project: str | None) -> Run:
     assert target.run_id
     with advising(advice):
         project_id = target.project_id or (client.project(project)["id"] if project else None)
-        return _Fetch(client, target.run_id, project_id).run(patient=not advice)
+        age = _age(target.run_id)
+        patience = 3 if age is None else 30 if age < RECENT else 0
+        return _Fetch(client, target.run_id, project_id).run(0 if advice else patience)
 
 
-class _Fetch:
+class _Fetch(Fetch):
+    platform = "LangSmith"
+
     def __init__(self, client: LangSmithClient, run_id: str, project_id: str | None) -> None:
-        self._client, self._run_id, self._project_id = client, run_id, project_id
+        self._client, self._project_id = client, project_id
+        self.selected = self._run_id = run_id
         self._reader: Reader = V1Reader(client)
 
-    def run(self, patient: bool) -> Run:
-        age = _age(self._run_id)
-        patience = 3 if age is None else 30 if age < RECENT else 0
-        spans = await_trace(self._spans, "LangSmith", patience * patient, self._run_id)
-        if not spans:
-            raise InputError(self._not_found(age))
-        server = Server(link=self._link, feedback=self._feedback, earlier=self._earlier)
-        return build_run(spans, "langsmith", selected=self._run_id, server=server)
-
-    def _spans(self) -> list[Span]:
+    def spans(self) -> list[Span]:
         found = locate(self._client, self._run_id, self._project_id)
         if found is None:
             return []
         self._reader, run = found
         return [to_span(row) for row in self._reader.trace(run)]
 
-    def _not_found(self, age: timedelta | None) -> str:
+    def not_found(self, has_trace: bool) -> str:
         where = "that project" if self._project_id else "any project of this workspace"
         opening = f"LangSmith at {self._client.connection.shown_url} has no run {self._run_id}"
-        if age and age > _BASE_RETENTION:
+        if (age := _age(self._run_id)) and age > _BASE_RETENTION:
             return (
                 f"{opening}. By its id it is {age.days} days old, so it has probably expired: "
                 "traces are kept for 14 days, or 400 with extended retention."
@@ -69,22 +65,19 @@ class _Fetch:
             "Traces expire after 14 days, or 400 with extended retention."
         )
 
-    def _link(self, span: Span) -> str | None:
+    def link(self, span: Span) -> str | None:
         workspace_id = self._client.workspace_id
         if not (workspace_id and span.project_id and span.trace_id):
             return None
         ui = self._client.ui_url
         return links.run_url(ui, workspace_id, span.project_id, span.id, span.trace_id)
 
-    def _feedback(self, spans: list[Span]) -> list[Feedback]:
+    def feedback(self, spans: list[Span]) -> list[Feedback]:
         run_ids = list(dict.fromkeys([*(span.id for span in spans), self._run_id]))
-        return list(filter(None, map(to_feedback, oldest_first(self._client.feedback(run_ids)))))
+        return oldest_first(self._client.feedback(run_ids), to_feedback)
 
-    def _earlier(self, response_id: str, span: Span) -> list[Span]:
-        if not (span.project_id and span.start):
-            return []
-        calls = self._reader.calls_before(span.project_id, span.start)
-        return find_response(response_id, map(to_span, calls))
+    def calls_before(self, project_id: str, time: datetime) -> Iterator[Span]:
+        return map(to_span, self._reader.calls_before(project_id, time))
 
 
 def _age(run_id: str) -> timedelta | None:

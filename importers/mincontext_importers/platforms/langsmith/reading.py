@@ -1,13 +1,15 @@
 """Raw runs from either generation of LangSmith's read routes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
 from mincontext_core.base.records import Json
 from mincontext_importers.platforms.connection import Connection, Tolerate
 from mincontext_importers.platforms.langsmith.client import LangSmithClient, download
+from mincontext_importers.spans.values import without_nulls
 
 PLACE = ["ID", "TRACE_ID", "START_TIME", "DOTTED_ORDER", "PROJECT_ID"]
 OUTLINE = [*PLACE, "NAME", "RUN_TYPE", "STATUS", "END_TIME", "ERROR", "EXTRA", "PARENT_RUN_IDS"]
@@ -26,21 +28,12 @@ _LONGEST_CONVERSATION = timedelta(days=30)
 _PROJECTS_A_QUERY = 50
 
 
-class Reader(Protocol):
-    def locate(self, run_id: str, project_id: str | None) -> Json | None:
-        """At least the run's trace, project and start. Without a project, all are searched."""
-
-    def trace(self, located: Json) -> Iterator[Json]: ...
-
-    def calls_before(self, project_id: str, time: datetime) -> Iterator[Json]:
-        """Model runs, newest first."""
-
-
 class V2Reader:
     def __init__(self, client: LangSmithClient) -> None:
         self._client = client
 
     def locate(self, run_id: str, project_id: str | None) -> Json | None:
+        """At least the run's trace, project and start. Without a project, all are searched."""
         if project_id is None:
             return self._search(run_id, [row["id"] for row in self._client.listing("/sessions")])
         # The first v2 servers reject this route without the run's start time.
@@ -81,16 +74,13 @@ class V2Reader:
         return self._pages("/api/v2/runs/query", **query, **window)
 
     def _pages(self, path: str, **query: Any) -> Iterator[Json]:
-        query["page_size"] = 100
-        while True:
+        def get_page(cursor: str | None) -> Any:
+            page = without_nulls({**query, "page_size": 100, "cursor": cursor})
             if path.endswith("/query"):
-                reply = self._client.request("POST", path, body=query)
-            else:
-                reply = self._client.request("GET", path, query)
-            yield from self._client.connection.rows(reply, "items")
-            if reply.get("next_cursor") in (None, "", query.get("cursor")):
-                return
-            query["cursor"] = reply["next_cursor"]
+                return self._client.request("POST", path, body=page)
+            return self._client.request("GET", path, page)
+
+        return self._client.connection.pages(get_page, "items")
 
 
 class V1Reader:
@@ -116,14 +106,11 @@ class V1Reader:
 
     def _query(self, **query: Any) -> Iterator[Json]:
         query |= {"select": _V1_CONTENT, "limit": 100}
-        while True:
-            reply = self._client.request("POST", "/runs/query", body=query)
-            for run in self._client.connection.rows(reply, "runs"):
-                yield with_stored_fields(run, self._client.connection)
-            cursor = (reply.get("cursors") or {}).get("next")
-            if cursor in (None, "", query.get("cursor")):
-                return
-            query["cursor"] = cursor
+        post = partial(self._client.request, "POST", "/runs/query")
+        return v1_runs(self._client.connection, post, query)
+
+
+Reader = V2Reader | V1Reader
 
 
 def locate(
@@ -142,15 +129,16 @@ def locate(
     return None
 
 
-def with_stored_fields(run: Json, connection: Connection) -> Json:
-    """A v1 run, with the inputs and outputs that the server keeps in blob storage put back."""
-    # Only these runs go into a request. The chains around them repeat the same text many times.
-    if run.get("run_type") in ("llm", "retriever", "tool"):
-        for field in ("inputs", "outputs"):
+def v1_runs(connection: Connection, post: Callable[..., Any], query: Json) -> Iterator[Json]:
+    """A query's runs, with the inputs and outputs that the server keeps in blob storage."""
+    pages = connection.pages(lambda at: post(body=without_nulls({**query, "cursor": at})), "runs")
+    for run in pages:
+        # Only these runs go into a request. The chains around them repeat their text many times.
+        for field in ("inputs", "outputs") * (run.get("run_type") in ("llm", "retriever", "tool")):
             stored = (run.get(f"{field}_s3_urls") or {}).get("ROOT") or {}
             if not run.get(field) and stored.get("presigned_url"):
                 run[field] = connection.decode(download(connection, stored["presigned_url"]))
-    return run
+        yield run
 
 
 def _trace_start(run: Json) -> datetime:

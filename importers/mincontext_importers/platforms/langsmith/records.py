@@ -1,15 +1,12 @@
 """LangSmith's runs: from both generations of its API, its SDK, its CLI and its bulk export."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
-from mincontext_core.trace.trace import Feedback, Run
+from mincontext_core.trace.trace import Feedback
 from mincontext_importers.dialects.conventions import KINDS
-from mincontext_importers.formats.exports import read_export
-from mincontext_importers.formats.pasted import read_pasted
 from mincontext_importers.platforms.feedback import feedback
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import as_dict, as_list, as_name, as_time, first
@@ -20,10 +17,6 @@ _HIDDEN = (
     "pass --full to the CLI."
 )
 _OUT_OF_LINE = "It is stored out of line (inputs_s3_urls). Import the run by its id or link."
-
-
-def read(path: Path, call: str | None = None) -> Run | None:
-    return read_export(path, call, "langsmith", spans_of) or read_pasted(path)
 
 
 def spans_of(record: Json) -> list[Span] | None:

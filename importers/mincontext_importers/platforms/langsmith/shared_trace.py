@@ -1,17 +1,12 @@
 """A trace behind a public share link. No key is needed, so none is sent."""
 
-from typing import Any
+from functools import partial
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_importers.platforms.connection import Connection, Tolerate
 from mincontext_importers.platforms.langsmith.client import URL_ADVICE, route_url
-from mincontext_importers.platforms.langsmith.reading import (
-    ABSENT,
-    CONTENT,
-    OUTLINE,
-    with_stored_fields,
-)
+from mincontext_importers.platforms.langsmith.reading import ABSENT, CONTENT, OUTLINE, v1_runs
 
 
 class SharedTrace:
@@ -43,12 +38,5 @@ class SharedTrace:
         return runs
 
     def _v1_runs(self) -> list[Json]:
-        runs: list[Json] = []
-        query: dict[str, Any] = {}
-        while True:
-            reply = self._v1.request("POST", f"{self._path}/runs/query", {}, body=query)
-            runs += [with_stored_fields(run, self._v1) for run in self._v1.rows(reply, "runs")]
-            cursor = (reply.get("cursors") or {}).get("next")
-            if cursor in (None, "", query.get("cursor")):
-                return runs
-            query["cursor"] = cursor
+        post = partial(self._v1.request, "POST", f"{self._path}/runs/query", {})
+        return list(v1_runs(self._v1, post, {}))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import Setting
 from mincontext_core.base.records import Json
 from mincontext_core.frontends.service.config import TOKEN_VARIABLE, read_token
 from mincontext_core.frontends.service.triggers import REQUEST_KEY, Click, webhook_url
@@ -67,7 +68,9 @@ class LangSmithTrigger:
         url, token = webhook_url(service_url, "langsmith"), read_token()
         names = projects or list(filter(None, [os.environ.get("LANGSMITH_PROJECT")]))
         if not names:
-            raise InputError("Name the project whose runs can be reduced, with --project.")
+            raise InputError(
+                "Name the project whose runs can be reduced, with ", Setting("project"), "."
+            )
         client = _client()
         client.connection.secrets += (token,)
         for name in names:

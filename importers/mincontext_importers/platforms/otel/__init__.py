@@ -3,7 +3,12 @@
 from pathlib import Path
 
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Run
+from mincontext_importers.formats.exports import read_export
+from mincontext_importers.formats.otlp import is_from_phoenix, otlp_spans
+from mincontext_importers.formats.viewers import console_spans, jaeger_spans
+from mincontext_importers.spans.span import Span
 
 
 class OtelImporter:
@@ -17,6 +22,11 @@ class OtelImporter:
         )
 
     def read(self, path: Path, call: str | None = None) -> Run | None:
-        from mincontext_importers.platforms.otel.records import read
+        return read_export(path, call, "otel", spans_of)
 
-        return read(path, call)
+
+def spans_of(record: Json) -> list[Span] | None:
+    if is_from_phoenix(record):
+        return None
+    forms = (read_form(record) for read_form in (otlp_spans, console_spans, jaeger_spans))
+    return next((spans for spans in forms if spans is not None), None)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from mincontext_core.trace.trace import Run
+from mincontext_importers.formats.exports import read_export
 from mincontext_importers.platforms.phoenix import links, records
 
 
@@ -17,4 +18,4 @@ class PhoenixImporter:
         return fetch(ref.strip(), project)
 
     def read(self, path: Path, call: str | None = None) -> Run | None:
-        return records.read(path, call)
+        return read_export(path, call, "phoenix", records.spans_of)

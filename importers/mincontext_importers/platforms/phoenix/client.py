@@ -35,12 +35,9 @@ class PhoenixClient:
 
     def listing(self, path: str, **params: Any) -> Iterator[Json]:
         """Every record of a route that pages by cursor."""
-        while True:
-            reply = self.request("GET", path, {"limit": 100, **params})
-            yield from self.connection.rows(reply, "data")
-            if reply.get("next_cursor") in (None, "", params.get("cursor")):
-                return
-            params["cursor"] = reply["next_cursor"]
+        return self.connection.pages(
+            lambda at: self.request("GET", path, {"limit": 100, **params, "cursor": at}), "data"
+        )
 
     def graphql(self, query: str, **variables: Any) -> Json | None:
         """The reply's data, or None if the server cannot answer. This is the UI's own API."""
@@ -65,15 +62,9 @@ class PhoenixClient:
     def spans(self, project_id: str, **filters: Any) -> Iterator[Json]:
         return self.listing(f"/v1/projects/{segment(project_id)}/spans", **filters)
 
-    def annotations(self, project_id: str, span_ids: list[str]) -> list[Json]:
-        """Notes included."""
-        path = f"/v1/projects/{segment(project_id)}/span_annotations"
+    def annotations(self, project_id: str, kind: str, ids: list[str]) -> list[Json]:
+        """Notes included. `kind` is span or trace."""
+        path = f"/v1/projects/{segment(project_id)}/{kind}_annotations"
         with Tolerate(404):
-            return list(self.listing(path, span_ids=span_ids))
-        return []
-
-    def trace_annotations(self, project_id: str, trace_id: str) -> list[Json]:
-        path = f"/v1/projects/{segment(project_id)}/trace_annotations"
-        with Tolerate(404):
-            return list(self.listing(path, trace_ids=[trace_id]))
+            return list(self.listing(path, **{f"{kind}_ids": ids}))
         return []

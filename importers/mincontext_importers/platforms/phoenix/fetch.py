@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 
-from mincontext_core.base.errors import EndpointError, InputError
+from mincontext_core.base.errors import EndpointError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Feedback, Run
 from mincontext_importers.platforms import urls
 from mincontext_importers.platforms.feedback import oldest_first
-from mincontext_importers.platforms.fetching import advising, await_trace, find_response, holds
+from mincontext_importers.platforms.fetching import Fetch, advising
 from mincontext_importers.platforms.phoenix import links
 from mincontext_importers.platforms.phoenix.client import PhoenixClient
 from mincontext_importers.platforms.phoenix.records import to_feedback, to_span
-from mincontext_importers.rebuild.calls import Server, build_run
 from mincontext_importers.spans.span import Span
 
 _INGESTION_SECONDS = 5
@@ -28,34 +28,32 @@ def fetch(ref: str, project: str | None) -> Run:
         links.refuse_if_elsewhere(ref, client.ui_url)
     with advising(advice):
         project_id = client.project(project)["id"] if project else None
-        return _Fetch(client, target, project_id).run(patient=not advice)
+        return _Fetch(client, target, project_id).run(0 if advice else _INGESTION_SECONDS)
 
 
-class _Fetch:
+class _Fetch(Fetch):
+    platform = "Phoenix"
+
     def __init__(self, client: PhoenixClient, target: links.Target, project_id: str | None) -> None:
         self._client, self._target, self._project_id = client, target, project_id
-        self._selected = target.span_id or target.span_node
-        self._selected_id: str | None = None
+        self.selected = target.span_id or target.span_node
 
-    def run(self, patient: bool) -> Run:
-        selected = self._selected
-        spans = await_trace(self._spans, "Phoenix", _INGESTION_SECONDS * patient, selected)
-        if not spans or (selected and not holds(spans, selected)):
-            trace_id = None if spans else self._target.trace_id
-            missing = f"trace {trace_id}" if trace_id else f"span {selected}"
-            raise InputError(
-                f"Phoenix at {self._client.ui_url} has no {missing}"
-                f"{' in that project' if self._project_id else ''}. Check the id. "
-                "A retention policy may have deleted the trace."
-            )
-        self._selected_id = next((s.id for s in spans if selected and holds([s], selected)), None)
-        server = Server(link=self._link, feedback=self._feedback, earlier=self._earlier)
-        return build_run(spans, "phoenix", selected=selected, server=server)
+    def not_found(self, has_trace: bool) -> str:
+        trace_id = None if has_trace else self._target.trace_id
+        missing = f"trace {trace_id}" if trace_id else f"span {self.selected}"
+        return (
+            f"Phoenix at {self._client.ui_url} has no {missing}"
+            f"{' in that project' if self._project_id else ''}. Check the id. "
+            "A retention policy may have deleted the trace."
+        )
 
-    def _spans(self) -> list[Span]:
+    def spans(self) -> list[Span]:
         for project_id, trace_id in self._places():
             rows = self._matching(project_id, "trace_id", trace_id)
             if spans := [_to_span(row, project_id) for row in rows]:
+                # A link names a span by its node id, which the annotation routes do not take.
+                named = (span.id for span in spans if self.selected in span.aliases)
+                self.selected = next(named, self.selected)
                 return spans
         return []
 
@@ -63,7 +61,9 @@ class _Fetch:
         """Pairs of project and trace to try. GraphQL knows the project; REST has to be told."""
         target = self._target
         query = _BY_TRACE if target.trace_id else _BY_SPAN if target.span_id else _BY_NODE
-        answer = self._client.graphql(query, id=target.trace_id or self._selected)
+        answer = self._client.graphql(
+            query, id=target.trace_id or target.span_id or target.span_node
+        )
         if answer is not None:
             found = answer.get("found") or {}
             trace = found.get("trace", found)
@@ -88,23 +88,20 @@ class _Fetch:
                 )
             yield row
 
-    def _link(self, span: Span) -> str:
+    def link(self, span: Span) -> str:
         return links.span_url(self._client.ui_url, span.id)
 
-    def _feedback(self, spans: list[Span]) -> list[Feedback]:
+    def feedback(self, spans: list[Span]) -> list[Feedback]:
         project_id, trace_id = spans[0].project_id or "", spans[0].trace_id or ""
-        span_ids = dict.fromkeys(filter(None, [*(span.id for span in spans), self._selected_id]))
-        rows = self._client.annotations(project_id, list(span_ids))
-        rows += self._client.trace_annotations(project_id, trace_id)
+        span_ids = dict.fromkeys(filter(None, [*(span.id for span in spans), self.selected]))
+        rows = self._client.annotations(project_id, "span", list(span_ids))
+        rows += self._client.annotations(project_id, "trace", [trace_id])
         # Times can be whole seconds, so a tie is settled by the listing, which is newest first.
-        return list(filter(None, map(to_feedback, oldest_first(rows[::-1]))))
+        return oldest_first(rows[::-1], to_feedback)
 
-    def _earlier(self, response_id: str, span: Span) -> list[Span]:
-        project_id = span.project_id
-        if not (project_id and span.start):
-            return []
-        rows = self._client.spans(project_id, span_kind="LLM", end_time=span.start.isoformat())
-        return find_response(response_id, (_to_span(row, project_id) for row in rows))
+    def calls_before(self, project_id: str, time: datetime) -> Iterator[Span]:
+        rows = self._client.spans(project_id, span_kind="LLM", end_time=time.isoformat())
+        return (_to_span(row, project_id) for row in rows)
 
 
 def _to_span(row: Json, project_id: str) -> Span:

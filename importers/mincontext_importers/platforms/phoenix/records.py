@@ -1,21 +1,16 @@
 """Phoenix's spans: from REST, from the UI's downloads, and as rows of a dataframe."""
 
-import ast
-import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from mincontext_core.base.records import Json
-from mincontext_core.trace.trace import Feedback, Run
-from mincontext_importers.dialects.conventions import interpreted
+from mincontext_core.trace.trace import Feedback
+from mincontext_importers.dialects.printed import printed_value
 from mincontext_importers.formats import otlp
-from mincontext_importers.formats.exports import read_export
 from mincontext_importers.formats.viewers import plain_events
 from mincontext_importers.platforms.feedback import feedback
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import (
-    MAX_REPR_LENGTH,
     as_dict,
     as_list,
     as_name,
@@ -27,10 +22,7 @@ from mincontext_importers.spans.values import (
     snake_case,
     under,
 )
-
-
-def read(path: Path, call: str | None = None) -> Run | None:
-    return read_export(path, call, "phoenix", spans_of)
+from mincontext_importers.tracers import interpreted
 
 
 def spans_of(record: Json) -> list[Span] | None:
@@ -107,12 +99,11 @@ def to_span(record: Json) -> Span:
 def _cell(column: str, value: Any) -> Any:
     """In a CSV file, pandas writes lists and objects as Python does."""
     is_repr = isinstance(value, str) and value.startswith(("[{'", "{'", "['"))
-    if not is_repr or column.endswith(".value") or len(value) > MAX_REPR_LENGTH:
+    if not is_repr or column.endswith(".value"):
         return value
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(value)
-    except (ValueError, SyntaxError, TypeError, MemoryError):
+        return printed_value(value)
+    except ValueError:
         return decoded(value)
 
 

@@ -15,7 +15,7 @@ from mincontext_core.executions.protocol import RecordedCall
 from mincontext_core.trace.trace import Call, Run, Trace
 from mincontext_importers.rebuild.calls import build_run
 from mincontext_importers.spans.span import Span
-from mincontext_importers.spans.values import as_dict
+from mincontext_importers.spans.values import as_dict, as_time
 
 _SORTED_KEYS = "stepfork sorts object keys, so tool schemas may be in another order than was sent."
 
@@ -57,7 +57,7 @@ def _span(call: RecordedCall, event: Event, bundle: Bundle) -> Span:
         parent_id=call.inside,
         name=call.request.name,
         kind="tool",
-        start=_time(event.timestamp),
+        start=as_time(event.timestamp),
         input=event.input,
         output=None if call.error else call.output,
         error=str(call.error) if call.error else None,
@@ -83,13 +83,6 @@ def _span(call: RecordedCall, event: Event, bundle: Bundle) -> Span:
         parameters=parameters,
         metadata=metadata,
     )
-
-
-def _time(text: str | None) -> datetime | None:
-    try:
-        return datetime.fromisoformat(text or "").astimezone(UTC)
-    except (ValueError, OverflowError):
-        return None
 
 
 def _in_order(spans: list[Span]) -> list[Span]:

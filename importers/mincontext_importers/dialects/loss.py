@@ -1,16 +1,16 @@
-"""Signs that a recorded prompt is not the one that was sent, each with its remedy."""
+"""Signs that part of a prompt was lost between the application and the trace."""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import TOO_DEEP
 from mincontext_core.base.records import Json
 from mincontext_importers.spans.span import Span
-from mincontext_importers.spans.values import as_dict, as_list, first, is_blank
+from mincontext_importers.spans.values import as_dict, as_list, is_blank
 
 REDACTED = "__REDACTED__"
 OVERFLOW_TOKEN = re.compile(r"@@@langfuseMedia:[^@]*\|id=([^|@]+)\|source=field_size_limit@@@")
@@ -21,16 +21,26 @@ _METADATA_CUT = 200
 _SPREADSHEET_CELL = 32_767
 _DEFAULT_ATTRIBUTE_COUNT = 128
 _PARSED_BY_PHOENIX = re.compile(r"^(metadata|llm\.prompt_template\.variables)\..*")
-_CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-_SWITCHES = {
-    "anthropic.message.stop_reason": "Set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content",
-    "ai.operationId": "Remove `recordInputs: false` from the telemetry settings",
-    "llm.request.type": "Remove TRACELOOP_TRACE_CONTENT=false",
-    "gen_ai.is_streaming": "Remove TRACELOOP_TRACE_CONTENT=false",
-    "model_request_parameters": "Instrument pydantic-ai without include_content=False",
-    "llm.invocation_parameters": "Unset the OPENINFERENCE_HIDE_* variables",
+AGAIN = "and trace the call again"
+
+Cause = Literal["capture", "content", "parts", "media", "names", "tool_turns", "history"]
+_FINDINGS: dict[Cause, str] = {
+    "capture": "Its prompt was not recorded.",
+    "content": "Its messages were recorded without their content.",
+    "parts": "One of its messages was recorded empty.",
+    "media": "An image or file in its prompt was recorded without its data or address.",
+    "names": "A tool call in its history was recorded without its name.",
+    "tool_turns": "Its tool calls and their results were not recorded.",
+    "history": "Only its newest messages were recorded: it has a tool result without the call.",
 }
-_AGAIN = "and trace the call again"
+
+
+class LossError(InputError):
+    """A loss whose remedy depends on the tracer. The tracer's profile adds that."""
+
+    def __init__(self, cause: Cause) -> None:
+        super().__init__(_FINDINGS[cause])
+        self.cause = cause
 
 
 @contextmanager
@@ -94,7 +104,7 @@ def truncated(name: str, length: int) -> InputError:
     return InputError(
         f"Its {name} is truncated or damaged: it ends after {length:,} characters and is "
         "incomplete. Raise or unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and "
-        f"OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT, or your backend's own limit, {_AGAIN}."
+        f"OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT, or your backend's own limit, {AGAIN}."
     )
 
 
@@ -139,7 +149,7 @@ def check_indexed(span: Span, messages: dict[int, Json]) -> list[str]:
 
 def _is_full(span: Span, is_openllmetry: bool) -> bool:
     """Phoenix keeps no dropped count and renumbers messages, but the oldest attribute is gone."""
-    keys = {_PARSED_BY_PHOENIX.sub(r"\1", key) for key in span.attributes}
+    keys = {_PARSED_BY_PHOENIX.sub(r"\1", key) for key in span.attributes if key[:5] != "otel."}
     if is_openllmetry:
         oldest = {"llm.request.type", "gen_ai.operation.name"}
         return len(keys) >= _DEFAULT_ATTRIBUTE_COUNT and not keys & oldest
@@ -150,59 +160,14 @@ def _is_full(span: Span, is_openllmetry: bool) -> bool:
 def overflowed() -> InputError:
     return InputError(
         "Its span overflowed the limit on attributes, 128 by default, so messages were dropped. "
-        f"Set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000 {_AGAIN}."
+        f"Set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000 {AGAIN}."
     )
 
 
 def redacted() -> InputError:
     return InputError(
         f"Its prompt was masked by the tracer and reads {REDACTED}. Unset the OPENINFERENCE_HIDE_* "
-        f"variables, or the hide_* options of TraceConfig, {_AGAIN}."
-    )
-
-
-def hollow() -> InputError:
-    return InputError(
-        "Its messages were recorded without their content. Switch content capture on (with "
-        f"pydantic-ai, remove include_content=False; otherwise set {_CAPTURE}) {_AGAIN}."
-    )
-
-
-def without_media() -> InputError:
-    return InputError(
-        "An image or file in its prompt was recorded without its data or address. With "
-        "pydantic-ai, remove include_binary_content=False; otherwise use a tracer that records "
-        f"the whole request, {_AGAIN}."
-    )
-
-
-def unnamed_call() -> InputError:
-    return InputError(
-        "A tool call in its history was recorded without its name, as the GenAI instrumentation "
-        f"does with a custom tool. Use a tracer that records the whole request {_AGAIN}."
-    )
-
-
-def without_parts() -> InputError:
-    return InputError(
-        "One of its messages was recorded empty. opentelemetry-instrumentation-openai-v2 does that "
-        f"to content that is a list of parts: move to its successor, -genai-openai, {_AGAIN}."
-    )
-
-
-def anthropic_truncated() -> InputError:
-    return InputError(
-        "The Anthropic SDK truncated its prompt, starting with the system prompt. Raise "
-        f"ANTHROPIC_OPEN_TELEMETRY_TRACES_MAX_CONTENT_BYTES {_AGAIN}."
-    )
-
-
-def missing_history() -> InputError:
-    return InputError(
-        "Only its newest messages were recorded: it has a tool result without the call. The "
-        "earlier turns were held by the provider (previous_response_id or a conversation) or "
-        "left out by the tracer (include_message_history=False; Langfuse's SDK 3 drops a LangChain "
-        f"call whose arguments do not parse). Send the whole history {_AGAIN}."
+        f"variables, or the hide_* options of TraceConfig, {AGAIN}."
     )
 
 
@@ -213,40 +178,11 @@ def _starts_with_a_hole(gathered: list[Any]) -> bool:
 
 
 def no_prompt(span: Span) -> InputError:
-    attributes = span.attributes
-    if reference := first(attributes, "gen_ai.input.messages_ref"):
-        return InputError(
-            f"Its prompt was uploaded to {str(reference)[:200]!r} and is not in the trace. Unset "
-            f"OTEL_INSTRUMENTATION_GENAI_COMPLETION_HOOK, set {_CAPTURE}=SPAN_ONLY, {_AGAIN}."
-        )
     if span.dropped_attributes or _starts_with_a_hole(as_list(span.input)):
         return overflowed()
     if not is_blank(span.input):
         return InputError(
             "Its recorded input holds no messages that can be replayed. Make the tracer record "
-            f"the list of messages as the call's input, {_AGAIN}."
+            f"the list of messages as the call's input, {AGAIN}."
         )
-    key = next((key for key in _SWITCHES if key in attributes), None)
-    has_reply = span.output or first(
-        attributes, "gen_ai.output.messages", "gen_ai.completion.0.content"
-    )
-    if has_reply and key in ("llm.request.type", "gen_ai.is_streaming"):
-        return InputError(
-            "Its reply was recorded but not all of its prompt. OpenLLMetry does that when a prompt "
-            f"has an inline image: instrument it with upload_base64_image=None {_AGAIN}."
-        )
-    if span.error and span.name.lower() in ("response", "span response"):
-        return InputError(
-            "The call failed, and the OpenAI Agents SDK then records no prompt. Trace the OpenAI "
-            f"client as well {_AGAIN}."
-        )
-    if span.remedy and not (key or "gen_ai.operation.name" in attributes):
-        return InputError(f"Its input was not recorded. {span.remedy}")
-    switch = _SWITCHES.get(key or "") or (
-        "Either content capture was off, or the content went to log records that are not in this "
-        f"trace. Set {_CAPTURE}=SPAN_ONLY (for the official instrumentations `true` means off)"
-    )
-    return InputError(
-        f"Its prompt was not recorded. {switch} {_AGAIN}. Prompts will then be stored in your "
-        "trace backend."
-    )
+    return LossError("capture")

@@ -1,0 +1,136 @@
+"""What a rebuilt request may lack, so that the user can supply it."""
+
+import string
+from collections.abc import Iterator
+
+from mincontext_core.base.records import Api, Json
+from mincontext_core.trace.reply import Reply
+from mincontext_importers.dialects import loss
+from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters
+from mincontext_importers.dialects.inputs import Prompt, unused_texts
+from mincontext_importers.dialects.parameters import REASONING_MODEL, is_setting
+from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import as_dict, as_text
+from mincontext_importers.tracers.profile import ABOUT_TOOLS, Profile
+
+_PENALTIES = ("frequency_penalty", "presence_penalty")
+_TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
+_NOT_IN: dict[Api, set[str]] = {
+    "openai-chat": {"top_k", "previous_response_id"},
+    "openai-responses": {"top_k", "seed", "stop", *_PENALTIES},
+    "anthropic-messages": {"seed", "previous_response_id", "parallel_tool_calls", *_PENALTIES},
+}
+_OWN_NAMES = {
+    ("anthropic-messages", "stop"): "stop_sequences",
+    ("anthropic-messages", "response_format"): "output_config",
+    ("openai-responses", "response_format"): "text",
+    ("openai-responses", "reasoning_effort"): "reasoning",
+    ("openai-responses", "max_tokens"): "max_output_tokens",
+}
+# What a server adds by itself: a chat template, and a preamble about tools.
+_OVERHEAD, _TOOL_OVERHEAD = 300, 700
+_HELD_ELSEWHERE = {"previous_response_id", "conversation", "prompt", "web_search_options"}
+_HELD_ELSEWHERE |= {"mcp_servers", "container"}
+_TEXT_ONLY = {
+    *(None, "text", "input_text", "output_text", "message", "tool_use", "tool_result"),
+    *("function", "function_call", "function_call_output"),
+}
+
+
+def find_unrecorded(
+    request: Json,
+    api: Api,
+    prompt: Prompt,
+    profiles: list[Profile],
+    reply: Reply | None,
+    has_calls: bool,
+) -> list[str]:
+    """As in `Trace.unrecorded`. `has_calls` says whether the history has tool calls."""
+    span = profiles[0].span
+    never = [*profiles[0].unrecorded(request, api), *span.unrecorded]
+    lost = [] if request.get("model") else ["model"]
+    had_instructions = "system" in never or echoed_fields(span).get("instructions")
+    if had_instructions and "instructions" not in request:
+        lost.append("system")
+    used_tools = (reply and reply.tool_calls) or (has_calls and not prompt.is_request)
+    may_have_tools = used_tools or "tools" in never or prompt.form == "events"
+    if may_have_tools and not request.keys() & {"tools", "functions"}:
+        lost.append("tools")
+    known = {"tools", "system", *(name for each in profiles for name in each.adds)}
+    names = [] if prompt.is_request else [name.removeprefix("param:") for name in never]
+    names = [name for name in names if name not in known]
+    # Many tracers drop an output schema without a sign, but the reply shows that there may be one.
+    is_json_reply = reply and reply.text.startswith("{") and as_dict(reply.text)
+    if is_json_reply and not prompt.is_request and "_type" not in invocation_parameters(span):
+        names.append("response_format")
+    names = [
+        _OWN_NAMES.get((api, name), name) for name in names if _could_be_set(name, request, api)
+    ]
+    names = [name for name in names if name not in request]
+    if profiles[0].lacks_format(prompt.fields):
+        names.append(_OWN_NAMES.get((api, "response_format"), "response_format"))
+    return lost + [f"param:{name}" for name in dict.fromkeys(names)]
+
+
+def _could_be_set(name: str, request: Json, api: Api) -> bool:
+    if name == "previous_response_id" and api == "openai-responses":
+        # A request that brings its own history is unlikely to point to another.
+        return not any(item.get("role") == "assistant" for item in request["input"])
+    if name == "thinking":
+        return api == "anthropic-messages"
+    if name == "max_tokens":
+        return not request.keys() & _TOKEN_LIMITS
+    if name == "reasoning_effort":
+        return bool(REASONING_MODEL.match(str(request.get("model"))))
+    return name not in _NOT_IN[api] and (name not in ABOUT_TOOLS or "tools" in request)
+
+
+def doubts(prompt: Prompt, span: Span) -> Iterator[str]:
+    """Warnings that hold whatever the tracer."""
+    if span.dropped_attributes:
+        yield "The tracer dropped some attributes, so parameters may be missing."
+    if loss.is_unusable(span.attributes.get("llm.invocation_parameters")):
+        yield "Its llm.invocation_parameters is truncated or hidden, so settings may be missing."
+    if names := [name[:40] for name in unused_texts(prompt) if not is_setting(name)]:
+        yield (
+            f"These arguments of the traced function were left out: {', '.join(names)}. If it "
+            "builds them into its prompt, trace the model's client instead."
+        )
+    if (
+        "prompts" in prompt.fields
+        or span.attributes.get("gen_ai.operation.name") == "text_completion"
+    ):
+        yield "This may have been a plain text completion. It is rebuilt as one user message."
+
+
+def loss_by_token_count(request: Json, reply: Reply | None) -> list[str]:
+    """A warning, if the provider counted more tokens than this request could have."""
+    counted = reply.usage.prompt_tokens if reply and reply.usage else 0
+    allowed = _OVERHEAD + _TOOL_OVERHEAD * ("tools" in request)
+    if counted <= allowed or request.keys() & _HELD_ELSEWHERE:
+        return []
+    # Media, reasoning and hosted tools cost tokens that their text does not show.
+    items = [request.get(key) for key in ("messages", "input", "tools")]
+    if not _TEXT_ONLY.issuperset(_kinds(items)) or counted <= allowed + _most_tokens(request):
+        return []
+    return [
+        f"The provider counted {counted:,} input tokens, far more than the recorded request has. "
+        "Part of the prompt is probably missing: tools, history or a prompt that the provider "
+        "holds, or text that the tracer masked or left out."
+    ]
+
+
+def _kinds(value: object) -> Iterator[str | None]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _kinds(item)
+    elif isinstance(value, dict):
+        yield str(value["type"]) if value.get("type") else None
+        yield from _kinds([value.get("content"), value.get("output")])
+
+
+def _most_tokens(request: Json) -> int:
+    """A token for each byte, but only one for two small letters or spaces: twice that of prose."""
+    data = as_text(request).encode(errors="replace")
+    dense = len(data.translate(None, f"{string.ascii_lowercase} ".encode()))
+    return (len(data) + dense) // 2

@@ -1,0 +1,28 @@
+"""A profile for each producer: how to tell it, where it keeps things, and what it loses."""
+
+from mincontext_importers.dialects.conventions import read_conventions
+from mincontext_importers.spans.span import Span
+from mincontext_importers.tracers.genai import AnthropicSdk, GenAi, OpenLlmetry, VercelAi
+from mincontext_importers.tracers.langfuse_openai import LangfuseOpenAi, OpenLit
+from mincontext_importers.tracers.llamaindex import LlamaIndex
+from mincontext_importers.tracers.openinference import LangChain, OpenAiAgents, OpenInference
+from mincontext_importers.tracers.profile import Profile
+from mincontext_importers.tracers.pydantic_ai import PydanticAi
+
+# The first that matches reads the span. A framework comes before the tracer that carries it, and
+# a tracer before the conventions that it follows, since the later ones' marks are on its spans too.
+PROFILES: tuple[type[Profile], ...] = (
+    *(PydanticAi, LangChain, LlamaIndex, VercelAi, OpenAiAgents),
+    *(OpenLit, OpenLlmetry, AnthropicSdk, LangfuseOpenAi),
+    *(OpenInference, GenAi),
+)
+
+
+def profile_of(span: Span) -> Profile:
+    return next((each for kind in PROFILES if (each := kind(span)).matches()), Profile(span))
+
+
+def interpreted(span: Span) -> Span:
+    """Fills in the fields of `span` that its attributes and events stand for."""
+    profile_of(read_conventions(span)).interpret()
+    return span

@@ -1,0 +1,114 @@
+"""OpenTelemetry's own instrumentations, and tracers that follow its GenAI conventions."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Api, Json
+from mincontext_importers.dialects.attributes import with_blocks
+from mincontext_importers.dialects.conventions import has_content
+from mincontext_importers.dialects.inputs import Prompt
+from mincontext_importers.dialects.loss import AGAIN, Cause
+from mincontext_importers.dialects.parameters import without_sampling
+from mincontext_importers.spans.values import as_dict, without_nulls
+from mincontext_importers.tracers.profile import ABOUT_TOOLS, Profile
+
+CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
+
+class GenAi(Profile):
+    marks: ClassVar[tuple[str, ...]] = (
+        "gen_ai.request.model",
+        "gen_ai.operation.name",
+        "gen_ai.input.messages_ref",
+    )
+    loses = (*ABOUT_TOOLS, "reasoning_effort", "previous_response_id")
+    switches: ClassVar[dict[Cause, str]] = {
+        "capture": "Either content capture was off, or the content went to log records that are "
+        f"not in this trace. Set {CAPTURE}=SPAN_ONLY (for the official instrumentations `true` "
+        "means off)",
+        "content": f"Set {CAPTURE}",
+        "parts": "opentelemetry-instrumentation-openai-v2 does that to content that is a list of "
+        "parts: move to its successor, -genai-openai,",
+    }
+
+    def unrecorded(self, request: Json, api: Api) -> list[str]:
+        # opentelemetry-instrumentation-openai-v2 misses max_completion_tokens.
+        is_old = "gen_ai.system" in self.span.attributes and api == "openai-chat"
+        return super().unrecorded(request, api) + ["max_tokens"] * is_old
+
+    def remedy(self, cause: Cause) -> str:
+        if cause == "capture" and (file := self.span.attributes.get("gen_ai.input.messages_ref")):
+            return (
+                f"It was uploaded to {str(file)[:200]!r} and is not in the trace. Unset "
+                f"OTEL_INSTRUMENTATION_GENAI_COMPLETION_HOOK, set {CAPTURE}=SPAN_ONLY, {AGAIN}."
+            )
+        return super().remedy(cause)
+
+
+class AnthropicSdk(Profile):
+    """The spans that the Anthropic SDK makes by itself."""
+
+    marks = ("anthropic.message.stop_reason", "anthropic.content.truncated")
+    loses = ("tools", *GenAi.loses)
+    adds = ("thinking",)
+    switches: ClassVar = {"capture": "Set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content"}
+
+    def prompt(self) -> Prompt:
+        if str(self.span.attributes.get("anthropic.content.truncated")).lower() == "true":
+            raise InputError(
+                "The Anthropic SDK truncated its prompt, starting with the system prompt. Raise "
+                f"ANTHROPIC_OPEN_TELEMETRY_TRACES_MAX_CONTENT_BYTES {AGAIN}."
+            )
+        return super().prompt()
+
+
+class OpenLlmetry(Profile):
+    marks = ("llm.request.type", "gen_ai.is_streaming")
+    loses = ("seed", "stop", "max_tokens", "top_k", "thinking", *ABOUT_TOOLS)
+    switches: ClassVar = {
+        "capture": "Remove TRACELOOP_TRACE_CONTENT=false",
+        "tool_turns": "OpenLLMetry before 0.55 loses them on the Responses API. Upgrade it",
+    }
+
+    def matches(self) -> bool:
+        names = ("openai.chat", "openai.response", "anthropic.chat")
+        return self.span.name in names or super().matches()
+
+    def prompt(self) -> Prompt:
+        prompt = super().prompt()
+        is_indexed = "gen_ai.operation.name" not in self.span.attributes
+        if is_indexed and prompt.form == "value" and not prompt.is_request:
+            # Langfuse gathers the numbered attributes into one value, holes included.
+            messages = [with_blocks(as_dict(message)) for message in prompt.messages]
+            return replace(prompt, messages=messages, form="indexed")
+        return prompt
+
+    def api(self, prompt: Prompt) -> Api | None:
+        return "openai-responses" if self.span.name == "openai.response" else None
+
+    def unrecorded(self, request: Json, api: Api) -> list[str]:
+        in_responses = ["temperature", "response_format", "previous_response_id"]
+        return super().unrecorded(request, api) + in_responses * (api == "openai-responses")
+
+    def remedy(self, cause: Cause) -> str:
+        if cause == "capture" and has_content(self.span):
+            return (
+                "Its reply was, as happens with OpenLLMetry when a prompt has an inline image: "
+                f"instrument it with upload_base64_image=None {AGAIN}."
+            )
+        return super().remedy(cause)
+
+
+class VercelAi(Profile):
+    """The Vercel AI SDK's `ai.*` attributes."""
+
+    marks = ("ai.operationId",)
+    loses = ("parallel_tool_calls", "reasoning_effort", "thinking", "previous_response_id")
+    switches: ClassVar = {"capture": "Remove `recordInputs: false` from the telemetry settings"}
+
+    def parameters(self, fields: Json, model: Any, lost: list[str]) -> Json:
+        given = super().parameters(fields, model, lost)
+        if not str(self.span.attributes.get("ai.model.provider")).startswith(("openai.", "azure.")):
+            return given
+        return without_sampling(without_nulls({**given, "top_k": None}), model, lost)

@@ -1,0 +1,86 @@
+"""LlamaIndex, through OpenInference. On Langfuse its printed messages are the only record."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from mincontext_core.base.records import Api, Json
+from mincontext_core.trace.reply import Reply
+from mincontext_importers.dialects import loss
+from mincontext_importers.dialects.attributes import invocation_parameters
+from mincontext_importers.dialects.inputs import Prompt
+from mincontext_importers.dialects.parameters import parameter_sources, recorded_parameters
+from mincontext_importers.dialects.printed import printed_value
+from mincontext_importers.dialects.prompts import with_system
+from mincontext_importers.dialects.replies import raw_output, reply_of
+from mincontext_importers.spans.values import as_dict, as_list, numbered
+from mincontext_importers.tracers.openinference import OpenInference
+
+_START = re.compile(r"ChatMessage\(role=<MessageRole\.\w+: ('\w+')>")
+
+
+class LlamaIndex(OpenInference):
+    loses = ("temperature", "seed", "top_p")
+
+    def matches(self) -> bool:
+        return "context_window" in invocation_parameters(self.span) or bool(self._printed())
+
+    def interpret(self) -> None:
+        # Every method of a model is marked as a call, also its private helpers.
+        if "._" in self.span.name:
+            self.span.kind = "other"
+
+    def prompt(self) -> Prompt:
+        # The span loses its newest messages when it overflows, and Phoenix hides that it did.
+        printed, indexed = self._printed(), numbered(self.span.attributes, "llm.input_messages")
+        if len(printed) > len(indexed) or (printed and self.span.dropped_attributes):
+            with suppress(ValueError, LookupError, TypeError):
+                return with_system(Prompt([*map(_message, printed)]), self.span)
+            if indexed:
+                raise loss.overflowed()
+        return super().prompt()
+
+    def api(self, prompt: Prompt) -> Api | None:
+        return "openai-responses" if self.span.name.startswith("OpenAIResponses.") else None
+
+    def parameters(self, fields: Json, model: Any, lost: list[str]) -> Json:
+        arguments = as_dict(self._input().get("kwargs"))
+        return recorded_parameters(fields, arguments, *parameter_sources(self.span))
+
+    def reply(self) -> Reply | None:
+        output = raw_output(self.span)
+        output = output.removeprefix("assistant: ") if isinstance(output, str) else output
+        return reply_of(replace(self.span, output=json.dumps(output)))
+
+    def unrecorded(self, request: Json, api: Api) -> list[str]:
+        return [*self.loses]
+
+    def _input(self) -> Json:
+        return as_dict(self.span.input or self.span.attributes.get("input.value"))
+
+    def _printed(self) -> list[str]:
+        given = self._input() if self.span.kind == "model" else {}
+        listed = as_list(given.get("messages") or as_dict(given.get("kwargs")).get("messages"))
+        texts = [text for text in listed if isinstance(text, str) and _START.match(text)]
+        return texts if any("blocks=" in text for text in texts) else []
+
+
+def _message(text: str) -> Json:
+    fields = printed_value(_START.sub(r"ChatMessage(role=\1", text, count=1))
+    extra = {key: fields["additional_kwargs"].get(key) for key in ("tool_call_id", "tool_calls")}
+    return {"role": fields["role"], "blocks": [*map(_block, fields["blocks"])], **extra}
+
+
+def _block(block: Json) -> Json:
+    if block["block_type"] == "tool_call":
+        call = {"id": block["tool_call_id"], "name": block["tool_name"]}
+        return {"type": "tool_call", **call, "args": block["tool_kwargs"]}
+    if block["block_type"] == "text":
+        return {"type": "text", "text": block["text"]}
+    if block["block_type"] == "thinking":
+        return {"type": "reasoning"}
+    if block["block_type"] == "image" and block["url"]:
+        return {"type": "image", "url": block["url"]}
+    raise ValueError
