@@ -13,7 +13,7 @@ from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.base.records import Json
-from mincontext_importers.platforms.connection import Connection
+from mincontext_importers.platforms.connection import ServerConnection
 
 _PREFIX = "OTEL_EXPORTER_OTLP"
 _CONTENT_TYPES = {"http/protobuf": "application/x-protobuf", "http/json": "application/json"}
@@ -43,7 +43,7 @@ class Receiver:
             )
         if not all(re.fullmatch(r"[\w.-]+", name, re.ASCII) for name in self._headers):
             raise InputError(f"Write {_PREFIX}_HEADERS as NAME=VALUE,NAME=VALUE.")
-        self._connection = Connection(
+        self._connection = ServerConnection(
             "the OTLP receiver",
             self._url,
             f"Check {_PREFIX}_ENDPOINT.",

@@ -52,7 +52,7 @@ _HASHED = {
 }
 
 
-class Event(Record):
+class BundleEvent(Record):
     """Fields that are not named here are carried along. Unset ones are not written."""
 
     model_config = ConfigDict(extra="allow")
@@ -107,7 +107,7 @@ class _Integrity(Record):
 @dataclass(frozen=True)
 class Bundle:
     manifest: BundleManifest
-    events: list[Event]
+    events: list[BundleEvent]
     redactions: list[dict[str, str]]
 
     @classmethod
@@ -156,7 +156,7 @@ class Bundle:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
     @cached_property
-    def start(self) -> Event:
+    def start(self) -> BundleEvent:
         return next(event for event in self.events if event.type == "run_start")
 
     @property
@@ -173,10 +173,10 @@ class Bundle:
         )
 
     @cached_property
-    def answers(self) -> dict[str, Event]:
+    def answers(self) -> dict[str, BundleEvent]:
         """By the id of a call: its result, its response, or the error of a model call."""
-        found: dict[str, Event] = {}
-        calls: dict[str | None, Event] = {}
+        found: dict[str, BundleEvent] = {}
+        calls: dict[str | None, BundleEvent] = {}
         unanswered: dict[str | None, list[str]] = defaultdict(list)
         for event in self.events:
             parent = calls.get(event.parent_id)
@@ -218,7 +218,7 @@ class Bundle:
         return list(calls.values())
 
 
-def _error_of(event: Event) -> RecordedError:
+def _error_of(event: BundleEvent) -> RecordedError:
     """From an `error` event, or from the copy in a failed tool's result."""
     fields = event.stored() if event.type == "error" else event.output
     if not isinstance(fields, dict):
@@ -226,13 +226,13 @@ def _error_of(event: Event) -> RecordedError:
     return RecordedError(str(fields.get("error_type", "Exception")), str(fields.get("message", "")))
 
 
-def _read_events(path: Path) -> list[Event]:
-    events: dict[str, Event] = {}
+def _read_events(path: Path) -> list[BundleEvent]:
+    events: dict[str, BundleEvent] = {}
     for number, line in enumerate(read_bytes(path).splitlines(), 1):
         if not line.strip():
             continue
         origin = f"{path}, line {number}"
-        event = Event.parse(_parse(line, origin), origin)
+        event = BundleEvent.parse(_parse(line, origin), origin)
         stored = event.stored()
         if missing := [name for name in _REQUIRED.get(event.type, ()) if name not in stored]:
             raise _damaged(origin, f"a {event.type} event needs the field {missing[0]}")

@@ -2,7 +2,7 @@
 
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.records import Json
-from mincontext_core.executions.bundle import Bundle, Event
+from mincontext_core.executions.bundle import Bundle, BundleEvent
 from mincontext_core.executions.signature import ending_text, recorded_ending
 from mincontext_core.executions.values import preview
 
@@ -32,7 +32,7 @@ def events_text(bundle: Bundle) -> str:
     return "\n".join(lines)
 
 
-def _detail(event: Event) -> str:
+def _detail(event: BundleEvent) -> str:
     if event.type == "error":
         return one_line(f"{event.error_type}: {event.message}")
     if event.type == "state_change":

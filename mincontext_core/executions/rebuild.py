@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mincontext_core.base.records import Json
-from mincontext_core.executions.bundle import Bundle, Event
+from mincontext_core.executions.bundle import Bundle, BundleEvent
 from mincontext_core.executions.protocol import Made, Raised, RecordedCall, Returned
 from mincontext_core.executions.recording import CutRecording
 from mincontext_core.executions.values import pointer
@@ -46,14 +46,14 @@ def rebuild(original: Bundle, candidate: CutRecording, undone: RecordedCall | No
 
 def _call_events(
     original: Bundle, candidate: CutRecording, kept: dict[str, Made | None]
-) -> Iterator[Event]:
+) -> Iterator[BundleEvent]:
     events = {event.id: event for event in original.events}
     calls = {call.id: call for call in candidate.calls}
     nested = defaultdict(list)
     for call_id in kept:
         nested[calls[call_id].inside].append(calls[call_id])
 
-    def emit(call: RecordedCall) -> Iterator[Event]:
+    def emit(call: RecordedCall) -> Iterator[BundleEvent]:
         made = kept[call.id]
         request = made.request if made else call.request
         update = {"input": request.input, "parent_id": call.inside or original.start.id}
@@ -67,7 +67,7 @@ def _call_events(
         yield from emit(call)
 
 
-def _answer(event: Event, call: RecordedCall, made: Made | None) -> Json:
+def _answer(event: BundleEvent, call: RecordedCall, made: Made | None) -> Json:
     if event.type == "error":
         return {}
     if made and made.answered_by == "derived":
@@ -78,14 +78,14 @@ def _answer(event: Event, call: RecordedCall, made: Made | None) -> Json:
     return {"output": call.output}
 
 
-def _end(original: Bundle, ending: Returned | Raised) -> Iterator[Event]:
+def _end(original: Bundle, ending: Returned | Raised) -> Iterator[BundleEvent]:
     run_id = original.manifest.run_id
 
-    def event(kind: str, **fields: Any) -> Event:
+    def event(kind: str, **fields: Any) -> BundleEvent:
         name = hashlib.sha256(f"{run_id} {kind}".encode()).hexdigest()[:32]
         timestamp = original.events[-1].timestamp or original.manifest.created_at
         common = {"id": f"evt_{name}", "run_id": run_id, "type": kind, "timestamp": timestamp}
-        return Event.model_validate(common | fields)
+        return BundleEvent.model_validate(common | fields)
 
     if isinstance(ending, Returned):
         yield event("run_end", run_status="completed", output=ending.value)
@@ -95,7 +95,7 @@ def _end(original: Bundle, ending: Returned | Raised) -> Iterator[Event]:
         yield event("run_end", run_status="failed", output=None)
 
 
-def _redactions(original: Bundle, event: Event) -> Iterator[dict[str, str]]:
+def _redactions(original: Bundle, event: BundleEvent) -> Iterator[dict[str, str]]:
     """Found anew, as a cut moves the values that the recorder's entries point at."""
     keys = {
         entry.get("path", "").rpartition("/")[2]

@@ -11,7 +11,7 @@ from mincontext_core.artifacts.exporter import Destination, Platform
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_exporters.item import ItemMetadata
-from mincontext_importers.platforms.connection import Connection
+from mincontext_importers.platforms.connection import ServerConnection
 from tests.platforms.targets import Langfuse, LangSmith, edited
 from tests.support.packages import DEMO_CAUSES
 
@@ -76,7 +76,7 @@ class Crash(BaseException):
 def test_a_crash_at_any_step_is_repaired_by_exporting_again(
     target, demo_package, monkeypatch, after_effect
 ):
-    send = Connection.handle_request
+    send = ServerConnection.handle_request
 
     def crash_at(step):
         steps = count()
@@ -97,7 +97,7 @@ def test_a_crash_at_any_step_is_repaired_by_exporting_again(
         target = type(target)(target.server)
         package = edited(demo_package, source=target.source)
         with monkeypatch.context() as patch:
-            patch.setattr(Connection, "handle_request", crash_at(step))
+            patch.setattr(ServerConnection, "handle_request", crash_at(step))
             try:
                 target.export(package)
                 break
@@ -182,7 +182,7 @@ def test_a_trace_that_is_gone_costs_only_the_annotation(target, package):
 
 def test_the_preview_is_what_would_be_sent_and_sends_nothing(target, package, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Connection, "__post_init__", lambda _: pytest.fail("It connected"))
+        patch.setattr(ServerConnection, "__post_init__", lambda _: pytest.fail("It connected"))
         preview = target.exporter.preview(package, Destination(target.dataset))
     target.export(package)
     ((given, _, metadata, _),) = target.items()

@@ -48,7 +48,7 @@ def segment(text: str) -> str:
 
 
 @dataclass
-class Connection(httpx.BaseTransport):
+class ServerConnection(httpx.BaseTransport):
     """Also carries the SDKs' requests. It follows no redirect, which could take a key elsewhere."""
 
     name: str
@@ -154,7 +154,7 @@ class Connection(httpx.BaseTransport):
     ) -> httpx.Response:
         """Read or write a file at a URL that the server signed. No key goes with it."""
         advice = "Its address comes from the server's storage settings."
-        storage = Connection(f"{self.name}'s file storage", signed_url, advice, advice)
+        storage = ServerConnection(f"{self.name}'s file storage", signed_url, advice, advice)
         address = httpx.URL(signed_url)
         storage.shown_url = f"{address.scheme}://{address.netloc.decode()}"
         return storage.handle_request(

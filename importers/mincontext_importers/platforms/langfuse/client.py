@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from mincontext_core.base.errors import EndpointError
 from mincontext_core.base.records import Json
-from mincontext_importers.platforms.connection import Connection, Tolerate, segment
+from mincontext_importers.platforms.connection import ServerConnection, Tolerate, segment
 
 _DEFAULT_URL = "https://cloud.langfuse.com"
 _URL_ADVICE = "Check LANGFUSE_BASE_URL."
@@ -34,7 +34,7 @@ class LangfuseClient:
                 "Langfuse needs a project's keys. Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY."
             )
         url = _setting("LANGFUSE_BASE_URL") or _setting("LANGFUSE_HOST") or _DEFAULT_URL
-        self.connection = Connection(
+        self.connection = ServerConnection(
             "Langfuse", url, _URL_ADVICE, _KEY_ADVICE, (self._secret, self._public)
         )
         self.ui_url = self.connection.shown_url

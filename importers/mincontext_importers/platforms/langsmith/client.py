@@ -17,7 +17,7 @@ from langsmith.utils import LangSmithError
 from mincontext_core.base.errors import EndpointError, InputError, MincontextError
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.base.records import Json
-from mincontext_importers.platforms.connection import Connection
+from mincontext_importers.platforms.connection import ServerConnection
 from mincontext_importers.platforms.langsmith import links
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
@@ -33,7 +33,7 @@ _PAGE = 100
 class _Session(requests.Session):
     """Hands the SDK's requests to our connection."""
 
-    connection: Connection
+    connection: ServerConnection
 
     def send(self, request: requests.PreparedRequest, **_: Any) -> requests.Response:
         has_key = request.headers.get("x-api-key") or request.headers.get("authorization")
@@ -63,7 +63,7 @@ class LangSmithClient:
     def __init__(self, workspace_id: str | None = None) -> None:
         self._session = _Session()
         self._sdk = self._new_sdk(workspace_id)
-        self.connection = self._session.connection = Connection(
+        self.connection = self._session.connection = ServerConnection(
             "LangSmith", self._sdk.api_url, URL_ADVICE, _KEY_ADVICE, (self._sdk.api_key,)
         )
         self.ui_url = links.ui_url(self.connection.shown_url)
@@ -166,7 +166,7 @@ def _own_errors() -> Iterator[None]:
         raise EndpointError(f"LangSmith's client failed: {error}") from None
 
 
-def download(connection: Connection, signed_url: str) -> bytes:
+def download(connection: ServerConnection, signed_url: str) -> bytes:
     """A stored file. A self-hosted server gives its URL relative to the endpoint."""
     if not signed_url.startswith(("http://", "https://")):
         signed_url = route_url(connection.url, "/" + signed_url.lstrip("/"))

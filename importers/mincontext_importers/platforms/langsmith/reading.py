@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from mincontext_core.base.records import Json
-from mincontext_importers.platforms.connection import Connection, Tolerate
+from mincontext_importers.platforms.connection import ServerConnection, Tolerate
 from mincontext_importers.platforms.langsmith.client import LangSmithClient, download
 from mincontext_importers.spans.values import without_nulls
 
@@ -129,7 +129,7 @@ def locate(
     return None
 
 
-def v1_runs(connection: Connection, post: Callable[..., Any], query: Json) -> Iterator[Json]:
+def v1_runs(connection: ServerConnection, post: Callable[..., Any], query: Json) -> Iterator[Json]:
     """A query's runs, with the inputs and outputs that the server keeps in blob storage."""
     pages = connection.pages(lambda at: post(body=without_nulls({**query, "cursor": at})), "runs")
     for run in pages:

@@ -4,7 +4,7 @@ from functools import partial
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
-from mincontext_importers.platforms.connection import Connection, Tolerate
+from mincontext_importers.platforms.connection import ServerConnection, Tolerate
 from mincontext_importers.platforms.langsmith.client import URL_ADVICE, route_url
 from mincontext_importers.platforms.langsmith.reading import ABSENT, CONTENT, OUTLINE, v1_runs
 
@@ -12,8 +12,8 @@ from mincontext_importers.platforms.langsmith.reading import ABSENT, CONTENT, OU
 class SharedTrace:
     def __init__(self, endpoint: str, token: str) -> None:
         advice = "The trace may no longer be shared."
-        self._v1 = Connection("LangSmith", endpoint, URL_ADVICE, advice, (token,))
-        self._v2 = Connection(
+        self._v1 = ServerConnection("LangSmith", endpoint, URL_ADVICE, advice, (token,))
+        self._v2 = ServerConnection(
             "LangSmith", route_url(self._v1.url, "/api/v2"), URL_ADVICE, advice, (token,)
         )
         self._path = f"/public/{token}"

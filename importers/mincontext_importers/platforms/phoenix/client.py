@@ -7,7 +7,7 @@ from phoenix.client.utils.config import get_base_url, get_env_client_headers
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
-from mincontext_importers.platforms.connection import Connection, Tolerate, segment
+from mincontext_importers.platforms.connection import ServerConnection, Tolerate, segment
 
 _URL_ADVICE = "Check that it is running, and PHOENIX_ENDPOINT or PHOENIX_COLLECTOR_ENDPOINT."
 _KEY_ADVICE = "Set PHOENIX_API_KEY to a key from Settings in Phoenix."
@@ -23,7 +23,7 @@ class PhoenixClient:
     def __init__(self) -> None:
         self._headers = {name: value.strip() for name, value in get_env_client_headers().items()}
         secrets = tuple(value.removeprefix("Bearer ") for value in self._headers.values())
-        self.connection = Connection(
+        self.connection = ServerConnection(
             "Phoenix", str(get_base_url()), _URL_ADVICE, _KEY_ADVICE, secrets
         )
         self.ui_url = self.connection.shown_url

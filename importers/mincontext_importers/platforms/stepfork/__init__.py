@@ -10,7 +10,7 @@ from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.executions import is_bundle
-from mincontext_core.executions.bundle import Bundle, Event
+from mincontext_core.executions.bundle import Bundle, BundleEvent
 from mincontext_core.executions.protocol import RecordedCall
 from mincontext_core.trace.trace import Call, Run, Trace
 from mincontext_importers.rebuild.calls import build_run
@@ -42,7 +42,7 @@ class StepforkImporter:
         return replace(run, calls=[_by_step(each, events[each.id]) for each in run.calls])
 
 
-def _by_step(call: Call, event: Event) -> Call:
+def _by_step(call: Call, event: BundleEvent) -> Call:
     """`show` lists events by their step, so `--call` takes that too."""
     aliases = (str(event.step), *call.aliases)
     return replace(
@@ -50,7 +50,7 @@ def _by_step(call: Call, event: Event) -> Call:
     )
 
 
-def _span(call: RecordedCall, event: Event, bundle: Bundle) -> Span:
+def _span(call: RecordedCall, event: BundleEvent, bundle: Bundle) -> Span:
     span = Span(
         id=call.id,
         trace_id=bundle.manifest.run_id,
@@ -93,7 +93,7 @@ def _in_order(spans: list[Span]) -> list[Span]:
     return spans
 
 
-def _load(call: Call, event: Event) -> Trace:
+def _load(call: Call, event: BundleEvent) -> Trace:
     trace = call.load()
     warnings = list(trace.warnings)
     if redactions := event.redactions:
