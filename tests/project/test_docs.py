@@ -1,18 +1,17 @@
 """The docs and schemas match the product."""
 
 import json
-import os
 import re
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import jsonschema
 import pytest
 
 from scripts.generate import generated
-from tests.support.programs import MINCONTEXT, ROOT
+from tests.support.plugin_example import check_plugin_example
+from tests.support.programs import ROOT
 from tests.support.reducing import causes
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")])
@@ -81,26 +80,8 @@ def test_the_python_example_runs():
     assert len(causes()) == 2
 
 
-def test_the_plugin_example_works_when_installed(tmp_path):
-    groups = tomllib.loads(blocks("plugins.md", "toml")[0])["project"]["entry-points"]
-    info = tmp_path / "my_plugin-1.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Name: my-plugin\nVersion: 1\n")
-    lines = [f"[{group}]\n{n} = {v}" for group, named in groups.items() for n, v in named.items()]
-    (info / "entry_points.txt").write_text("\n".join(lines))
-    Path("my_plugin.py").write_text(blocks("plugins.md", "python")[0])
-    long = "This is by far the longest sentence."
-    messages = [{"role": "system", "content": f"Hi. {long}"}, {"role": "user", "content": "Why?"}]
-    Path("app.mylog").write_text("LLM " + json.dumps({"model": "m", "messages": messages}))
-
-    def run(*arguments):
-        environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
-        subprocess.run([MINCONTEXT, *arguments], env=environment, check=True)
-
-    run("reduce", "app.mylog", "-p", "longer_than:20", "--base-url", "echo://")
-    run("export", "headline", "reproducer", "-o", "headline.txt")
-    assert causes() == [long]
-    assert "system prompt" in Path("headline.txt").read_text()
+def test_the_plugin_example_works_when_installed():
+    check_plugin_example((ROOT / "docs/plugins.md").read_text())
 
 
 def test_help_imports_no_platform_sdk():

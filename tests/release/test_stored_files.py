@@ -1,0 +1,119 @@
+"""What a release stored still opens, and what was paid for is not paid for again."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from mincontext import Package
+from mincontext_core.frontends.service.database import Database
+from mincontext_core.frontends.service.store import Store
+from tests.platforms import targets
+from tests.release.conftest import KEPT, in_every_archive
+from tests.release.writing import (
+    CALLS_BEFORE_THE_KILL,
+    CASSETTE,
+    DATASET,
+    PLATFORM_TABLES,
+    TRACE,
+    saved,
+)
+from tests.service.world import World
+from tests.support.model_server import ModelServer, fails_with
+from tests.support.packages import DEMO_CAUSES
+from tests.support.reducing import CAUSE, causes, reduce_arguments
+
+
+def move_replies(database, table, model):
+    """Replies are filed under their endpoint, and the fake model is on another port now."""
+    with closing(sqlite3.connect(Path(".mincontext", database))) as connection, connection:
+        addresses = (Path("model-address").read_text(), model.base_url)
+        connection.execute(f"UPDATE {table} SET endpoint = replace(endpoint, ?, ?)", addresses)
+
+
+@in_every_archive
+def test_traces_and_the_cache(cli):
+    for trace in [TRACE, *Path("results").glob("0*/trace.json")]:
+        assert json.loads(cli("show", trace, "--json").stdout)["units"]
+    run = cli("reduce", TRACE, "--cassette", CASSETTE, "--out", "new", "--json")
+    assert json.loads(run.stdout)["cost"]["cached_calls"] > 0
+    assert tuple(causes("new")) == DEMO_CAUSES
+
+
+@in_every_archive
+@pytest.mark.parametrize(
+    ("package", "cassette"),
+    [("reproducer", CASSETTE), ("taped", "tape.json"), ("loop", "loop.json")],
+)
+def test_packages_and_cassettes(cli, package, cassette):
+    assert cli("verify", package, "--cassette", cassette).exit_code == 0
+    assert cli("export", "jsonl", package, "-o", "items.jsonl").exit_code == 0
+
+
+@in_every_archive
+def test_results(cli):
+    run = cli("explain", "reproducer", "--cassette", CASSETTE, "--no-cache", "--json")
+    assert {removal["verdict"] for removal in json.loads(run.stdout)["removals"]} == {"cures"}
+
+
+def test_a_recorded_cassette_answers_the_command_that_recorded_it(cli):
+    run = cli("reduce", TRACE, "--cassette", "tape.json", "--out", "new", "--no-cache")
+    assert run.exit_code == 0, run.stderr
+    assert tuple(causes("new")) == DEMO_CAUSES
+
+
+def test_the_cached_replies_of_an_endpoint(cli):
+    with ModelServer(fails_with(CAUSE)) as model:
+        move_replies("replies.sqlite", "replies", model)
+        run = cli(*reduce_arguments(model, "--json"))
+    assert json.loads(run.stdout)["cost"]["cached_calls"] > 0
+    assert json.loads(Path("failing.json").read_text()) not in model.requests
+    assert causes() == [CAUSE]
+
+
+@pytest.mark.parametrize(
+    "platform", [*PLATFORM_TABLES, pytest.param("phoenix", marks=pytest.mark.phoenix)]
+)
+def test_dataset_items_run_come_back_whole_and_are_not_doubled(cli, request, platform):
+    server = request.getfixturevalue(platform)
+    if platform == "phoenix":
+        target, [item] = targets.Phoenix(server), saved(platform)
+        target.write(item["id"], item["input"], item["output"], item["metadata"])
+        dataset, items = target.dataset, lambda: [row["id"] for row in server.examples(dataset)]
+    else:
+        vars(server).update(saved(platform))
+        dataset, items = DATASET, lambda: list(getattr(server, PLATFORM_TABLES[platform][1]))
+    [item_id] = items()
+    with ModelServer(fails_with(CAUSE)) as model:
+        run = cli("verify", "--from", platform, "--dataset", dataset, "--base-url", model.base_url)
+    assert run.exit_code == 0, run.stderr
+    assert cli("pull", platform, item_id, "--dataset", dataset, "--out", "pulled").exit_code == 0
+    assert Package.read("pulled").files == Package.read("live").files
+    assert cli("export", platform, "live", "--dataset", dataset).exit_code == 0
+    assert items() == [item_id]
+
+
+@pytest.mark.parametrize("_released", KEPT[:1], indirect=True)
+def test_the_earliest_job_database():
+    database = Database(None)
+    database.prepare()
+    job = Store(database, max_queue=1).get(Path("job-id").read_text())
+    database.close()
+    assert (job.status, len(job.result.causes)) == ("done", 2)
+
+
+def test_finished_jobs_stay_and_unfinished_ones_go_on(tmp_path):
+    jobs, config = saved("jobs"), Path("service.toml").read_text()
+    with World() as world:
+        move_replies("service.sqlite", "mincontext_replies", world.model)
+        with world.service(tmp_path, "--concurrency", 1, config=config) as service:
+            half_done, queued = map(service.finished, jobs["unfinished"])
+            done = service.job(jobs["done"]["id"])
+            package = service.http.get(f"/jobs/{done['id']}/reproducer.zip")
+    assert [job["outcome"] for job in (done, half_done, queued)] == ["reduced"] * 3
+    assert (done["cost"], package.status_code) == (jobs["done"]["cost"], 200)
+    assert done["result"]["rate"] == jobs["done"]["result"]["rate"]
+    calls = half_done["cost"]["calls"] + queued["cost"]["calls"]
+    assert len(world.model.requests) == calls - CALLS_BEFORE_THE_KILL
