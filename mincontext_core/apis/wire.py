@@ -1,7 +1,5 @@
 """How a model API is addressed, and what its replies say."""
 
-from __future__ import annotations
-
 import json
 import re
 import time
@@ -10,6 +8,15 @@ from collections.abc import Iterable, Iterator
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
+
+from mincontext_core.base.jsontext import Json
+
+_ENDINGS = {
+    **{"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls"},
+    **dict.fromkeys(("max_tokens", "max_output_tokens", "model_context_window_exceeded"), "length"),
+    "refusal": "content_filter",
+}
+"""In the words of Chat Completions. One table serves all APIs, as gateways pass them on."""
 
 
 class Wire(ABC):
@@ -32,35 +39,35 @@ class Wire(ABC):
     def url(self, base_url: str, model: str) -> str: ...
 
     @abstractmethod
-    def headers(self, url: str, key: str, request: dict[str, Any]) -> dict[str, str]: ...
+    def headers(self, url: str, key: str, request: Json) -> dict[str, str]: ...
 
     @abstractmethod
-    def is_response(self, body: dict[str, Any]) -> bool: ...
+    def is_response(self, body: Json) -> bool: ...
 
     @abstractmethod
-    def replies(self, body: dict[str, Any]) -> list[dict[str, Any]]:
+    def replies(self, body: Json) -> list[Json]:
         """One for each choice. Raises LookupError, TypeError or AttributeError on other JSON."""
 
     @abstractmethod
-    def usage(self, body: dict[str, Any]) -> dict[str, Any]:
+    def usage(self, body: Json) -> Json:
         """The fields of `Usage`, with None for what the response does not count."""
 
     @abstractmethod
-    def question(self, model: str, text: str) -> dict[str, Any]:
+    def question(self, model: str, text: str) -> Json:
         """The plainest request that asks `text`. It has no parameter that a model might refuse."""
 
     @abstractmethod
-    def tool_items(self, turn: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    def tool_items(self, turn: Json) -> Iterator[tuple[Any, Json]]:
         """The call id of each call and result in a turn, with the call or {"output": content}."""
 
     @abstractmethod
-    def exchange(self, text: str, calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def exchange(self, text: str, calls: list[Json]) -> list[Json]:
         """The turns in which the model says `text` and makes `calls`, and gets each's `output`."""
 
-    def turns(self, request: dict[str, Any]) -> list[dict[str, Any]]:
+    def turns(self, request: Json) -> list[Json]:
         return dicts_in(request.get(self.turns_key))
 
-    def settings(self, request: dict[str, Any]) -> dict[str, Any]:
+    def settings(self, request: Json) -> Json:
         """The object that holds the temperature and the token limit."""
         return request
 
@@ -83,7 +90,7 @@ def retry_after(headers: Any) -> float | None:
     return max(0.0, date.timestamp() - time.time())
 
 
-def dicts_in(value: Any) -> list[dict[str, Any]]:
+def dicts_in(value: Any) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
@@ -94,17 +101,17 @@ def joined(content: Any, key: str = "text") -> str:
     return "".join(block.get(key) or "" for block in dicts_in(content))
 
 
-def call_of(call_id: Any, name: str, arguments: Any) -> dict[str, Any]:
+def call_of(call_id: Any, name: str, arguments: Any) -> Json:
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     return {"id": str(call_id or ""), "name": name, "arguments": text}
 
 
 def reply_of(
-    text: str, calls: Iterable[dict[str, Any]], ending: str | None, refusal: str | None = None
-) -> dict[str, Any]:
+    text: str, calls: Iterable[Json], ending: str | None, refusal: str | None = None
+) -> Json:
     return {
         "text": text,
         "tool_calls": [*calls],
-        "finish_reason": ending,
+        "finish_reason": _ENDINGS.get(ending or "", ending),
         "refusal": refusal or None,
     }

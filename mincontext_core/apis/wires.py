@@ -1,13 +1,12 @@
 """Each API's wire, by name."""
 
-from __future__ import annotations
-
-from typing import Any, Final
+from typing import Final
 
 from mincontext_core.apis.anthropic_messages.wire import MessagesWire
 from mincontext_core.apis.openai_chat.wire import ChatWire
 from mincontext_core.apis.openai_responses.wire import ResponsesWire
 from mincontext_core.apis.wire import Wire
+from mincontext_core.base.jsontext import Json
 
 COMPATIBLE: Final = "openai-chat"
 """The API that nearly every server takes. Judges, labelled contexts and dataset items use it."""
@@ -19,5 +18,5 @@ WIRES: dict[str, Wire] = {
 }
 
 
-def is_greedy(request: dict[str, Any]) -> bool:
+def is_greedy(request: Json) -> bool:
     return any(wire.settings(request).get("temperature") == 0 for wire in WIRES.values())

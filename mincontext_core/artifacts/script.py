@@ -1,7 +1,5 @@
 """The command line of reproduce.py."""
 
-from __future__ import annotations
-
 import argparse
 import http.client
 import json
@@ -16,7 +14,7 @@ from typing import Any, NoReturn
 
 from mincontext_core.apis.wire import retry_after
 from mincontext_core.apis.wires import COMPATIBLE, WIRES
-from mincontext_core.base.jsontext import to_bytes
+from mincontext_core.base.jsontext import Json, to_bytes
 from mincontext_core.predicates.checks import (
     PLAIN_CHECKS,
     checks_in,
@@ -67,13 +65,13 @@ class Model:
         if not self._url.startswith(("http://", "https://")):
             _stop(2, "--base-url must start with http:// or https://.")
 
-    def ask(self, request: dict[str, Any], index: int) -> dict[str, Any]:
+    def ask(self, request: Json, index: int) -> Json:
         if self._cassette is None:
             return self._post(request)
         reply = play(self._cassette, request, index)
         return reply or _stop(4, "the cassette has no reply for this request or trial.")
 
-    def _post(self, request: dict[str, Any]) -> dict[str, Any]:
+    def _post(self, request: Json) -> Json:
         url = self.wire.url(self._url, request["model"])
         headers = {"Content-Type": "application/json", "User-Agent": "mincontext-reproduce"}
         headers.update(self.wire.headers(url, self._key, request))
@@ -101,7 +99,7 @@ class Model:
 
 
 def _check(
-    name: str, argument: Any, reply: dict[str, Any], model: Model, options: argparse.Namespace
+    name: str, argument: Any, reply: Json, model: Model, options: argparse.Namespace
 ) -> bool | None:
     if name in PLAIN_CHECKS:
         return PLAIN_CHECKS[name](argument, reply)
@@ -117,7 +115,7 @@ def _check(
         return None
 
 
-def _refuse_what_cannot_run(test: dict[str, Any], allow_script: bool) -> None:
+def _refuse_what_cannot_run(test: Json, allow_script: bool) -> None:
     for name, _ in checks_in(test):
         if name in ("script", "exit_code") and not allow_script:
             _stop(2, "predicate.json runs code. Read it, then pass --allow-script.")
@@ -170,7 +168,7 @@ def main(folder: Path) -> int:
             run.advance(model.ask(run.request, RECORDED_FRESH + trial))
         reply = run.reply
 
-        def check(name: str, argument: Any, reply: dict[str, Any] = reply) -> bool | None:
+        def check(name: str, argument: Any, reply: Json = reply) -> bool | None:
             return _check(name, argument, reply, judge, options)
 
         answers.append(evaluate(predicate["test"], reply, check, predicate["cut_replies_count"]))

@@ -5,6 +5,8 @@ import json
 import re
 from typing import Any
 
+Json = dict[str, Any]
+
 _FENCED = re.compile(r"\s*```\w*(.*)```\s*", re.DOTALL)
 
 

@@ -1,13 +1,13 @@
 """What all stored formats share: one base model, and one way to report a bad file."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, WrapValidator
 
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.jsontext import Json as Json
 from mincontext_core.base.messages import Message
 
-Json = dict[str, Any]
 Api = Literal["openai-chat", "openai-responses", "anthropic-messages"]
 UnitKind = Literal[
     "system", "message", "document", "tool_schema", "tool_result", "memory", "output_schema"

@@ -4,11 +4,12 @@ import json
 import os
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
+
+from tenacity import Retrying, retry_if_exception_message, stop_after_delay, wait_fixed
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import advice
@@ -42,7 +43,10 @@ class DiskCache:
                 folder.mkdir(parents=True, exist_ok=True, mode=0o700)
                 (folder / ".gitignore").write_text("*\n")
             self._database = sqlite3.connect(self._path, _LOCK_SECONDS, check_same_thread=False)
-            self._set_up()
+            # Switching the journal does not wait for another run's lock by itself.
+            locked = retry_if_exception_message(match=".*locked")
+            limit = stop_after_delay(_LOCK_SECONDS)
+            Retrying(stop=limit, wait=wait_fixed(0.05), retry=locked, reraise=True)(self._set_up)
 
     def get(self, endpoint: str, request_hash: str) -> dict[int, Reply]:
         query = "SELECT repeat, reply FROM replies WHERE endpoint = ? AND request = ?"
@@ -62,22 +66,13 @@ class DiskCache:
     def _set_up(self) -> None:
         if self._database.execute("PRAGMA user_version").fetchone()[0] > _VERSION:
             raise InputError(f"{self._path} was written by a newer mincontext. Upgrade it.")
-        # Switching the journal does not wait for another run's lock by itself.
-        deadline = time.monotonic() + _LOCK_SECONDS
-        while True:
-            try:
-                self._database.executescript(
-                    f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-                    CREATE TABLE IF NOT EXISTS replies (
-                        endpoint TEXT, request TEXT, repeat INTEGER, reply TEXT NOT NULL,
-                        PRIMARY KEY (endpoint, request, repeat));
-                    PRAGMA user_version = {_VERSION};"""
-                )
-                return
-            except sqlite3.OperationalError as error:
-                if "locked" not in str(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.05)
+        self._database.executescript(
+            f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+            CREATE TABLE IF NOT EXISTS replies (
+                endpoint TEXT, request TEXT, repeat INTEGER, reply TEXT NOT NULL,
+                PRIMARY KEY (endpoint, request, repeat));
+            PRAGMA user_version = {_VERSION};"""
+        )
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

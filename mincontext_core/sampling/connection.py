@@ -14,7 +14,7 @@ from mincontext_core.base.records import Api
 Count = Annotated[int, Field(gt=0, lt=1e9)]
 Amount = Annotated[float, Field(gt=0, lt=1e9)]
 Dollars = Annotated[float, Field(ge=0, lt=1e9)]
-_CONFIG = ConfigDict(use_attribute_docstrings=True, defer_build=True, extra="forbid")
+_CONFIG = ConfigDict(use_attribute_docstrings=True, extra="forbid")
 
 
 @dataclass(frozen=True, kw_only=True, config=_CONFIG)

@@ -1,17 +1,15 @@
 """A cassette stands in for a model: recorded replies, or rules that draw synthetic ones."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
-from mincontext_core.base.jsontext import digest
+from mincontext_core.base.jsontext import Json, digest
 
 RECORDED_FRESH = 1_000_000
 """The repeat index at which a reduction starts its fresh samples."""
 
 
-def play(cassette: dict[str, Any], request: dict[str, Any], index: int) -> dict[str, Any] | None:
+def play(cassette: Json, request: Json, index: int) -> Json | None:
     """The reply to a request's `index`th repeat, or None if the cassette has none."""
     request_hash = digest(request)
     reply = cassette.get("replies", {}).get(request_hash, {}).get(str(index))
@@ -27,7 +25,7 @@ def play(cassette: dict[str, Any], request: dict[str, Any], index: int) -> dict[
     return {"text": "", **reply, "tool_calls": calls}
 
 
-def _applies(rule: dict[str, Any], prompt: str) -> bool:
+def _applies(rule: Json, prompt: str) -> bool:
     present = all(text in prompt for text in rule.get("when", ()))
     return present and not any(text in prompt for text in rule.get("unless", ()))
 

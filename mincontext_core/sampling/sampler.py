@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from mincontext_core.apis.wires import is_greedy
@@ -77,10 +77,9 @@ class Sampler:
         jobs = [job for prompt, indexes in missing.values() for job in self._plan(prompt, indexes)]
         if jobs and not self._sent:
             # One plain request goes first, so that a wrong key or model costs one call.
-            first = jobs[0]
-            self._run([_Job(first.prompt, first.indexes[:1], first.reused)])
+            run_jobs([replace(jobs[0], indexes=jobs[0].indexes[:1])], self._work, 1)
             return self.draw(wanted)
-        self._run(jobs)
+        run_jobs(jobs, self._work, self._concurrency)
         return [[self.samples[p.hash][index].reply for index in indexes] for p, indexes in wanted]
 
     def replies(self) -> list[tuple[str, int, Reply]]:
@@ -91,9 +90,6 @@ class Sampler:
                 for request_hash, samples in self.samples.items()
                 for index, sample in samples.items()
             ]
-
-    def _run(self, jobs: list[_Job]) -> None:
-        run_jobs(jobs, self._work, self._concurrency)
 
     def _plan(self, prompt: Prompt, indexes: set[int]) -> Iterator[_Job]:
         with self._lock:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
 
-from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential_jitter
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential, wait_random
 
 from mincontext_core.apis.tokens import estimate_prompt, reply_limit
 from mincontext_core.base.errors import BudgetError, EndpointError, InputError
@@ -88,8 +88,8 @@ class Sender:
     def _wait(self, state: RetryCallState) -> float:
         error = _error_of(state)
         if error.wait is None or _is_used_up(state):
-            first = FIRST_BACKOFF_SECONDS
-            return wait_exponential_jitter(first, _LONGEST_BACKOFF_SECONDS, jitter=first)(state)
+            growing = wait_exponential(FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS)
+            return (growing + wait_random(0, FIRST_BACKOFF_SECONDS))(state)
         if error.wait > _LONGEST_HINT_SECONDS:
             address = self._provider.address
             raise EndpointError(f"{address} asks to wait {error.wait:.0f} s (", error, ").")

@@ -1,29 +1,23 @@
 """An agent's loop, with its tool calls answered from a recording. No real tool ever runs."""
 
-from __future__ import annotations
-
-from typing import Any
-
 from mincontext_core.apis.wire import Wire, joined
 from mincontext_core.apis.wires import WIRES
-from mincontext_core.base.jsontext import decoded
+from mincontext_core.base.jsontext import Json, decoded
 from mincontext_core.predicates.checks import UNRECORDED_CALL
 
 
 class Trajectory:
     """Send `request`, give the reply to `advance`, and repeat until `request` is None."""
 
-    def __init__(
-        self, api: str, request: dict[str, Any], results: list[dict[str, str]], turns: int
-    ) -> None:
-        self.request: dict[str, Any] | None = request
-        self.reply: dict[str, Any] = {"text": "", "tool_calls": []}
+    def __init__(self, api: str, request: Json, results: list[dict[str, str]], turns: int) -> None:
+        self.request: Json | None = request
+        self.reply: Json = {"text": "", "tool_calls": []}
         """All turns as one reply: their texts, and their tool calls in order."""
         self._wire, self._results, self._turns_left = WIRES[api], results, turns
         self._given: list[int] = []
         self._earlier = _results_in(self._wire, request) if turns > 1 else []
 
-    def advance(self, reply: dict[str, Any]) -> None:
+    def advance(self, reply: Json) -> None:
         request, self.request = self.request or {}, None
         self._turns_left -= 1
         done = len(self.reply["tool_calls"])
@@ -62,7 +56,7 @@ def same_call(one: dict[str, str], other: dict[str, str]) -> bool:
     return one.get("name") == other.get("name") and bool(ours == theirs)
 
 
-def _results_in(wire: Wire, request: dict[str, Any]) -> list[dict[str, str]]:
+def _results_in(wire: Wire, request: Json) -> list[dict[str, str]]:
     """The answered tool calls of a conversation."""
     calls, results = {}, []
     for turn in wire.turns(request):

@@ -1,22 +1,11 @@
 """Anthropic Messages on the wire."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
 from mincontext_core.apis.wire import Wire, call_of, dicts_in, joined, reply_of, routed
-from mincontext_core.base.jsontext import decoded
-
-STOP_REASONS = {
-    "end_turn": "stop",
-    "stop_sequence": "stop",
-    "tool_use": "tool_calls",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "content_filter",
-}
+from mincontext_core.base.jsontext import Json, decoded
 
 
 class MessagesWire(Wire):
@@ -31,22 +20,22 @@ class MessagesWire(Wire):
         path = parts.path.rstrip("/").removesuffix("/messages").removesuffix("/v1")
         return routed(urlunsplit(parts._replace(path=path)), "/v1/messages")
 
-    def headers(self, url: str, key: str, request: dict[str, Any]) -> dict[str, str]:
+    def headers(self, url: str, key: str, request: Json) -> dict[str, str]:
         # The newer version has no sampling parameters.
         samples = any(name in request for name in ("temperature", "top_p", "top_k"))
         version = {"anthropic-version": "2023-06-01" if samples else "2026-10-21"}
         return {**version, "x-api-key": key} if key else version
 
-    def is_response(self, body: dict[str, Any]) -> bool:
+    def is_response(self, body: Json) -> bool:
         return "stop_reason" in body
 
-    def replies(self, body: dict[str, Any]) -> list[dict[str, Any]]:
+    def replies(self, body: Json) -> list[Json]:
         blocks, reason = body["content"], body.get("stop_reason")
         uses = [block for block in blocks if block["type"] == "tool_use"]
         calls = [call_of(use.get("id"), use["name"], use.get("input", {})) for use in uses]
-        return [reply_of(joined(blocks), calls, STOP_REASONS.get(reason or "", reason))]
+        return [reply_of(joined(blocks), calls, reason)]
 
-    def usage(self, body: dict[str, Any]) -> dict[str, Any]:
+    def usage(self, body: Json) -> Json:
         used = body["usage"]
         read, written = (used.get(f"cache_{n}_input_tokens") or 0 for n in ("read", "creation"))
         return {
@@ -56,18 +45,18 @@ class MessagesWire(Wire):
             "cache_write_tokens": written,
         }
 
-    def question(self, model: str, text: str) -> dict[str, Any]:
+    def question(self, model: str, text: str) -> Json:
         return {"model": model, "messages": [{"role": "user", "content": text}], "max_tokens": 1024}
 
-    def tool_items(self, turn: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    def tool_items(self, turn: Json) -> Iterator[tuple[Any, Json]]:
         for block in dicts_in(turn.get("content")):
             if block.get("type") == "tool_use":
                 yield block.get("id"), call_of("", block.get("name", ""), block.get("input"))
             elif block.get("tool_use_id"):
                 yield block["tool_use_id"], {"output": block.get("content")}
 
-    def exchange(self, text: str, calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        said: list[dict[str, Any]] = [{"type": "text", "text": text}] if text.strip() else []
+    def exchange(self, text: str, calls: list[Json]) -> list[Json]:
+        said: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
         uses = [
             {"type": "tool_use", "id": c["id"], "name": c["name"], "input": decoded(c["arguments"])}
             for c in calls

@@ -1,6 +1,6 @@
 """Chat Completions, to and from the common form."""
 
-from mincontext_core.apis.anthropic_messages.conversion import split_blocks
+from mincontext_core.apis.anthropic_messages.conversion import MessagesConverter
 from mincontext_core.apis.converter import Converter, Media
 from mincontext_core.base.records import Json
 
@@ -16,8 +16,7 @@ class ChatConverter(Converter):
 
     def read(self, request: Json, lost: list[str]) -> list[Json]:
         # Gateways also take a system field and tool blocks, as Anthropic writes them.
-        system = [{"role": "system", "content": request["system"]}] if request.get("system") else []
-        return system + [turn for m in request.get("messages") or () for turn in split_blocks(m)]
+        return MessagesConverter().read(request, lost)
 
     def write(self, turns: list[Json], lost: list[str]) -> Json:
         messages: list[Json] = []

@@ -1,12 +1,11 @@
 """Responses on the wire."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
 from mincontext_core.apis.openai_chat.wire import OpenAIWire
 from mincontext_core.apis.wire import call_of, joined, reply_of, routed
+from mincontext_core.base.jsontext import Json
 
 
 class ResponsesWire(OpenAIWire):
@@ -17,10 +16,10 @@ class ResponsesWire(OpenAIWire):
     def url(self, base_url: str, model: str) -> str:
         return routed(base_url, "/responses")
 
-    def is_response(self, body: dict[str, Any]) -> bool:
+    def is_response(self, body: Json) -> bool:
         return body.get("object") == "response"
 
-    def replies(self, body: dict[str, Any]) -> list[dict[str, Any]]:
+    def replies(self, body: Json) -> list[Json]:
         items = body["output"]
         if body.get("status") == "failed":
             raise LookupError("the response failed")
@@ -31,25 +30,24 @@ class ResponsesWire(OpenAIWire):
             if item["type"] in ("function_call", "custom_tool_call")
         ]
         cut_short = (body.get("incomplete_details") or {}).get("reason")
-        ending = "length" if cut_short in ("max_output_tokens", "max_tokens") else cut_short
-        ending = ending or ("tool_calls" if calls else "stop")
+        ending = cut_short or ("tool_calls" if calls else "stop")
         return [reply_of(joined(blocks), calls, ending, joined(blocks, "refusal"))]
 
-    def question(self, model: str, text: str) -> dict[str, Any]:
+    def question(self, model: str, text: str) -> Json:
         return {"model": model, "input": [{"role": "user", "content": text}], "store": False}
 
-    def turns(self, request: dict[str, Any]) -> list[dict[str, Any]]:
+    def turns(self, request: Json) -> list[Json]:
         text = request.get("input")
         return (
             [{"role": "user", "content": text}] if isinstance(text, str) else super().turns(request)
         )
 
-    def tool_items(self, turn: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    def tool_items(self, turn: Json) -> Iterator[tuple[Any, Json]]:
         if turn.get("type") in ("function_call", "function_call_output"):
             yield turn.get("call_id"), turn
 
-    def exchange(self, text: str, calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        def items(kind: str, *keys: str) -> list[dict[str, Any]]:
+    def exchange(self, text: str, calls: list[Json]) -> list[Json]:
+        def items(kind: str, *keys: str) -> list[Json]:
             return [{"type": kind, "call_id": c["id"], **{k: c[k] for k in keys}} for c in calls]
 
         said = [{"type": "message", "role": "assistant", "content": text}] if text else []

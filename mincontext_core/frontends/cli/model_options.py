@@ -34,7 +34,7 @@ def _parse(context: click.Context, option: click.Parameter, text: str | None) ->
     if text is None:
         return None
     field, is_price = OPTIONS[str(option.name)], option.name == "price"
-    kind: Any = Annotated[field.annotation, field]
+    kind: Any = Annotated[field.annotation, None, *field.metadata]
     try:
         return TypeAdapter(kind).validate_python(text.split(",") if is_price else text)
     except ValidationError as error:
