@@ -19,6 +19,7 @@ from mincontext_core.frontends.service.store import Store
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.trace.loading import fetch_trace
+from mincontext_core.trace.loss import loss_warnings
 from mincontext_core.trace.reply import Reply, ToolCall, Usage
 from mincontext_core.trace.trace import Feedback, Trace
 from mincontext_importers.platforms.langfuse import records as langfuse_records
@@ -127,7 +128,8 @@ def test_a_resumed_job_has_only_what_is_left_of_its_budget(store, caps):
     spend(resumed)
     with pytest.raises(BudgetError):
         spend(resumed)
-    assert (resumed.cost.calls, resumed.cost.usd) == (2, 2)
+    whole = resumed.with_earlier_attempts(resumed.cost)
+    assert (whole.calls, whole.usd) == (2, 2)
 
 
 def test_a_worker_that_lost_its_job_can_neither_spend_nor_conclude(store):
@@ -169,18 +171,20 @@ def test_a_repeated_last_step_changes_nothing(store, langfuse):
 
 
 def test_not_reproduced_says_what_the_tracer_left_out(store, langfuse):
-    lossy = "The tracer recorded no tool definitions. Supply them with --tools FILE."
+    lossy = "The tracer recorded no tool definitions."
     observation = langfuse.add_call(quick_request(), BAD_MESSAGE)
     [job_id] = store.submit([asking(observation)])
     run_steps(store, job_id, ["fetch"])
-    trace = Trace(api="openai-chat", request=quick_request(), warnings=[lossy])
+    loss = {"unrecorded": ["tools"], "warnings": loss_warnings(["tools"])}
+    trace = Trace(api="openai-chat", request=quick_request(), **loss)
     with store.database.writing() as connection:
         store.put_file(connection, job_id, "trace", trace.model_dump_json().encode())
     with ModelServer(lambda request, draw: SUCCESS) as model:
         job = run_steps(store, job_id, ["reduce", "answer"], Connection(base_url=model.base_url))
     [score] = langfuse.scores.values()
-    assert (job.outcome, job.warnings) == ("not_reproduced", [lossy])
-    assert lossy in score["comment"] and "The service has no --tools" in score["comment"]
+    assert job.outcome == "not_reproduced"
+    for text in (job.warnings[0], score["comment"]):
+        assert lossy in text and "(only on the command line)" in text
 
 
 def test_only_ended_jobs_are_forgotten(store):

@@ -29,6 +29,7 @@ from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
 from mincontext_core.sampling.session import Session
 from mincontext_core.trace.loading import fetch_trace
+from mincontext_core.trace.loss import loss_warnings
 from mincontext_core.trace.trace import Source, Trace
 from mincontext_core.usecases.interface import Listener, Progress
 from mincontext_core.usecases.reduce import ReduceRequest, reduce
@@ -75,6 +76,9 @@ class Steps:
         if _is_decided(job):
             return
         trace = Trace.parse(json.loads(lease.store.file(job.id, "trace") or "0"), "The trace")
+        # JSON keeps only a warning's wording for the command line, and not its remedy.
+        of_loss = {str(message): message for message in loss_warnings(trace.unrecorded)}
+        trace.warnings = [of_loss.get(text, text) for text in trace.warnings]
         settings = settings_of(job, config)
         connection = config.connection(self._flags, str(trace.request.get("model") or ""))
         predicate, origin = choose_predicate(
