@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
+from mincontext_core.artifacts.answer import RESULT_KEY, answer_text
 from mincontext_core.artifacts.exporter import DatasetItem, Destination, Exported, Platform
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base import plugins
@@ -12,7 +13,7 @@ from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError, MincontextError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
-from mincontext_exporters.item import RESULT_KEY, Item, annotation_text, is_ours, storable, unpack
+from mincontext_exporters.item import Item, is_ours, storable, unpack
 from mincontext_importers.platforms.connection import RefusedError
 
 DATASET_DESCRIPTION = "Minimal contexts that reproduce a failure, found by mincontext."
@@ -42,7 +43,7 @@ class DatasetExporter(ABC):
     platform: ClassVar[str]
 
     @abstractmethod
-    def annotate(self, source: Source, label: str, text: str) -> None:
+    def annotate(self, source: Source, label: str, text: str, key: str = RESULT_KEY) -> None:
         """Raises InputError if the configured server does not hold the trace."""
 
     @abstractmethod
@@ -82,7 +83,7 @@ class DatasetExporter(ABC):
                 "on": source.call_id or source.trace_id,
                 "name": RESULT_KEY,
                 "label": package.result.status,
-                "text": annotation_text(package, "(the item's link)"),
+                "text": answer_text(package.result, destination.dataset, "(the item's link)"),
             }
         return preview
 
@@ -93,7 +94,7 @@ class DatasetExporter(ABC):
         exported = self._store(item, dataset, source if is_home else None)
         warnings = [*item.warnings, *exported.warnings]
         if source and (annotator := self if is_home else _annotator(source)):
-            text = annotation_text(package, exported.location)
+            text = answer_text(package.result, dataset, exported.location, destination.report_url)
             try:
                 annotator.annotate(source, package.result.status, text)
             except MincontextError as error:

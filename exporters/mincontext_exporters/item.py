@@ -12,18 +12,14 @@ from pydantic import Field
 from mincontext_core.apis.conversion import convert
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Size, Survivor
-from mincontext_core.base.display import one_line, visible
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api, Json, Record
 from mincontext_core.search.rates import Rate
 from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import Source
 
-RESULT_KEY = "mincontext_result"
-"""The name of our annotation on a trace. No trigger listens for it."""
 # Databases reject a NUL, and half a surrogate pair is not UTF-8.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_QUOTED_CAUSES = 3
 
 
 class ItemMetadata(Record):
@@ -114,18 +110,6 @@ def causes(package: Package) -> list[str]:
     result = package.result
     units = result.causes if result.status == "reduced" else []
     return [excerpt.text.strip() for unit in units for excerpt in unit.causes]
-
-
-def annotation_text(package: Package, link: str) -> str:
-    """The finding for the source trace. The link is last, as it would fill Phoenix's popover."""
-    result, quoted = package.result, causes(package)
-    lines = [one_line(result.headline(), 400)]
-    lines += [f'"{one_line(text, 200)}"' for text in quoted[:_QUOTED_CAUSES]]
-    if len(quoted) > _QUOTED_CAUSES:
-        lines.append(f"(and {len(quoted) - _QUOTED_CAUSES} more)")
-    if result.rate:
-        lines.append(f"Failure ({one_line(result.predicate, 200)}): {result.rate}.")
-    return visible("\n".join([*lines, f"Reproducer: {link}"]))
 
 
 def storable(value: Any) -> Any:

@@ -10,13 +10,14 @@ from functools import cached_property
 import httpx
 from langfuse.api import CreateScoreRequest, MediaContentType, ScoreDataType
 
+from mincontext_core.artifacts.answer import RESULT_KEY
 from mincontext_core.artifacts.exporter import Exported
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
 from mincontext_exporters.datasets import ALTERED, DATASET_DESCRIPTION, DatasetExporter, Stored
-from mincontext_exporters.item import RESULT_KEY, Item, storable
+from mincontext_exporters.item import Item, storable
 from mincontext_importers.platforms.connection import RefusedError, Tolerate, segment
 from mincontext_importers.platforms.langfuse import links
 from mincontext_importers.platforms.langfuse.client import LangfuseClient
@@ -37,14 +38,14 @@ class LangfuseExporter(DatasetExporter):
     def _client(self) -> LangfuseClient:
         return LangfuseClient()
 
-    def annotate(self, source: Source, label: str, text: str) -> None:
+    def annotate(self, source: Source, label: str, text: str, key: str = RESULT_KEY) -> None:
         """A score, since a comment can be neither named nor replaced."""
         # The server takes a score for any trace id, so a wrong project would go unnoticed.
         if not source.trace_id or source.project_id not in (None, self._client.project["id"]):
             raise InputError("The trace is not in the project that the Langfuse keys belong to.")
         score = CreateScoreRequest(
-            id=digest([RESULT_KEY, source.trace_id, source.call_id])[:32],
-            name=RESULT_KEY,
+            id=_score_id(source, key),
+            name=key,
             value=label,
             data_type=ScoreDataType.CATEGORICAL,
             comment=storable(text),
@@ -55,6 +56,11 @@ class LangfuseExporter(DatasetExporter):
         held = self._client.scores(source.trace_id)
         if (score.id, label, score.comment) not in map(_content_of_score, held):
             self._client.call(lambda api: api.scores.create(request=score))
+
+    def answer_on(self, source: Source) -> tuple[str, str] | None:
+        scores = map(_content_of_score, self._client.scores(source.trace_id or ""))
+        ours = (each for each in scores if each[0] == _score_id(source, RESULT_KEY))
+        return next(((str(label), str(text or "")) for _, label, text in ours), None)
 
     def _store(self, item: Item, dataset: str, source: Source | None) -> Exported:
         held = self._dataset(dataset) or self._client.call(
@@ -156,6 +162,10 @@ class LangfuseExporter(DatasetExporter):
         client, metadata = self._client, item.get("metadata")
         url = links.item_url(client.ui_url, client.project["id"], item["datasetId"], item["id"])
         return Stored(item["id"], url, metadata if isinstance(metadata, dict) else {})
+
+
+def _score_id(source: Source, key: str) -> str:
+    return digest([key, source.trace_id, source.call_id])[:32]
 
 
 def _content_of_score(score: Json) -> tuple[object, object, object]:

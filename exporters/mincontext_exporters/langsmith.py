@@ -7,12 +7,13 @@ from functools import cached_property
 
 from langsmith.schemas import AttachmentsOperations
 
+from mincontext_core.artifacts.answer import RESULT_KEY
 from mincontext_core.artifacts.exporter import Exported
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
 from mincontext_exporters.datasets import DATASET_DESCRIPTION, DatasetExporter, Stored
-from mincontext_exporters.item import RESULT_KEY, Item, storable
+from mincontext_exporters.item import Item, storable
 from mincontext_importers.platforms.connection import RefusedError, Tolerate
 from mincontext_importers.platforms.langsmith import links
 from mincontext_importers.platforms.langsmith.client import LangSmithClient, download
@@ -31,7 +32,7 @@ class LangSmithExporter(DatasetExporter):
     def _client(self) -> LangSmithClient:
         return LangSmithClient()
 
-    def annotate(self, source: Source, label: str, text: str) -> None:
+    def annotate(self, source: Source, label: str, text: str, key: str = RESULT_KEY) -> None:
         client = LangSmithClient(links.workspace_of(source.url))
         run_id = links.as_uuid(source.call_id or source.trace_id)
         found = locate(client, run_id, links.as_uuid(source.project_id)) if run_id else None
@@ -39,12 +40,12 @@ class LangSmithExporter(DatasetExporter):
             name = source.call_id or source.trace_id
             raise InputError(f"LangSmith at {client.connection.shown_url} has no run {name}.")
         run, comment = found[1], storable(text)
-        feedback_id = uuid.uuid5(uuid.UUID(run_id), RESULT_KEY)
-        if not any(row["id"] == str(feedback_id) for row in client.feedback([run_id], RESULT_KEY)):
+        feedback_id = uuid.uuid5(uuid.UUID(run_id), key)
+        if not any(row["id"] == str(feedback_id) for row in client.feedback([run_id], key)):
             with Tolerate(409), client.sdk() as sdk:
                 sdk.create_feedback(
                     run_id,
-                    RESULT_KEY,
+                    key,
                     value=label,
                     comment=comment,
                     feedback_id=feedback_id,
@@ -58,6 +59,11 @@ class LangSmithExporter(DatasetExporter):
                 return
         with client.sdk() as sdk:
             sdk.update_feedback(feedback_id, value=label, comment=comment)
+
+    def answer_on(self, source: Source) -> tuple[str, str] | None:
+        client = LangSmithClient(links.workspace_of(source.url))
+        rows = client.feedback([source.call_id or source.trace_id or ""], RESULT_KEY)
+        return next(((str(row.get("value")), row.get("comment") or "") for row in rows), None)
 
     def _store(self, item: Item, dataset: str, source: Source | None) -> Exported:
         held = self._dataset(dataset) or self._create_dataset(dataset)

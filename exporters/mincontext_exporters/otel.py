@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from mincontext_core import __version__
+from mincontext_core.artifacts.answer import RESULT_KEY
 from mincontext_core.artifacts.exporter import Destination, Exported
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import InputError
@@ -13,7 +14,7 @@ from mincontext_core.base.jsontext import digest, to_bytes
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
 from mincontext_exporters.datasets import refuse_file
-from mincontext_exporters.item import RESULT_KEY, causes, storable
+from mincontext_exporters.item import causes, storable
 from mincontext_exporters.otlp import Receiver, pairs
 from mincontext_importers.platforms.connection import RefusedError
 

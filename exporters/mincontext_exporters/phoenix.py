@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from mincontext_core.artifacts.answer import RESULT_KEY
 from mincontext_core.artifacts.exporter import Destination, Exported
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import InputError
@@ -13,7 +14,7 @@ from mincontext_core.base.records import Json
 from mincontext_core.trace.reply import ToolCall
 from mincontext_core.trace.trace import Source
 from mincontext_exporters.datasets import DATASET_DESCRIPTION, DatasetExporter, Stored
-from mincontext_exporters.item import RESULT_KEY, Item, storable
+from mincontext_exporters.item import Item, storable
 from mincontext_importers.platforms.connection import Tolerate, segment
 from mincontext_importers.platforms.phoenix import links
 from mincontext_importers.platforms.phoenix.client import PhoenixClient
@@ -26,11 +27,11 @@ class PhoenixExporter(DatasetExporter):
     def _client(self) -> PhoenixClient:
         return PhoenixClient()
 
-    def annotate(self, source: Source, label: str, text: str) -> None:
+    def annotate(self, source: Source, label: str, text: str, key: str = RESULT_KEY) -> None:
         kind, target = ("span", source.call_id) if source.call_id else ("trace", source.trace_id)
         annotation = {
             f"{kind}_id": target,
-            "name": RESULT_KEY,
+            "name": key,
             "annotator_kind": "CODE",
             "identifier": "mincontext",
             # With a score, the UI would show that in place of the label.
@@ -41,6 +42,16 @@ class PhoenixExporter(DatasetExporter):
             self._client.request("POST", path, {"sync": True}, {"data": [annotation]})
             return
         raise InputError(f"Phoenix at {self._client.ui_url} has no {kind} {target}.")
+
+    def answer_on(self, source: Source) -> tuple[str, str] | None:
+        project = source.project_id or ""
+        rows = (
+            self._client.annotations(project, [source.call_id])
+            if source.call_id
+            else self._client.trace_annotations(project, source.trace_id or "")
+        )
+        answers = (row["result"] for row in rows if row["name"] == RESULT_KEY)
+        return next(((each["label"], each["explanation"] or "") for each in answers), None)
 
     def _item(self, package: Package) -> Item:
         item = super()._item(package)

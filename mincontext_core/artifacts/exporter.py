@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
+from mincontext_core.artifacts.answer import RESULT_KEY
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError
@@ -20,6 +21,8 @@ class Destination:
     dataset: str = "mincontext"
     output: Path | None = None
     """For targets that write a file."""
+    report_url: str | None = None
+    """For the answer on the source trace."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,14 @@ class Platform(Exporter, Protocol):
     def pull(self, item: str, dataset: str | None = None) -> Package:
         """The package of an item, given by id or link, byte for byte."""
 
-    def annotate(self, source: Source, label: str, text: str) -> None:
-        """Leave the one answer on a trace, under the key `mincontext_result`, or replace it."""
+    def annotate(self, source: Source, label: str, text: str, key: str = RESULT_KEY) -> None:
+        """Leave the one annotation that a trace has under `key`, or replace it."""
+
+
+@runtime_checkable
+class AnswerKeeper(Platform, Protocol):
+    def answer_on(self, source: Source) -> tuple[str, str] | None:
+        """The label and the text of the answer that the trace has now."""
 
 
 def open_platform(name: str, verb: str) -> Platform:

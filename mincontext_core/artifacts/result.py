@@ -84,6 +84,18 @@ class Controls(Record):
     cost: Cost
 
 
+class Complaint(Record):
+    """The plain words that the predicates stand for."""
+
+    text: str
+    drafted_by: str | None = None
+    """The model that proposed them. Absent if no draft passed, so that a judge reads the words."""
+
+    def __str__(self) -> str:
+        how = "Put to a judge" if self.drafted_by is None else f"Drafted by {self.drafted_by}"
+        return f"{how}, from the complaint: {one_line(self.text, 200)}"
+
+
 class Result(Record):
     """The finding of one reduction."""
 
@@ -99,6 +111,7 @@ class Result(Record):
     model: str
     predicate: str
     """The failure test in words. predicate.json is the one that runs."""
+    complaint: Complaint | None = None
     before: Size
     after: Size
     original_rate: Rate
@@ -138,6 +151,7 @@ class Result(Record):
         checked = "no single piece that is left can go" if self.minimal else "not checked"
         return [
             ("Failure", self.predicate),
+            ("Origin", str(self.complaint) if self.complaint else None),
             ("Model", self.model + (f", up to {self.turns} turns" if self.turns > 1 else "")),
             ("Before", f"{self.before}; fails {self.original_rate}"),
             ("After", f"{self.after}; {fresh}"),

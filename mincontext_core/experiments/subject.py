@@ -70,6 +70,10 @@ class Subject:
             extra=[_entry(index, result) for index, result in enumerate(results) if result.output],
         )
 
+    @property
+    def question(self) -> str:
+        return "\n".join(node.text for node in self.tree.matching("question"))
+
     def candidate(self, cut: Iterable[Node] = ()) -> Candidate | None:
         """None if the API would refuse the request without `cut`."""
         request = self.tree.render(cut)

@@ -24,7 +24,7 @@ def same_tool_call(recorded: Reply | None) -> Predicate:
         advice(
             "Say what is wrong with it, for example {predicate}", predicate=suggestion(recorded)
         ),
-        advice(" or {predicate:judge:DESCRIPTION OF THE FAILURE}."),
+        advice(", or in plain words with {complaint:TEXT}."),
     )
 
 

@@ -24,10 +24,11 @@ class ExportRequest(UseCaseRequest):
     redact: bool = False
     allow_secrets: bool = False
     allow_script: bool = False
+    report_url: str | None = None
 
     @property
     def destination(self) -> Destination:
-        return Destination(self.dataset, self.output)
+        return Destination(self.dataset, self.output, self.report_url)
 
 
 def export(request: ExportRequest, session: Session) -> Exported:

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from mincontext_core.artifacts.result import Complaint
 from mincontext_core.base.errors import InputError
+from mincontext_core.predicates import Predicate
 from mincontext_core.search.found import Phase
 
 
@@ -38,6 +40,10 @@ class Listener:
     def remark(self, text: str) -> None: ...
 
     def warn(self, text: str) -> None: ...
+
+    def drafted(self, bad: Predicate | None, good: Predicate | None, complaint: Complaint) -> None:
+        named = [f"  {name}: {test}" for name, test in (("Bad", bad), ("Good", good)) if test]
+        self.remark("\n".join([str(complaint), *named]))
 
     def progress(self, progress: Progress) -> None: ...
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mincontext_core.artifacts.contents import with_result
 from mincontext_core.artifacts.package import Package, check_destination
 from mincontext_core.artifacts.record import RESULTS, Reduction
 from mincontext_core.artifacts.saving import save
@@ -20,7 +21,8 @@ __all__ = ["ReduceRequest", "reduce"]
 
 def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET) -> Reduction:
     """Raises NotReproducedError if the full context does not fail. A stopped search returns."""
-    plan, ledger = make_plan(request, session.connection, listener), Ledger(session)
+    ledger = Ledger(session)
+    plan = make_plan(request, session.connection, listener, ledger)
     if request.out:
         check_destination(request.out, request.results)
     if request.record:
@@ -34,6 +36,9 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
         if request.record:
             write_cassette(request.record, ledger.replies())
     reduction.export_target = plan.export_target
+    if plan.complaint:
+        labelled = reduction.result.model_copy(update={"complaint": plan.complaint})
+        reduction.package = with_result(reduction.package, labelled)
     if request.out:
         _put_aside(request.out, reduction.package, request.results or RESULTS, listener)
         reduction.package.write(request.out)

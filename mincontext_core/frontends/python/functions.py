@@ -52,6 +52,7 @@ def reduce(
     trace: Ref,
     predicate: _Failure = None,
     *,
+    complaint: str | None = None,
     connection: Connection | None = None,
     settings: SearchSettings | None = None,
     call: str | None = None,

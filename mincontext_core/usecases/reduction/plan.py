@@ -1,4 +1,4 @@
-"""What a reduction is asked to do, and all of it that can be settled without a model call."""
+"""What a reduction is asked to do, and all of it that is settled before the first sample."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import Field, InstanceOf
 
 from mincontext_core.artifacts.exporter import FROM_SOURCE
+from mincontext_core.artifacts.result import Complaint
 from mincontext_core.base import plugins
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
@@ -17,12 +18,14 @@ from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import Predicate, parse_predicate, read_predicate
 from mincontext_core.predicates.default import same_tool_call
 from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.loading import load_run
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.interface import Listener
 from mincontext_core.usecases.load import FIRST_BAD, LoadRequest, load
 from mincontext_core.usecases.reduction.agent_runs import calls_of, start_of_loop
+from mincontext_core.usecases.reduction.complaint import express
 
 _PINS_SHOWN = 5
 
@@ -31,6 +34,8 @@ class ReduceRequest(LoadRequest):
     predicate: Any = None
     """It may run code, so a front end parses a stranger's predicate itself, with that refused."""
     predicate_file: Path | None = None
+    complaint: str | None = Field(default=None, max_length=10_000, pattern=r"\S")
+    """What is wrong, in plain words. A model drafts the predicates that are not given."""
     allow_script: bool = False
     settings: InstanceOf[SearchSettings] = Field(default_factory=SearchSettings)
     keep: tuple[str, ...] = ()
@@ -52,12 +57,18 @@ class Plan:
     count: int
     predicate: Predicate
     export_target: str | None
+    complaint: Complaint | None = None
 
 
-def make_plan(request: ReduceRequest, connection: Connection, listener: Listener) -> Plan:
+def make_plan(
+    request: ReduceRequest, connection: Connection, listener: Listener, ledger: Ledger | None = None
+) -> Plan:
+    """With a `ledger`, a complaint costs one model call. A quote has none."""
     traces = _traces(request, listener)
-    predicate, target = _predicate(request, traces[-1], listener), _target(request, traces[-1])
-    return Plan(_subjects(request, traces, connection), len(traces), predicate, target)
+    target = _target(request, traces[-1])
+    request, complaint = _with_drafts(request, traces[-1], ledger, listener)
+    predicate = _predicate(request, traces[-1], listener)
+    return Plan(_subjects(request, traces, connection), len(traces), predicate, target, complaint)
 
 
 def announce(subject: Subject, listener: Listener) -> None:
@@ -83,6 +94,21 @@ def _traces(request: ReduceRequest, listener: Listener) -> list[Trace]:
     if remark:
         listener.remark(remark)
     return [start]
+
+
+def _with_drafts(
+    request: ReduceRequest, trace: Trace, ledger: Ledger | None, listener: Listener
+) -> tuple[ReduceRequest, Complaint | None]:
+    if not request.complaint or request.predicate is not None or request.predicate_file:
+        return request, None
+    if ledger is None:
+        listener.remark("If the complaint turns out to need a judge, the calls double.")
+        return request.model_copy(update={"predicate": {"contains": request.complaint}}), None
+    subject = Subject(trace, api=ledger.connection.api, model=ledger.connection.model)
+    bad, good, complaint = express(request.complaint.strip(), subject, ledger)
+    listener.drafted(bad, good, complaint)
+    predicate = bad or (good and {"not": good.file().test})
+    return request.model_copy(update={"predicate": predicate}), complaint
 
 
 def _predicate(request: ReduceRequest, trace: Trace, listener: Listener) -> Predicate:

@@ -31,6 +31,11 @@ def reduce_options(command: Command) -> Command:
             "tool call as recorded.",
         ),
         click.option(
+            "--complaint",
+            metavar="TEXT",
+            help="What is wrong, in plain words. A model drafts the predicates.",
+        ),
+        click.option(
             "--predicate-file", type=_PATH, metavar="FILE", help="The failure, in JSON or YAML."
         ),
         allow_script_option,

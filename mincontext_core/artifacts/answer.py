@@ -1,0 +1,33 @@
+"""The text that is left on the source trace. A platform may show only its first lines."""
+
+from mincontext_core.artifacts.result import Result
+from mincontext_core.base.display import one_line, visible
+
+RESULT_KEY = "mincontext_result"
+"""The name of our answer on a trace. No trigger listens for it."""
+_QUOTED_CAUSES = 3
+
+
+def answer_text(
+    result: Result, dataset: str | None = None, item: str | None = None, report: str | None = None
+) -> str:
+    """`item` and `report` are links. They come last, as they would fill Phoenix's popover."""
+    units = result.causes if result.status == "reduced" else []
+    # A cause gets no quotation marks, since one from JSON has its own.
+    causes = [
+        f"Cause, in {one_line(unit.title(), 120)}: {one_line(piece.text, 200)}"
+        for unit in units
+        for piece in unit.causes
+    ]
+    lines = causes[:1] or [one_line(result.headline(), 400)]
+    lines += [f"Dataset: {dataset}"] if dataset else []
+    lines += causes[1:_QUOTED_CAUSES]
+    if len(causes) > _QUOTED_CAUSES:
+        lines.append(f"(and {len(causes) - _QUOTED_CAUSES} more)")
+    lines += [one_line(result.headline(), 400)] if causes else []
+    if result.rate:
+        lines.append(f"Failure ({one_line(result.predicate, 200)}): {result.rate}.")
+    lines += [str(result.complaint)] if result.complaint else []
+    lines += [f"Report: {report}"] if report else []
+    lines += [f"Reproducer: {item}"] if item else []
+    return visible("\n".join(lines))
