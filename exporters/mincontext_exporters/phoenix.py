@@ -44,12 +44,8 @@ class PhoenixExporter(DatasetExporter):
         raise InputError(f"Phoenix at {self._client.ui_url} has no {kind} {target}.")
 
     def answer_on(self, source: Source) -> tuple[str, str] | None:
-        project = source.project_id or ""
-        rows = (
-            self._client.annotations(project, [source.call_id])
-            if source.call_id
-            else self._client.trace_annotations(project, source.trace_id or "")
-        )
+        kind, target = ("span", source.call_id) if source.call_id else ("trace", source.trace_id)
+        rows = self._client.annotations(source.project_id or "", kind, [target or ""])
         answers = (row["result"] for row in rows if row["name"] == RESULT_KEY)
         return next(((each["label"], each["explanation"] or "") for each in answers), None)
 

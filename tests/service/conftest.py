@@ -1,5 +1,9 @@
+import time
+
 import pytest
 
+from mincontext_core.frontends.service.database import Database
+from mincontext_core.frontends.service.store import Store
 from tests.service.world import Gate, World, quick_request
 from tests.support.model_server import fails_with
 from tests.support.reducing import CAUSE
@@ -8,6 +12,7 @@ from tests.support.running_service import until
 ACTIVE_JOBS = ('jobs{status="queued"}', 'jobs{status="running"}')
 CONFIG = """
 max_body_mb = 1
+poll = []
 
 [[projects]]
 platform = "langsmith"
@@ -30,6 +35,23 @@ api_key_env = "ROUTE_KEY"
 model = "served"
 price = [1.0, 2.0]
 """
+
+
+@pytest.fixture
+def store():
+    database = Database(None)
+    database.prepare()
+    yield Store(database, max_queue=5)
+    database.close()
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    def skip(seconds):
+        later = time.time() + seconds
+        monkeypatch.setattr(time, "time", lambda: later)
+
+    return skip
 
 
 @pytest.fixture(scope="session")

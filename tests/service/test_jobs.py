@@ -31,7 +31,10 @@ def test_a_callout_ends_as_an_item_and_an_answer(world, service):
     [item], [score] = world.items(observation), world.scores(observation)
     assert item["metadata"]["cause"] == [CAUSE]
     assert (score["name"], score["value"]) == ("mincontext_result", "reduced")
-    assert CAUSE in score["comment"] and job["item_url"] in score["comment"]
+    lines = score["comment"].splitlines()
+    assert lines[:2] == [f"Cause, in system prompt: {CAUSE}", "Dataset: mincontext"]
+    report = f"{service.url}/jobs/{job['id']}/report"
+    assert lines[-2:] == [f"Report: {report}", f"Reproducer: {job['item_url']}"]
     package = Package.from_zip(service.http.get(f"/jobs/{job['id']}/reproducer.zip").content)
     assert json.loads(package.files["result.json"]) == job["result"]
 
@@ -75,7 +78,7 @@ def test_the_recorded_tool_call_is_the_failure_by_default(world, service):
     assert click(world, service, observation)["result"]["predicate"] == "tool_called:cancel_order"
 
 
-def test_a_comment_in_prose_goes_to_the_judge(world, service):
+def test_a_comment_for_which_no_draft_passes_goes_to_the_judge(world, service):
     def behave(request, draw):
         if request["model"] == "the-judge":
             return "YES" if FAILURE in str(request) else "NO"
@@ -91,7 +94,7 @@ def test_without_a_failure_the_trace_says_what_to_write(world, service):
     run, job = click_run(world, service, "demo")
     [answer] = world.feedback(run)
     assert (job["status"], answer["value"]) == ("failed", "needs_predicate")
-    assert "`contains:I have cancelled it`" in answer["comment"]
+    assert "as a note on the run" in answer["comment"]
     assert world.model.samples == before
 
     # A rule that fires again because of our answer gets no second answer, so there is no loop.
@@ -104,6 +107,17 @@ def test_without_a_failure_the_trace_says_what_to_write(world, service):
     service.webhook("langsmith", world.rule_body(run))
     assert service.finished(job["id"])["status"] == "done"
     assert [answer["value"] for answer in world.feedback(run)] == ["reduced"]
+
+
+def test_a_later_request_that_fails_leaves_the_finding(world, service):
+    observation = world.generation()
+    job = click(world, service, observation)
+    for typo in ("regex:(", "contians:x"):
+        world.langfuse.add_comment("OBSERVATION", observation, typo)
+        assert click(world, service, observation)["outcome"] == "needs_predicate"
+        [score] = world.scores(observation)
+        finding, later = score["comment"].split("A later request")
+        assert score["value"] == "reduced" and job["item_url"] in finding and typo in later
 
 
 def test_code_in_a_comment_is_refused(world, service):
@@ -127,7 +141,7 @@ def test_a_failure_that_does_not_reproduce_is_reported(world, service):
     assert (job["result"], score["value"]) == (None, "not_reproduced")
     assert SUCCESS in score["comment"] and not world.items(observation)
     for text in (score["comment"], job["message"]):
-        assert "`search.min_rate` (in the service's configuration)" in text
+        assert "--" not in text and "configuration" not in text
 
 
 def test_a_job_stops_at_its_cap_and_a_retry_goes_on(world, service):
@@ -143,19 +157,24 @@ def test_a_job_stops_at_its_cap_and_a_retry_goes_on(world, service):
     assert again["result"]["cost"]["calls"] == again["cost"]["calls"]
 
 
-def test_repeated_clicks_join_and_other_jobs_for_the_call_pay_nothing(world, service):
+def test_repeated_clicks_and_other_links_to_the_call_join_its_job(world, service):
     gate = world.model.behave = Gate(free=3)
     observation, before = world.generation(), world.model.samples
     [first] = service.webhook("langfuse", world.callout(observation))
     until(lambda: gate.held)
     assert service.webhook("langfuse", world.callout(observation)) == [first]
-    by_link = service.submit(ref=world.langfuse.link(observation))
-    until(lambda: service.job(by_link)["predicate"])
+    # Only the platform can tell that the trace's last call is this one.
+    by_trace = service.submit(ref=f"langfuse:{world.callout(observation)['items'][0]['traceId']}")
+    until(lambda: service.job(by_trace)["id"] == first)
+    other = service.submit(ref=world.langfuse.link(observation), predicate="contains:have cancel")
+    assert service.submit(ref=f"langfuse:{observation}", predicate="contains:have cancel") == other
+    until(lambda: service.job(other)["predicate"])
     gate.opened.set()
 
-    assert service.finished(by_link)["cost"]["calls"] == 0
+    assert by_trace not in service.http.get("/").text
+    assert service.finished(other)["cost"]["calls"] == 0
     assert service.finished(first)["cost"]["calls"] == world.model.samples - before
-    assert len(world.items(observation)) == 1
+    assert len(world.items(observation)) == 2
 
 
 def test_cancel_stops_the_spending_and_is_reported(world, service):
@@ -219,7 +238,9 @@ def test_a_model_that_cannot_be_used_is_reported(world, service):
     job = click(world, service, observation)
     assert job["outcome"] == world.scores(observation)[0]["value"] == "unavailable"
     service.http.post(f"/jobs/{job['id']}/cancel")
-    assert service.job(job["id"])["retry_at"] is None
+    cancelled = service.job(job["id"])
+    assert (cancelled["outcome"], cancelled["retry_at"]) == ("cancelled", None)
+    until(lambda: world.scores(observation)[0]["value"] == "cancelled")
 
 
 def test_a_route_chooses_endpoint_model_key_and_price(world, service):

@@ -4,7 +4,7 @@ import secrets
 
 import pytest
 
-from mincontext_core.frontends.service.failure import choose_predicate
+from mincontext_core.frontends.service.failure import choose_failure
 from mincontext_core.frontends.service.job import JobRequest
 from mincontext_core.trace.loading import fetch_trace
 from tests.service.world import BAD_MESSAGE, completion, quick_request
@@ -13,7 +13,7 @@ OLD, NEW = "contains:old", "contains:new"
 
 
 def chosen_for(ref):
-    return str(choose_predicate(JobRequest(via="api", ref=ref), fetch_trace(ref), None, False)[0])
+    return str(choose_failure(JobRequest(via="api", ref=ref), fetch_trace(ref), None))
 
 
 def test_on_langfuse(langfuse):

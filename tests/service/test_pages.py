@@ -1,5 +1,6 @@
 """The pages, in Chromium."""
 
+import json
 from pathlib import Path
 
 import httpx
@@ -10,6 +11,7 @@ from mincontext_core.artifacts.package import Package
 from tests.service.world import PREDICATE, Gate, quick_request
 from tests.support.model_server import fails_with
 from tests.support.reducing import CAUSE
+from tests.support.returns import BAD, COMPLAINT, STALE, behave, returns_trace
 from tests.support.running_service import TOKEN, until
 
 pytestmark = pytest.mark.browser
@@ -19,6 +21,11 @@ expect.set_options(timeout=60_000)
 def sign_in(page, token=TOKEN):
     page.get_by_label("Token").fill(token)
     page.get_by_role("button", name="Sign in").click()
+
+
+def trace_file(question):
+    Path("trace.json").write_text(json.dumps(returns_trace(question)))
+    return Path("trace.json").absolute()
 
 
 @pytest.fixture
@@ -39,6 +46,80 @@ def test_signing_in_leads_back_and_signing_out_ends_it(page, service):
     assert cookie["httpOnly"] and TOKEN not in cookie["value"] + page.content()
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Token")).to_be_visible()
+    copied = {"Cookie": f"{cookie['name']}={cookie['value']}"}
+    assert httpx.get(service.url, headers=copied).status_code == 401
+    assert httpx.get(f"{service.url}/login").status_code == 200
+
+
+def test_what_was_typed_survives_signing_in(signed_in, service):
+    page, before = signed_in, service.metric('jobs{status="queued"}')
+    page.goto(f"{service.url}/new")
+    page.get_by_label("Or a file").set_input_files(trace_file("Is it kept?"))
+    page.get_by_label("What is wrong").fill('it says "14" <days>')
+    page.context.clear_cookies()
+    page.get_by_role("button", name="Reduce").click()
+    sign_in(page, "wrong")
+    sign_in(page)
+    expect(page.get_by_label("What is wrong")).to_have_value('it says "14" <days>')
+    assert json.loads(page.get_by_label("pasted JSON").input_value()) == returns_trace(
+        "Is it kept?"
+    )
+    assert service.metric('jobs{status="queued"}') == before
+
+
+def test_an_upload_is_corrected_on_its_page_and_found_again_among_50(signed_in, world, service):
+    page, question = signed_in, "How long may I keep the green boots?"
+    world.model.behave = behave
+    page.get_by_role("link", name="New job").click()
+    page.get_by_label("Or a file").set_input_files(trace_file(question))
+    page.get_by_label("What is wrong").fill("contians:14 days")
+    page.get_by_role("button", name="Reduce").click()
+    expect(page.get_by_role("alert")).to_contain_text("contians")
+    page.get_by_label("What is wrong").fill("contains:41 days")
+    page.get_by_role("button", name="Reduce").click()
+
+    expect(page.locator(".badge")).to_have_text("not reproduced")
+    expect(page.locator(".reply")).to_have_text(BAD)
+    job_url, before = page.url, world.model.samples
+    assert "--" not in page.locator(".message").inner_text()
+    page.get_by_role("button", name="Ask again").click()
+    until(lambda: world.model.samples > before)
+    expect(page.locator(".badge")).to_have_text("not reproduced")
+    page.get_by_label("What is wrong").fill(COMPLAINT)
+    page.get_by_role("button", name="Ask again").click()
+    expect(page.locator("blockquote").first).to_have_text(STALE)
+    assert page.url == job_url
+    page.get_by_role("link", name="Report").click()
+    page.get_by_role("link", name="Back to the job").click()
+    expect(page.get_by_role("heading", name=question)).to_be_visible()
+
+    for number in range(50):
+        service.submit(trace=returns_trace(f"What about sandal {number}?"))
+    page.goto(service.url)
+    page.get_by_role("link", name="Older jobs").click()
+    page.get_by_role("link", name="Older jobs").click()
+    expect(page.get_by_role("link", name=question)).to_be_visible()
+    page.get_by_role("link", name="Newer jobs").click()
+    expect(page.get_by_text("Page 2 of")).to_be_visible()
+    page.get_by_label("Search").fill("GREEN accepted")
+    page.get_by_label("Search").press("Enter")
+    expect(page.get_by_role("listitem")).to_have_count(1)
+    for shown in (question, COMPLAINT, STALE):
+        expect(page.get_by_role("listitem")).to_contain_text(shown)
+
+
+def test_asking_again_keeps_a_finding_and_takes_the_options(world, service):
+    world.model.behave = behave
+    job = service.finished(service.submit(trace=returns_trace("Again?"), complaint=COMPLAINT))
+    path = f"/jobs/{job['id']}/again"
+    refused = service.http.post(path, data={"predicate": "contains:14", "param": "seed"})
+    assert refused.status_code == 400 and "NAME=VALUE" in refused.text and ">seed<" in refused.text
+    form = {"predicate": "contains:14", "keep": "Aisle 3", "param": "top_p=0.5"}
+    again = service.finished(service.http.post(path, data=form).headers["location"][6:])
+    assert again["id"] != job["id"] and service.job(job["id"]) == job
+    assert (
+        "Aisle 3" in str(again["result"]["survivors"]) and world.model.requests[-1]["top_p"] == 0.5
+    )
 
 
 def test_a_job_is_started_watched_cancelled_retried_and_downloaded(signed_in, world):
@@ -54,8 +135,11 @@ def test_a_job_is_started_watched_cancelled_retried_and_downloaded(signed_in, wo
 
     expect(page.locator("#spent")).to_contain_text("12 model calls")
     expect(page.locator(".message")).to_contain_text("Shrinking: about")
-    page.get_by_role("button", name="Cancel").click()
-    expect(page.locator(".badge")).to_have_text("cancelled")
+    assert 0.05 < page.locator("progress").evaluate("bar => bar.position") < 0.7
+    box = page.get_by_role("button", name="Cancel").bounding_box()
+    for _ in range(2):
+        page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        expect(page.locator(".badge")).to_have_text("cancelled")
     gate.opened.set()
     page.get_by_role("button", name="Retry").click()
     expect(page.locator("blockquote")).to_have_text(CAUSE)
@@ -86,9 +170,9 @@ def test_markup_in_a_trace_stays_text_and_fits_a_phone(signed_in, world, service
 
 
 def test_the_list_shows_a_new_job_by_itself(signed_in, world, service):
-    observation = world.generation(None)
-    service.webhook("langfuse", world.callout(observation))
-    row = signed_in.get_by_role("listitem").filter(has_text=observation)
+    request = quick_request()
+    service.webhook("langfuse", world.callout(world.generation(None, request)))
+    row = signed_in.get_by_role("listitem").filter(has_text=request["messages"][-1]["content"])
     expect(row).to_contain_text("needs predicate")
 
 

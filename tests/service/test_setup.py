@@ -59,6 +59,15 @@ def test_setup_creates_the_langsmith_rule_once(cli, with_rules):
     assert moved.exit_code == 2 and len(with_rules.rules) == 1
 
 
+def test_setup_offers_the_feedback_key_and_needs_no_address(cli, with_rules):
+    with_rules.fail("POST .*/feedback-configs", 403, times=1)
+    assert "may not create feedback keys" in cli("setup", "langsmith").stdout
+    for _ in range(2):
+        assert "offers the feedback key" in cli("setup", "langsmith").stdout
+    assert [each["feedback_key"] for each in with_rules.feedback_configs] == ["minimize"]
+    assert not with_rules.rules
+
+
 def test_setup_prints_the_steps_where_it_may_not_act(cli, with_rules):
     with_rules.fail("POST .*/rules", 403)
     for platform in ("langsmith", "langfuse"):

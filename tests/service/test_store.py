@@ -7,15 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mincontext_core.base.errors import BudgetError
-from mincontext_core.frontends.service.config import Config
-from mincontext_core.frontends.service.database import Database
-from mincontext_core.frontends.service.failure import NoPredicateError, choose_predicate
+from mincontext_core.frontends.service.failure import NoPredicateError, choose_failure
 from mincontext_core.frontends.service.job import JobRequest, Submission
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.replies import StoredReplies, forget_stale_replies
-from mincontext_core.frontends.service.runner import Runner
 from mincontext_core.frontends.service.spending import Caps, JobBudget, spent
-from mincontext_core.frontends.service.store import Store
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.trace.loading import fetch_trace
@@ -26,28 +22,11 @@ from mincontext_importers.platforms.langfuse import records as langfuse_records
 from mincontext_importers.platforms.langfuse.trigger import LangfuseTrigger
 from mincontext_importers.platforms.langsmith import records as langsmith_records
 from mincontext_importers.platforms.phoenix import records as phoenix_records
-from tests.service.world import BAD_MESSAGE, PREDICATE, completion, quick_request
+from tests.service.world import BAD_MESSAGE, PREDICATE, completion, quick_request, run_steps
 from tests.support.model_server import SUCCESS, ModelServer, fails_with
 from tests.support.reducing import CAUSE
 
 HOUR = 3600
-
-
-@pytest.fixture
-def store():
-    database = Database(None)
-    database.prepare()
-    yield Store(database, max_queue=5)
-    database.close()
-
-
-@pytest.fixture
-def wait(monkeypatch):
-    def skip(seconds):
-        later = time.time() + seconds
-        monkeypatch.setattr(time, "time", lambda: later)
-
-    return skip
 
 
 def asking(name):
@@ -56,13 +35,6 @@ def asking(name):
 
 def leased(store, name):
     return Lease.take(store, store.submit([asking(name)])[0], 0)
-
-
-def run_steps(store, job_id, steps=("fetch", "reduce", "answer"), flags=None):
-    runner, attempt = Runner(store, Config(), flags or Connection()), store.get(job_id).attempt
-    for step in steps:
-        runner.run(step, job_id, attempt)
-    return store.get(job_id)
 
 
 def test_a_full_queue_takes_no_new_job_but_lets_a_click_join(store):
@@ -184,7 +156,7 @@ def test_not_reproduced_says_what_the_tracer_left_out(store, langfuse):
     [score] = langfuse.scores.values()
     assert job.outcome == "not_reproduced"
     for text in (job.warnings[0], score["comment"]):
-        assert lossy in text and "(only on the command line)" in text
+        assert lossy in text and "“Tools” on the job's page" in text and "--" not in text
 
 
 def test_only_ended_jobs_are_forgotten(store):
@@ -197,34 +169,56 @@ def test_only_ended_jobs_are_forgotten(store):
 @pytest.mark.parametrize(
     ("given", "chosen"),
     [
-        ("request comment configured call judge", "contains:request"),
-        ("comment configured call judge", "contains:comment"),
-        ("configured call judge", "contains:configured"),
-        ("call judge", "tool_called:cancel"),
-        ("judge", "judge:Note: it is rude."),
+        ("request written configured words call other", "contains:request"),
+        ("written configured call other", "contains:written"),
+        ("configured call other", "contains:reply"),
+        ("words call other", "Note: it is rude."),
+        ("call other", "tool_called:cancel"),
+        ("other", "Bad answer!"),
         ("", None),
+        # Later words win over a predicate that misses the recorded reply, and over no other.
+        ("written words", "Note: it is rude."),
+        ("configured words", "contains:reply"),
     ],
 )
 def test_the_order_in_which_the_failure_is_chosen(given, chosen):
-    feedback = [Feedback(name="comment", comment="Note: it is rude.")]
-    feedback += [Feedback(name="toxicity", comment="An evaluator's reasoning.")]
-    feedback += [Feedback(name="quality", comment="contains:comment")] * ("comment" in given)
-    reply = Reply(tool_calls=[ToolCall(name="cancel")] * ("call" in given))
+    comments = {
+        "written": Feedback(name="minimize", comment="contains:written"),
+        "words": Feedback(name="comment", comment="Note: it is rude."),
+        "other": Feedback(name="thumbs", comment="Bad answer!"),
+    }
+    feedback = [comments[name] for name in comments if name in given]
+    reply = Reply(text="A reply.", tool_calls=[ToolCall(name="cancel")] * ("call" in given))
     arguments = (
         JobRequest(via="api", predicate="contains:request" if "request" in given else None),
         Trace(api="openai-chat", request={}, reply=reply, feedback=feedback),
-        parse_predicate("contains:configured") if "configured" in given else None,
-        "judge" in given,
+        parse_predicate("contains:reply") if "configured" in given else None,
     )
     if chosen:
-        assert str(choose_predicate(*arguments)[0]) == chosen
+        assert str(choose_failure(*arguments)) == chosen
     else:
         with pytest.raises(NoPredicateError):
-            choose_predicate(*arguments)
+            choose_failure(*arguments)
 
 
 def chosen_for(trace):
-    return str(choose_predicate(JobRequest(via="api", ref="a"), trace, None, False)[0])
+    return str(choose_failure(JobRequest(via="api", ref="a"), trace, None))
+
+
+def commented(*comments):
+    feedback = [Feedback(name="note", comment=comment) for comment in comments]
+    return Trace(api="openai-chat", request={}, reply=Reply(text="14 days"), feedback=feedback)
+
+
+def test_a_remark_does_not_displace_what_was_said_before():
+    assert chosen_for(commented("contains:14", "Thanks!")) == "contains:14"
+    assert chosen_for(commented("Should be 60.", "Thanks!")) == "Should be 60.\nThanks!"
+
+
+def test_a_mistyped_predicate_is_not_taken_as_words():
+    with pytest.raises(NoPredicateError, match="contians"):
+        chosen_for(commented("contians:14"))
+    assert chosen_for(commented("contians:14", "Should be 60.")) == "Should be 60."
 
 
 def test_a_later_note_corrects_the_predicate_of_the_click(langsmith):
@@ -243,21 +237,21 @@ def test_a_later_note_corrects_the_predicate_of_the_click(langsmith):
         (phoenix_records, {"annotator_kind": "LLM"}, {"annotator_kind": "HUMAN"}),
     ],
 )
-def test_an_evaluators_reasoning_is_not_given_to_the_judge(records, by_evaluator, by_person):
+def test_an_evaluators_reasoning_is_no_complaint(records, by_evaluator, by_person):
     def chosen(author):
         row = dict.fromkeys(["name", "key"], "tone") | author
         row |= dict.fromkeys(["comment", "explanation"], "It is rude.")
         trace = Trace(api="openai-chat", request={}, feedback=[records.to_feedback(row)])
-        return str(choose_predicate(JobRequest(via="api", ref="a"), trace, None, True)[0])
+        return chosen_for(trace)
 
-    assert chosen(by_person) == "judge:It is rude."
+    assert chosen(by_person) == "It is rude."
     with pytest.raises(NoPredicateError):
         chosen(by_evaluator)
 
 
 def test_an_uploaded_trace_is_not_asked_for_a_comment():
     with pytest.raises(NoPredicateError, match="as the request's `predicate`"):
-        choose_predicate(JobRequest(via="api"), Trace(api="openai-chat", request={}), None, False)
+        choose_failure(JobRequest(via="api"), Trace(api="openai-chat", request={}), None)
 
 
 def test_an_empty_secret_signs_nothing(monkeypatch):

@@ -4,6 +4,11 @@ import itertools
 import threading
 from contextlib import ExitStack
 
+from mincontext_core.frontends.service.config import Config
+from mincontext_core.frontends.service.job import Submission
+from mincontext_core.frontends.service.runner import Runner
+from mincontext_core.sampling.connection import Connection
+from tests.support import returns
 from tests.support.fake_langfuse import PROJECT, FakeLangfuse
 from tests.support.fake_langsmith import FakeLangSmith
 from tests.support.model_server import FAILURE, ModelServer, fails_with
@@ -30,6 +35,36 @@ def quick_request(**parameters):
 def completion(message=BAD_MESSAGE):
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
     return {"id": "chatcmpl-1", "object": "chat.completion", "model": "fake", "choices": [choice]}
+
+
+def run_steps(store, job_id, steps=("fetch", "reduce", "answer"), flags=None):
+    """What a worker does with one attempt, in this process."""
+    config = Config(public_url="https://service.example")
+    runner, attempt = Runner(store, config, flags or Connection()), store.get(job_id).attempt
+    for step in steps:
+        runner.run(step, job_id, attempt)
+    return store.get(job_id)
+
+
+class Watching(ModelServer):
+    """A worker's poll and its jobs, one round at a time, for the clicks on one span or trace."""
+
+    def __init__(self, store, trigger, clicked):
+        super().__init__(returns.behave)
+        self._store, self._trigger, self._clicked = store, trigger, clicked
+
+    def poll(self):
+        clicks = self._trigger.poll()
+        ours = [c for c in clicks if self._clicked in (c.place.call_id, c.place.trace_id)]
+        return self._store.submit(list(map(Submission.of, ours)))
+
+    def work(self):
+        """The jobs that ran."""
+        self.poll()
+        flags, due = Connection(base_url=self.base_url), self._store.due()
+        for job_id, attempt in due:
+            self._store.handed_over(job_id, attempt)
+        return [run_steps(self._store, job_id, flags=flags) for job_id, _ in due]
 
 
 class Gate:

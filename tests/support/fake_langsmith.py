@@ -82,7 +82,7 @@ class FakeLangSmith(FakePlatform):
         self.page_size = 100
         self.projects, self.runs, self.shared = {}, {}, {}
         self.datasets, self.examples, self.feedback, self.files = {}, {}, {}, {}
-        self.deleted_examples = set()
+        self.deleted_examples, self.feedback_configs = set(), []
         self.environment = {"LANGSMITH_ENDPOINT": f"{self.url}/api/v1", "LANGSMITH_API_KEY": KEY}
 
     def become_old(self):
@@ -136,7 +136,8 @@ class FakeLangSmith(FakePlatform):
         return run_id
 
     def add_feedback(self, run_id, key, **fields):
-        row = {"id": str(uuid.uuid4()), "run_id": run_id, "key": key, **fields}
+        of_run = {name: self.runs.get(run_id, {}).get(name) for name in ("trace_id", "session_id")}
+        row = {"id": str(uuid.uuid4()), "run_id": run_id, "key": key, **of_run, **fields}
         self.feedback[row["id"]] = {"created_at": _now(), "modified_at": _now(), **row}
         return self.feedback[row["id"]]
 
@@ -297,7 +298,17 @@ class FakeLangSmith(FakePlatform):
     @route("GET", "/api/v1/feedback")
     def list_feedback(self, request):
         rows = _matching(request, self.feedback.values(), run="run_id", key="key")
-        return _listing(request, rows)
+        since = _time(request.param("min_created_at", "2000-01-01"))
+        return _listing(request, [row for row in rows if _time(row["created_at"]) >= since])
+
+    @route("GET", "/api/v1/feedback-configs")
+    def list_feedback_configs(self, request):
+        return _matching(request, self.feedback_configs, key="feedback_key")
+
+    @route("POST", "/api/v1/feedback-configs")
+    def create_feedback_config(self, request):
+        self.feedback_configs.append(request.json | {"tenant_id": WORKSPACE, "modified_at": _now()})
+        return self.feedback_configs[-1]
 
     @route("POST", "/api/v1/feedback")
     def create_feedback(self, request):

@@ -13,9 +13,11 @@ _TIMES = ("modified_at", "updated_at", "updatedAt", "created_at", "createdAt", "
 
 def oldest_first(rows: list[Json], read: Callable[[Json], Feedback | None]) -> list[Feedback]:
     """A later comment corrects an earlier one, and each platform lists them in its own order."""
-    never = datetime.min.replace(tzinfo=UTC)
-    ordered = sorted(rows, key=lambda row: as_time(first(row, *_TIMES)) or never)
-    return list(filter(None, map(read, ordered)))
+    return list(filter(None, map(read, sorted(rows, key=written_at))))
+
+
+def written_at(row: Json) -> datetime:
+    return as_time(first(row, *_TIMES)) or datetime.min.replace(tzinfo=UTC)
 
 
 def feedback(name: Any, value: Any, comment: Any, automatic: bool = False) -> Feedback | None:

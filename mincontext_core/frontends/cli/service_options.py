@@ -7,7 +7,7 @@ import click
 
 from mincontext_core.base.errors import InputError
 
-_SERVE_MODULES = ("dbos", "fastapi", "prometheus_client", "uvicorn")
+_SERVE_MODULES = ("dbos", "fastapi", "prometheus_client", "python_multipart", "uvicorn")
 
 config_option = click.option(
     "--config",

@@ -2,17 +2,24 @@
 
 import time
 
-from mincontext_core.artifacts.exporter import Platform
+from mincontext_core.artifacts.answer import answer_text
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Result
-from mincontext_core.base import plugins
 from mincontext_core.base.display import one_line, visible
 from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.frontends.service.config import Config
-from mincontext_core.frontends.service.job import FOUND, JobOutcome
+from mincontext_core.frontends.service.failure import what_to_write
+from mincontext_core.frontends.service.job import FOUND, Job, JobOutcome
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.logs import log
+from mincontext_core.frontends.service.places import (
+    UNDER_WAY,
+    answer,
+    is_watched,
+    job_line,
+    set_status,
+)
 from mincontext_core.frontends.service.steps import settings_of
 from mincontext_core.frontends.service.wording import for_reviewer
 from mincontext_core.sampling.connection import Connection
@@ -24,13 +31,14 @@ from mincontext_core.usecases.exporting.credentials import masked
 RETRY_SECONDS = (30, 300, 1800)
 """After an outage, the job starts again by itself this much later."""
 _LONGEST_MESSAGE = 1500
-_QUOTED_CAUSES = 3
 _WARNINGS = 3
 
 
 class Answer:
     def __init__(self, lease: Lease, config: Config) -> None:
-        self._lease, self._config, self._job = lease, config, lease.job
+        self._lease, self._job = lease, lease.job
+        self._settings, self._link = settings_of(lease.job, config), job_line(lease.job.id, config)
+        self._report_url = config.public_url and f"{config.public_url}/jobs/{lease.job.id}/report"
         self._warnings = list(lease.job.warnings)
         self._met_outage = lease.job.outcome == "unavailable"
         self._item_url: str | None = None
@@ -47,7 +55,7 @@ class Answer:
         self._finish(outcome, message)
 
     def _export(self, result: Result) -> tuple[JobOutcome, str]:
-        job, settings = self._job, settings_of(self._job, self._config)
+        job, settings = self._job, self._settings
         outcome: JobOutcome = "reduced" if result.status == "reduced" else "no_cause"
         target = settings.export
         if target is None and job.source:
@@ -56,7 +64,12 @@ class Answer:
             return outcome, result.headline()
         try:
             package = Package.from_zip(self._lease.store.file(job.id, "package") or b"")
-            request = ExportRequest(target=target, package=package, dataset=settings.dataset)
+            request = ExportRequest(
+                target=target,
+                package=package,
+                dataset=settings.dataset,
+                report_url=self._report_url,
+            )
             exported = export(request, Session(Connection()))  # Only redacting calls a model.
         except MincontextError as error:
             self._met_outage = isinstance(error, EndpointError)
@@ -69,39 +82,47 @@ class Answer:
         return outcome, result.headline()
 
     def _annotate(self, outcome: JobOutcome, text: str) -> None:
-        place, fingerprint = self._place(), digest([outcome, text])
+        job, fingerprint = self._job, digest([outcome, text])
         # A platform may take our answer for a change, and send the click again.
-        if place is None or fingerprint == self._job.answered:
+        if fingerprint == job.answered:
             return
+        served = [job, *self._lease.store.joined_to(job.id)]
         try:
-            platform = plugins.load("exporters", place.platform)()
-            if isinstance(platform, Platform):
-                platform.annotate(place, outcome, text)
-                self._lease.update(answered=fingerprint)
+            for place in {p.model_dump_json(): p for p in map(self._place, served) if p}.values():
+                answer(place, outcome, text)
+            for each in served:
+                if each.answered == UNDER_WAY and each.request.clicked:
+                    label, said = ("finished", self._link) if outcome in FOUND else (outcome, text)
+                    set_status(each.request.clicked, label, said)
+            self._lease.update(answered=fingerprint)
         except MincontextError as error:
             self._met_outage |= isinstance(error, EndpointError)
             self._warnings.append(f"The trace got no answer. {for_reviewer(error)}")
 
-    def _place(self) -> Source | None:
+    def _place(self, job: Job) -> Source | None:
         """Where the reviewer looks. An export has already answered on the model call."""
-        clicked, source = self._job.request.clicked, self._job.source
-        if source and not (clicked and clicked.call_id not in (None, source.call_id)):
-            return None if self._item_url else source
-        return clicked
+        clicked, source = job.request.clicked, self._job.source
+        if not source:
+            return clicked
+        # Langfuse shows a call's score on its trace too.
+        if (
+            clicked
+            and clicked.call_id != source.call_id
+            and (clicked.call_id or is_watched(clicked))
+        ):
+            return clicked
+        return None if self._item_url else source
 
     def _text(self, outcome: JobOutcome, message: str) -> str:
         job = self._job
-        lines = [masked(message)[:_LONGEST_MESSAGE]]
-        lines += [f"Warning: {one_line(masked(text), 300)}" for text in job.warnings[:_WARNINGS]]
         if job.result and outcome in FOUND:
-            causes = [piece.text for unit in job.result.causes for piece in unit.causes]
-            lines += [f'"{one_line(masked(text), 200)}"' for text in causes[:_QUOTED_CAUSES]]
-        if self._item_url:
-            lines.append(f"Reproducer: {self._item_url}")
-        url = self._config.public_url
-        return visible(
-            "\n".join([*lines, f"Job: {url}/jobs/{job.id}" if url else f"Job: {job.id}"])
-        )
+            dataset = self._settings.dataset if self._item_url else None
+            return masked(answer_text(job.result, dataset, self._item_url, self._report_url))
+        lines = [masked(message)[:_LONGEST_MESSAGE]]
+        if outcome == "not_reproduced":
+            lines.append(f"If the failure was put wrongly: {what_to_write(job.request)}")
+        lines += [f"Warning: {one_line(masked(text), 300)}" for text in job.warnings[:_WARNINGS]]
+        return visible("\n".join([*lines, self._link]))
 
     def _finish(self, outcome: JobOutcome, message: str) -> None:
         job, now = self._job, time.time()

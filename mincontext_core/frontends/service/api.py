@@ -23,7 +23,10 @@ def json_response(value: object, status: int = 200) -> Response:
 
 
 def find_job(store: Store, job_id: str) -> Job:
+    """Or the job that it joined."""
     job = store.get(job_id)
+    if job and job.joined:
+        job = store.get(job.joined)
     if job is None:
         raise HTTPException(404, "There is no such job.")
     return job

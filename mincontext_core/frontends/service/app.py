@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -18,6 +19,7 @@ from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.intake import Intake
 from mincontext_core.frontends.service.metrics import Metrics
 from mincontext_core.frontends.service.pages import Pages
+from mincontext_core.frontends.service.signing import Signing
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.frontends.service.wording import for_reviewer
 
@@ -26,11 +28,13 @@ _FOR_PROGRAMS = ("/api/", "/webhooks/", "/healthz", "/metrics")
 
 def create_app(store: Store, config: Config, token: str) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    access, intake, metrics = Access(token), Intake(store), Metrics(store, config)
-    pages = Pages(store, intake, access, config)
+    access, intake, metrics = Access(token, store.database), Intake(store), Metrics(store, config)
+    signing = Signing(access, config)
+    pages = Pages(store, intake, signing)
     app.include_router(webhook_routes(intake, access, config, metrics))
     app.include_router(job_routes(store, intake, access, config))
     app.include_router(monitoring_routes(store, access, metrics))
+    app.include_router(signing.routes())
     app.include_router(pages.routes())
     app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
 
@@ -39,7 +43,7 @@ def create_app(store: Store, config: Config, token: str) -> FastAPI:
         if request.url.path.startswith(_FOR_PROGRAMS):
             response = json_response({"error": refusal.detail}, refusal.status_code)
         else:
-            response = pages.refusal(request, refusal.status_code, refusal.detail)
+            response = await run_in_threadpool(pages.refusal, request, refusal)
         response.headers.update(refusal.headers or {})
         return response
 

@@ -127,6 +127,10 @@ class Config(_Table):
     max_body_mb: float = Field(default=20, gt=0, le=500)
     keep_days: float = Field(default=30, gt=0, le=36_500)
     poll_seconds: float = Field(default=5, ge=0.1, le=86_400)
+    poll: list[Annotated[str, AfterValidator(_platform)]] | None = None
+    """The platforms to poll. By default, all that are configured and that can be polled."""
+    typing_seconds: float = Field(default=60, ge=0, le=3600)
+    """How long a polled click waits for its comment. A third of it, if it can do without one."""
     worker_timeout_seconds: float = Field(default=15, ge=2, le=86_400)
     day: Day = Field(default_factory=Day)
     defaults: JobSettings = Field(default_factory=JobSettings)

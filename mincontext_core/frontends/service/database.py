@@ -44,11 +44,16 @@ jobs = sa.Table(
     sa.Column("answered", sa.Text),
     *(sa.Column(name, _Json) for name in ("source", "project", "predicate", "progress")),
     *(sa.Column(name, _Json) for name in ("message", "warnings", "result", "item_url")),
+    *(sa.Column(name, sa.Text, index=True) for name in ("place", "work", "joined")),
+    *(sa.Column(name, _Json) for name in ("question", "reply")),
+    sa.Column("words", sa.Text),
     *map(_counter, ("attempt", "interruptions", "outages", "counted_calls", "failed_calls")),
     *map(_counter, ("calls", "prompt_tokens", "completion_tokens", "unpriced", "estimated")),
     _counter("usd", sa.Double),
     _counter("counted_usd", sa.Double),
 )
+"""`key` is equal for equal requests, and `place` for clicks on the same thing. `work` is known
+after the fetch, and is equal for the same failure of the same call. `words` is for searching."""
 marks = sa.Table(
     "mincontext_marks",
     _tables,
@@ -86,6 +91,12 @@ workers = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("seen_at", sa.Double, nullable=False),
 )
+ended_sessions = sa.Table(
+    "mincontext_ended_sessions",
+    _tables,
+    sa.Column("session", sa.Text, primary_key=True),
+    sa.Column("expires_at", sa.Double, nullable=False),
+)
 
 
 class Database:
@@ -111,7 +122,7 @@ class Database:
             sa.event.listen(self._engine, "connect", _sync_at_checkpoints)
 
     def prepare(self) -> None:
-        """Create the tables, unless they are there, and refuse those of a later release."""
+        """Create or extend the tables, and refuse those of a later release."""
         try:
             if self.is_sqlite:
                 _create_private(Path(str(self._engine.url.database)))
@@ -120,8 +131,9 @@ class Database:
                 formats.create(connection, checkfirst=True)
                 found = connection.scalar(sa.select(sa.func.max(formats.c.version)))
                 if found is None:
-                    _tables.create_all(connection)
                     connection.execute(formats.insert().values(version=VERSION))
+                if (found or VERSION) <= VERSION:
+                    _add_what_is_missing(connection)
         except (sa.exc.DBAPIError, OSError) as error:
             reason = one_line(str(getattr(error, "orig", error)), 300)
             raise EndpointError(f"The database {self.shown_url} cannot be used: {reason}") from None
@@ -166,6 +178,19 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def _add_what_is_missing(connection: sa.Connection) -> None:
+    """A new table, or a new column that may be null, needs no new version."""
+    _tables.create_all(connection)
+    for table in _tables.tables.values():
+        present = {column["name"] for column in sa.inspect(connection).get_columns(table.name)}
+        for column in table.columns:
+            if column.name not in present:
+                definition = sa.schema.CreateColumn(column).compile(connection)
+                connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {definition}")
+        for index in table.indexes:
+            index.create(connection, checkfirst=True)
 
 
 def _create_private(path: Path) -> None:

@@ -1,33 +1,48 @@
 """What the failure is. A click does not say, so it is worked out from what the trace carries."""
 
 import re
-from collections.abc import Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
 
 from mincontext_core.base import plugins
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.frontends.service.job import JobRequest
-from mincontext_core.frontends.service.triggers import REQUEST_KEY
+from mincontext_core.frontends.service.triggers import REQUEST_KEY, load_trigger
 from mincontext_core.predicates import Predicate, parse_predicate
-from mincontext_core.predicates.default import same_tool_call, suggestion
+from mincontext_core.predicates.default import same_tool_call
 from mincontext_core.predicates.parsing import CodeRefusedError
 from mincontext_core.predicates.predicate import COMBINATORS
 from mincontext_core.trace.trace import Trace
 
-_LONGEST_PREDICATE = 10_000
-_CLICKS, _REMARKS = (REQUEST_KEY, "mincontext"), ("comment", "note")
-"""The names of feedback that people write. Any other may be an evaluator's."""
+LONGEST_PREDICATE = 10_000
+FROM_COMMENT = "a comment"
+_TO_US = (REQUEST_KEY, "mincontext", "comment", "note")
+"""The names of feedback that people write. Any other may be an evaluator's, or an end user's."""
+_COMMENTS_READ = 3
 
 
 class NoPredicateError(InputError):
     """The reviewer has to say, or say better, what the failure is."""
 
 
+@dataclass(frozen=True)
+class Failure:
+    """A predicate, or the plain words from which a model will draft one."""
+
+    origin: str
+    predicate: Predicate | None = None
+    complaint: str | None = None
+
+    def __str__(self) -> str:
+        return str(self.predicate or self.complaint)
+
+
 def untrusted_predicate(spec: object) -> Predicate:
     """From a request or a comment, so it may not run code."""
-    if len(to_bytes(spec)) > _LONGEST_PREDICATE:
-        raise InputError(f"The predicate is longer than {_LONGEST_PREDICATE:,} characters.")
+    if len(to_bytes(spec)) > LONGEST_PREDICATE:
+        raise InputError(f"The predicate is longer than {LONGEST_PREDICATE:,} characters.")
     try:
         return parse_predicate(spec)
     except CodeRefusedError:
@@ -36,58 +51,62 @@ def untrusted_predicate(spec: object) -> Predicate:
         ) from None
 
 
-def choose_predicate(
-    request: JobRequest, trace: Trace, configured: Predicate | None, has_judge: bool
-) -> tuple[Predicate, str]:
-    """The predicate, and where it came from."""
-    if request.predicate is not None:
-        return untrusted_predicate(request.predicate), "the request"
-    # A later comment corrects an earlier predicate, wherever a person wrote it.
-    comments = _comments(request, trace, dict.fromkeys(_CLICKS + _REMARKS, 0))
-    if written := next(filter(None, map(_as_predicate_text, comments)), None):
+def choose_failure(request: JobRequest, trace: Trace, configured: Predicate | None) -> Failure:
+    if request.says_failure:
+        given = None if request.predicate is None else untrusted_predicate(request.predicate)
+        return Failure("the request", given, request.complaint)
+    to_us, others = _comments(request, trace)
+    words = [comment for comment in to_us if not as_predicate_text(comment)]
+    if written := next(filter(None, map(as_predicate_text, to_us + others)), None):
+        # Later words correct a predicate only if it is faulty, or misses the recorded reply.
+        is_superseded = bool(words) and words[0] == to_us[0]
         try:
-            return untrusted_predicate(written), "a comment"
+            predicate = untrusted_predicate(written)
+            if not (is_superseded and _misses(predicate, trace)):
+                return Failure(FROM_COMMENT, predicate)
         except InputError as error:
-            problem = f"The comment {one_line(written)!r} cannot be used. {error}"
-            raise NoPredicateError(f"{problem} {_what_to_write(request, trace)}") from None
-    if configured:
-        return configured, "the configuration"
-    if trace.reply and trace.reply.tool_calls:
-        return same_tool_call(trace.reply), "the recorded tool call"
-    if comments and has_judge:
-        ranks = dict.fromkeys(_CLICKS, 0) | dict.fromkeys(_REMARKS, 1)
-        description = _comments(request, trace, ranks)[0]
-        return parse_predicate({"judge": description[:_LONGEST_PREDICATE]}), "a comment"
-    advice = _what_to_write(request, trace)
-    raise NoPredicateError(f"mincontext cannot tell what the failure is. {advice}")
+            if not is_superseded:
+                problem = f"The comment {one_line(written)!r} cannot be used. {error}"
+                raise NoPredicateError(f"{problem} {what_to_write(request)}") from None
+    elif configured and not (words and _misses(configured, trace)):
+        return Failure("the configuration", configured)
+    if not words and trace.reply and trace.reply.tool_calls:
+        return Failure("the recorded tool call", same_tool_call(trace.reply))
+    if complaint := "\n".join(reversed(words[:_COMMENTS_READ] or others[:1])):
+        return Failure(FROM_COMMENT, complaint=complaint[-LONGEST_PREDICATE:])
+    raise NoPredicateError(f"Nothing says what is wrong with the reply. {what_to_write(request)}")
 
 
-def _what_to_write(request: JobRequest, trace: Trace) -> str:
-    where = "as the request's `predicate`" if request.brought_trace else "in a comment on the trace"
-    reply = trace.reply
-    example = one_line(suggestion(reply), 100) if reply and not reply.tool_calls else None
-    return (
-        f"Say what is wrong {where}, and ask again. Write one line, such as "
-        f"`{example or 'contains:WORDS OF THE BAD REPLY'}`, `not_contains:WORDS IT SHOULD HAVE`, "
-        "`tool_called:NAME` or `judge:A DESCRIPTION OF THE FAILURE`."
-    )
+def what_to_write(request: JobRequest) -> str:
+    how = "Write it on the job's page, and ask again."
+    if request.clicked:
+        how = load_trigger(request.clicked.platform).how_to_say
+    elif request.via == "api":
+        how = "Send it as the request's `predicate` or `complaint`, or write it on the job's page."
+    return f"{how} Plain words will do, such as: it should have said 60 days."
 
 
-def _comments(request: JobRequest, trace: Trace, ranks: Mapping[str, int]) -> list[str]:
-    """The click's own first, then by the rank of their name, and within a rank newest first."""
-    # An evaluator's reasoning describes no failure, unless it was written as a request to us.
-    feedback = [each for each in trace.feedback[::-1] if each.name in ranks or not each.automatic]
-    feedback.sort(key=lambda each: ranks.get(each.name, len(ranks)))
-    comments = [request.comment, *(each.comment for each in feedback)]
-    return [comment.strip() for comment in comments if comment and comment.strip()]
-
-
-def _as_predicate_text(comment: str) -> str | None:
-    """A comment that is meant as a predicate, even a faulty one, is never taken as prose."""
-    text = comment.strip("`").strip()
-    checks, joins = "|".join(map(re.escape, plugins.names("predicates"))), "|".join(COMBINATORS)
+def as_predicate_text(comment: str) -> str | None:
+    """A comment that is meant as a predicate, even a mistyped one, is never taken as prose."""
+    text, names = comment.strip("`").strip(), plugins.names("predicates")
+    checks, joins = "|".join(map(re.escape, names)), "|".join(COMBINATORS)
     start = rf'(?:{checks}):|(?:{joins})\(|[\[\s]*\{{\s*"(?:{checks}|{joins}|test)"'
-    if not re.match(start, text):
+    named = re.match(r"([\w-]+):\S", text)
+    if not (re.match(start, text) or (named and get_close_matches(named[1], names, cutoff=0.75))):
         return None
     # Later lines are the reviewer's remarks, except in a description or in JSON.
     return text if text.startswith(("judge:", "{", "[")) else text.splitlines()[0].rstrip("` ")
+
+
+def _misses(predicate: Predicate, trace: Trace) -> bool:
+    return bool(trace.reply and not predicate.asks_model and predicate.holds(trace.reply) is False)
+
+
+def _comments(request: JobRequest, trace: Trace) -> tuple[list[str], list[str]]:
+    """Those written to us, and people's other comments. Each list is newest first."""
+    said = [(each, (each.comment or "").strip()) for each in trace.feedback[::-1]]
+    to_us = [text for each, text in said if text and each.name in _TO_US]
+    # An evaluator's reasoning describes no failure, unless it was written as a request to us.
+    others = [text for each, text in said if text and not (each.name in _TO_US or each.automatic)]
+    own = (request.comment or "").strip()
+    return [own, *to_us] if own and own not in to_us else to_us, others

@@ -11,18 +11,20 @@ from pydantic import ConfigDict
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import check_depth
-from mincontext_core.base.jsontext import to_bytes
-from mincontext_core.base.records import Json, Record
+from mincontext_core.base.records import Json
 from mincontext_core.frontends.service.failure import untrusted_predicate
-from mincontext_core.frontends.service.job import JobRequest, Submission
+from mincontext_core.frontends.service.job import Asked, JobRequest, Submission
 from mincontext_core.frontends.service.store import Store
+from mincontext_core.frontends.service.traces import question_of, stored
+from mincontext_core.frontends.service.triggers import load_trigger
 from mincontext_core.trace.loading import load_trace
+from mincontext_core.trace.trace import Trace
 
 _LONGEST_REF = 4000
 _MOST_DISCARDED = 64 * 2**20
 
 
-class NewJob(Record):
+class NewJob(Asked):
     """The body of POST /api/jobs."""
 
     model_config = ConfigDict(extra="forbid")
@@ -31,36 +33,45 @@ class NewJob(Record):
     """A link from a platform's UI, or SOURCE:ID. Never a file."""
     trace: Any = None
     """A trace, a request body, an array of messages or an export, as a JSON value."""
-    predicate: Any = None
 
     def submission(self, via: str) -> Submission:
-        """Raises InputError for all that can be seen without a request to anyone."""
-        ref = (self.ref or "").strip() or None
-        if (ref is None) == (self.trace is None):
+        ref = (self.ref or "").strip()
+        if bool(ref) == (self.trace is not None):
             raise InputError("Give either `ref`, which is a link or SOURCE:ID, or `trace`.")
-        if self.predicate is not None:
-            check_depth(self.predicate, "The predicate")
-            untrusted_predicate(self.predicate)
-        request = JobRequest(via=via, ref=ref, predicate=self.predicate)
-        if ref:
-            _check_ref(ref)
-            return Submission(request)
-        if not isinstance(self.trace, dict | list):
+        if not (ref or isinstance(self.trace, dict | list)):
             raise InputError("`trace` must be a JSON object or array. A link or id goes in `ref`.")
-        return Submission(request, to_bytes(load_trace(self.trace).as_json()))
+        return submission(via, self, ref, None if ref else load_trace(self.trace))
 
 
-def _check_ref(ref: str) -> None:
+def submission(via: str, asked: Asked, ref: str, trace: Trace | None) -> Submission:
+    """Raises InputError for all that can be seen without a request to anyone."""
+    check_asked(asked)
+    said = {name: getattr(asked, name) for name in Asked.model_fields}
+    request = JobRequest(via=via, ref=ref or None, **said)
+    if trace:
+        return Submission(request, stored(trace), question_of(trace))
+    return Submission(request, target=_target(ref))
+
+
+def check_asked(asked: Asked) -> None:
+    check_depth([asked.tools, asked.params], "The tools or parameters")
+    if asked.predicate is not None:
+        check_depth(asked.predicate, "The predicate")
+        untrusted_predicate(asked.predicate)
+
+
+def _target(ref: str) -> str:
     platforms = plugins.names("triggers")
-    prefix, _, rest = ref.partition(":")
-    is_link = re.match("https?://", ref, re.IGNORECASE) and any(
-        plugins.load("importers", name)().recognises_link(ref) for name in platforms
-    )
-    if not (is_link or (rest and prefix in platforms)) or len(ref) > _LONGEST_REF:
+    platform, _, rest = ref.partition(":")
+    if re.match("https?://", ref, re.IGNORECASE):
+        ours = (p for p in platforms if plugins.load("importers", p)().recognises_link(ref))
+        platform, rest = next(ours, ""), ref
+    if not (rest and platform in platforms) or len(ref) > _LONGEST_REF:
         raise InputError(
             "That is neither a link to a trace nor SOURCE:ID, where SOURCE is one of: "
             f"{', '.join(platforms)}. The service reads no files."
         )
+    return f"{platform}:{load_trigger(platform).named_by(rest.strip())}"
 
 
 async def read_body(request: Request, limit: int) -> bytes:
@@ -97,11 +108,11 @@ class Intake:
 
     async def submit(self, submissions: list[Submission]) -> list[str]:
         """Returns once the jobs are stored."""
-        stored: asyncio.Future[list[str | None]] = asyncio.get_running_loop().create_future()
-        self._waiting.append((submissions, stored))
+        written: asyncio.Future[list[str | None]] = asyncio.get_running_loop().create_future()
+        self._waiting.append((submissions, written))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write())
-        ids = [job_id for job_id in await asyncio.shield(stored) if job_id]
+        ids = [job_id for job_id in await asyncio.shield(written) if job_id]
         if len(ids) < len(submissions):
             # Not 429: LangSmith sends a webhook again only after a 5xx.
             raise HTTPException(503, "The queue is full. Try again later.", {"Retry-After": "60"})
@@ -114,8 +125,8 @@ class Intake:
             try:
                 ids = iter(await asyncio.to_thread(self._store.submit, together))
             except Exception as error:
-                for _, stored in batch:
-                    stored.set_exception(error)
+                for _, written in batch:
+                    written.set_exception(error)
             else:
-                for submissions, stored in batch:
-                    stored.set_result([next(ids) for _ in submissions])
+                for submissions, written in batch:
+                    written.set_result([next(ids) for _ in submissions])

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import Field
 
 from mincontext_core.artifacts.result import Result
+from mincontext_core.base.display import one_line, visible
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.records import Json, Record
 from mincontext_core.frontends.service.triggers import Click
@@ -30,10 +32,32 @@ JobOutcome = Literal[
 ACTIVE: tuple[JobStatus, ...] = ("queued", "running")
 FOUND: tuple[JobOutcome, ...] = ("reduced", "no_cause")
 """The outcomes that make a dataset item, and a job that is `done`."""
+WAITING: tuple[JobOutcome, ...] = ("needs_predicate", "not_reproduced")
+"""The outcomes after which a new comment starts the same job again."""
+_VERDICTS: tuple[JobOutcome, ...] = ("not_reproduced", "inconclusive")
 FileName = Literal["trace", "package", "report"]
 
 
-class JobRequest(Record):
+class Asked(Record):
+    """What a request may say about the failure and its search."""
+
+    predicate: Any = None
+    complaint: str | None = Field(default=None, max_length=10_000)
+    """What is wrong, in plain words."""
+    keep: list[str] | None = None
+    free: list[str] | None = None
+    min_rate: float | None = Field(default=None, gt=0, lt=1)
+    tools: list[Json] | None = None
+    """Tool definitions, where the tracer lost them."""
+    params: Json | None = None
+    """Parameters of the request to set. Null removes one."""
+
+    @property
+    def says_failure(self) -> bool:
+        return self.predicate is not None or bool((self.complaint or "").strip())
+
+
+class JobRequest(Asked):
     """It has a `ref` or a `clicked` place, or else the trace came with it."""
 
     via: str
@@ -41,7 +65,8 @@ class JobRequest(Record):
     ref: str | None = None
     clicked: Source | None = None
     comment: str | None = None
-    predicate: Any = None
+    polled: bool = False
+    """A poll found the click, so the reviewer may still have been typing."""
 
     @property
     def brought_trace(self) -> bool:
@@ -52,21 +77,40 @@ class JobRequest(Record):
 class Submission:
     request: JobRequest
     trace: bytes | None = None
+    question: str | None = None
+    target: str | None = None
+    """What the request's `ref` names, in one spelling for all links to it."""
+    fresh: bool = False
+    """It shares no replies with earlier jobs."""
     mark: str | None = None
+    revision: str | None = None
+    is_answered: bool = False
+    """These three are as in a Click."""
     redelivered: bool = False
     """The platform sent it, so if its mark is known, something on the trace has changed."""
 
     @classmethod
     def of(cls, click: Click, redelivered: bool = False) -> Self:
-        platform = click.place.platform
-        request = JobRequest(via=platform, clicked=click.place, comment=click.comment)
-        return cls(request, None, click.mark and digest([platform, click.mark]), redelivered)
+        via, place = click.place.platform, click.place
+        return cls(
+            JobRequest(via=via, clicked=place, comment=click.comment, polled=not redelivered),
+            mark=click.mark and digest([via, click.mark]),
+            revision=click.revision and digest([via, click.mark, click.revision]),
+            is_answered=click.is_answered,
+            redelivered=redelivered,
+        )
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Equal for requests that one running job can serve."""
-        asked = self.request.model_dump(exclude={"via"})
+        asked = self.request.model_dump(exclude={"via", "polled"})
+        asked["ref"] = self.target or self.request.ref
         return digest([asked, self.trace and self.trace.decode()])
+
+    @cached_property
+    def place(self) -> str | None:
+        clicked = self.request.clicked
+        return digest([clicked.platform, clicked.call_id or clicked.trace_id]) if clicked else None
 
 
 class JobProgress(Record):
@@ -74,6 +118,8 @@ class JobProgress(Record):
     tokens: int
     """Estimated, of the smallest failing context so far."""
     original_tokens: int
+    expected_calls: int | None = None
+    """Estimated, of the whole job."""
 
 
 class Job(Record):
@@ -91,6 +137,9 @@ class Job(Record):
     source: Source | None
     """The model call, once it has been fetched."""
     project: str | None
+    question: str | None
+    reply: str | None
+    """The start of the call's question, and of its recorded reply."""
     predicate: str | None
     """The failure test that was chosen, and where it came from."""
     progress: JobProgress | None
@@ -104,9 +153,11 @@ class Job(Record):
     retry_at: datetime | None
     """After an outage, when the job starts again by itself."""
 
+    is_postponed: bool = Field(exclude=True)
     attempt: int = Field(exclude=True)
     interruptions: int = Field(exclude=True)
     outages: int = Field(exclude=True)
+    joined: str | None = Field(exclude=True)
     answered: str | None = Field(exclude=True)
     counted_calls: int = Field(exclude=True)
     counted_usd: float = Field(exclude=True)
@@ -123,6 +174,7 @@ class Job(Record):
         )
         derived = {
             "cost": cost,
+            "is_postponed": row.status == "queued" and bool(row.due_at),
             "warnings": row.warnings or [],
             "created_at": _time(row.created_at),
             "finished_at": _time(row.finished_at),
@@ -144,7 +196,33 @@ class Job(Record):
 
     @property
     def can_retry(self) -> bool:
-        return self.status in ("failed", "cancelled")
+        """Whether going on as it was can end in another way."""
+        is_decided = self.outcome in WAITING or self.outcome in _VERDICTS
+        return self.status in ("failed", "cancelled") and not is_decided
+
+    @property
+    def needs_fresh_samples(self) -> bool:
+        """The stored ones would lead to the same verdict."""
+        return self.outcome in _VERDICTS
+
+    @property
+    def causes(self) -> list[str]:
+        result = self.result
+        units = result.causes if result and result.status == "reduced" else []
+        return [piece.text for unit in units for piece in unit.causes]
+
+    @property
+    def words(self) -> str:
+        """All that a search looks in."""
+        place = self.source or self.request.clicked
+        ids = [place.platform, place.trace_id, place.call_id] if place else []
+        said = [self.question, self.reply, self.predicate, self.message, self.project, *self.causes]
+        return searchable(" ".join(one_line(text, 2000) for text in [self.id, *ids, *said] if text))
+
+
+def searchable(text: str) -> str:
+    """With nothing in it that a database would refuse."""
+    return visible(text).casefold()
 
 
 def _time(seconds: float | None) -> datetime | None:

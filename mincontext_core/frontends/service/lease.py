@@ -2,12 +2,13 @@
 
 import secrets
 import threading
+import time
 from collections.abc import Mapping
 from typing import Any, Self
 
 import sqlalchemy as sa
 
-from mincontext_core.frontends.service.database import jobs
+from mincontext_core.frontends.service.database import jobs, marks
 from mincontext_core.frontends.service.job import FileName, Job, JobOutcome
 from mincontext_core.frontends.service.store import Store
 
@@ -49,6 +50,28 @@ class Lease:
         """The first outcome stands, so a job that was cancelled stays so."""
         undecided = jobs.update().where(self.is_held, jobs.c.outcome.is_(None))
         self.database.write(undecided.values(outcome=outcome, message=message))
+
+    def postpone(self, until: float) -> None:
+        """The rest of this attempt does nothing, and the next one holds no worker until then."""
+        again = {"status": "queued", "attempt": jobs.c.attempt + 1, "due_at": until, "lease": None}
+        self.database.write(jobs.update().where(self.may_spend).values(**again))
+
+    def join_twin(self, work: str) -> bool:
+        """Hand the request to a running job that does this `work`, or else claim it."""
+        is_open = (jobs.c.status == "running") & jobs.c.outcome.is_(None) & jobs.c.result.is_(None)
+        twins = sa.select(jobs.c.id).where(is_open, jobs.c.work == work, jobs.c.id != self.job.id)
+        joiners = sa.select(jobs.c.id).where(jobs.c.joined == self.job.id)
+        with self.database.writing(alone=True) as connection:
+            twin, this = connection.scalar(twins), jobs.update().where(self.may_spend)
+            # A job that others have joined, or that has spent, stays one of its own.
+            if not twin or self.job.cost.calls or connection.scalar(joiners):
+                connection.execute(this.values(work=work))
+                return False
+            joined = this.values(joined=twin, status="done", finished_at=time.time())
+            if connection.execute(joined).rowcount:
+                own = marks.update().where(marks.c.job_id == self.job.id)
+                connection.execute(own.values(job_id=twin))
+        return True
 
     def check(self) -> None:
         if not self.database.rows(sa.select(jobs.c.id).where(self.may_spend)):

@@ -21,7 +21,7 @@ from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.logs import log
 from mincontext_core.frontends.service.steps import Steps
 from mincontext_core.frontends.service.store import Store
-from mincontext_core.frontends.service.wording import for_reviewer
+from mincontext_core.frontends.service.wording import for_operator, for_reviewer
 from mincontext_core.sampling.connection import Connection
 
 StepName = Literal["fetch", "reduce", "answer"]
@@ -73,6 +73,7 @@ class Runner:
             elif not self._stopping:
                 self._attempt(step, lease)
             lease.release()
+            self._store.index(job_id)
         finally:
             self._leases.discard(lease)
 
@@ -85,6 +86,8 @@ class Runner:
             if not self._stopping:
                 outcome = next(name for kind, name in _OUTCOMES.items() if isinstance(error, kind))
                 lease.conclude(outcome, for_reviewer(error))
+                if settings := for_operator(error):
+                    log.warning("Job %s advises to check: %s.", lease.job.id, ", ".join(settings))
         except Exception as error:
             log.exception("Job %s met a fault in its %s step.", lease.job.id, step)
             kind = type(error).__name__

@@ -41,8 +41,13 @@ def serve(
                 "The token is short enough to guess. Use %d characters or more.", _SHORT_TOKEN
             )
         shown_host = f"[{host}]" if ":" in host else host
-        address = f"http://{shown_host}:{listener.getsockname()[1]}"
+        port = listener.getsockname()[1]
+        address = f"http://{shown_host}:{port}"
         log.info("Serving on %s, with the database %s", address, database.shown_url)
+        # Answers link to their report, so the worker needs an address even if none is configured.
+        is_everywhere = host in ("", "0.0.0.0", "::")
+        linked = f"http://{socket.gethostname() if is_everywhere else shown_host}:{port}"
+        config = config.model_copy(update={"public_url": config.public_url or linked})
         # A request line can hold a link to a shared trace, which is a secret.
         settings = uvicorn.Config(
             app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=3

@@ -1,14 +1,16 @@
 """The first two steps of a job: fetch the trace, and reduce it. Each can be repeated."""
 
-import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from threading import Condition
 
+from mincontext_core.artifacts.record import Reduction
 from mincontext_core.artifacts.report import render_report
-from mincontext_core.base.errors import EndpointError, NotReproducedError
-from mincontext_core.base.jsontext import digest, to_bytes
+from mincontext_core.artifacts.result import Complaint
+from mincontext_core.base.errors import EndpointError
+from mincontext_core.base.jsontext import digest
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.frontends.service.config import (
     DAY_USD,
@@ -17,11 +19,19 @@ from mincontext_core.frontends.service.config import (
     Config,
     JobSettings,
 )
-from mincontext_core.frontends.service.failure import choose_predicate
-from mincontext_core.frontends.service.job import FOUND, Job
+from mincontext_core.frontends.service.failure import (
+    FROM_COMMENT,
+    Failure,
+    NoPredicateError,
+    choose_failure,
+    what_to_write,
+)
+from mincontext_core.frontends.service.job import FOUND, Asked, Job
 from mincontext_core.frontends.service.lease import Lease
+from mincontext_core.frontends.service.places import show_status
 from mincontext_core.frontends.service.replies import StoredReplies
 from mincontext_core.frontends.service.spending import Caps, JobBudget
+from mincontext_core.frontends.service.traces import question_of, reply_of, restored, stored
 from mincontext_core.frontends.service.triggers import load_trigger
 from mincontext_core.frontends.service.wording import for_reviewer
 from mincontext_core.predicates import Predicate
@@ -29,9 +39,10 @@ from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
 from mincontext_core.sampling.session import Session
 from mincontext_core.trace.loading import fetch_trace
-from mincontext_core.trace.loss import loss_warnings
+from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Source, Trace
 from mincontext_core.usecases.interface import Listener, Progress
+from mincontext_core.usecases.quote import quote
 from mincontext_core.usecases.reduce import ReduceRequest, reduce
 
 
@@ -43,7 +54,7 @@ def settings_of(job: Job, config: Config) -> JobSettings:
 
 def _is_decided(job: Job) -> bool:
     """A job that is run again after a failed export keeps its result."""
-    return bool(job.outcome or (job.result and job.result.status in FOUND))
+    return bool(job.outcome or job.joined or (job.result and job.result.status in FOUND))
 
 
 class Steps:
@@ -54,16 +65,20 @@ class Steps:
 
     def fetch(self, lease: Lease) -> None:
         request = lease.job.request
-        if _is_decided(lease.job) or request.brought_trace:
+        if _is_decided(lease.job):
             return
-        if place := request.clicked:
-            trace = fetch_trace(load_trigger(place.platform).ref(place), source=place.platform)
+        # Only for its comments is a trace worth fetching a second time.
+        is_enough = request.brought_trace or request.says_failure
+        if content := is_enough and lease.store.file(lease.job.id, "trace"):
+            trace = restored(content)
         else:
-            trace = fetch_trace(request.ref or "")
-        source = trace.source
-        lease.update({"trace": to_bytes(trace.as_json())}, source=source and source.as_json())
-        if source:
-            lease.update(project=self._project_name(source))
+            place = request.clicked
+            ref = load_trigger(place.platform).ref(place) if place else request.ref
+            trace = fetch_trace(ref or "", source=place.platform if place else None)
+        lease.update({"trace": stored(trace)}, question=question_of(trace), reply=reply_of(trace))
+        if trace.source and not request.brought_trace:
+            lease.update(source=trace.source.as_json())
+            lease.update(project=self._project_name(trace.source))
 
     def _project_name(self, source: Source) -> str | None:
         is_listed = any(project.platform == source.platform for project in self._config.projects)
@@ -75,30 +90,23 @@ class Steps:
         job, config = lease.job, self._config
         if _is_decided(job):
             return
-        trace = Trace.parse(json.loads(lease.store.file(job.id, "trace") or "0"), "The trace")
-        # JSON keeps only a warning's wording for the command line, and not its remedy.
-        of_loss = {str(message): message for message in loss_warnings(trace.unrecorded)}
-        trace.warnings = [of_loss.get(text, text) for text in trace.warnings]
-        settings = settings_of(job, config)
-        connection = config.connection(self._flags, str(trace.request.get("model") or ""))
-        predicate, origin = choose_predicate(
-            job.request, trace, config.predicate(settings), bool(connection.judge_model)
+        asked, settings = job.request, settings_of(job, config)
+        trace = supply(restored(lease.store.file(job.id, "trace")), asked.tools, asked.params)
+        failure = self._failure(lease, trace, config.predicate(settings))
+        if failure is None or (job.source and lease.join_twin(_work(job, job.source, failure))):
+            return
+        lease.update(predicate=f"{failure} (from {failure.origin})")
+        show_status(lease, config, "running", "mincontext is looking for the cause.")
+        rate = {"min_rate": asked.min_rate} if asked.min_rate else {}
+        request = ReduceRequest(
+            trace=trace,
+            predicate=failure.predicate,
+            complaint=failure.complaint,
+            keep=tuple(asked.keep or ()),
+            free=tuple(asked.free or ()),
+            settings=settings.search.model_copy(update=rate),
         )
-        lease.update(predicate=f"{predicate} (from {origin})")
-        subject = Subject(trace, api=connection.api, model=connection.model)
-        is_priced = _has_prices(connection, subject, predicate)
-        budget = JobBudget(lease, *self._caps(settings, is_priced))
-        name, reporter = digest(subject.tree.request), _Reporter(lease)
-        request = ReduceRequest(trace=trace, predicate=predicate, settings=settings.search)
-        with self._turn_for(name, lease):
-            replies = StoredReplies(lease, name, share=connection.cache)
-            try:
-                with Session(connection, replies, budget) as session:
-                    reduction = reduce(request, session, reporter)
-            except NotReproducedError:
-                # What differs from the request that was sent may be the reason.
-                lease.update(warnings=reporter.warnings)
-                raise
+        reduction = self._run(lease, trace, failure, request)
         result = reduction.result
         lease.update(
             {
@@ -111,6 +119,44 @@ class Steps:
             raise reduction.stopped_by or EndpointError(result.reason)
         if result.status == "inconclusive":
             lease.conclude("inconclusive", f"{result.headline()} {for_reviewer(reduction.reason)}")
+
+    def _failure(self, lease: Lease, trace: Trace, configured: Predicate | None) -> Failure | None:
+        """None if the job now waits for a comment that may be on its way."""
+        request, patience = lease.job.request, self._config.typing_seconds
+        try:
+            failure = choose_failure(request, trace, configured)
+        except NoPredicateError:
+            if request.comment or not self._wait(lease, patience):
+                raise
+            return None
+        # Where the job can do without a comment, a single click should not be held up for long.
+        is_said = failure.origin == FROM_COMMENT or request.comment
+        return failure if is_said or not self._wait(lease, patience / 3) else None
+
+    def _wait(self, lease: Lease, seconds: float) -> bool:
+        request, until = lease.job.request, lease.job.created_at.timestamp() + seconds
+        if not request.polled or time.time() >= until:
+            return False
+        show_status(lease, self._config, "waiting", what_to_write(request))
+        lease.postpone(until)
+        return True
+
+    def _run(
+        self, lease: Lease, trace: Trace, failure: Failure, request: ReduceRequest
+    ) -> Reduction:
+        connection = self._config.connection(self._flags, str(trace.request.get("model") or ""))
+        subject = Subject(trace, api=connection.api, model=connection.model)
+        is_priced = _has_prices(connection, subject.model, failure.predicate)
+        budget = JobBudget(lease, *self._caps(settings_of(lease.job, self._config), is_priced))
+        expected = lease.job.cost.calls + int(quote(request, connection).calls.expected)
+        name, reporter = digest(subject.tree.request), _Reporter(lease, failure, expected)
+        with self._turn_for(name, lease):
+            replies = StoredReplies(lease, name, share=connection.cache)
+            try:
+                with Session(connection, replies, budget) as session:
+                    return reduce(request, session, reporter)
+            finally:
+                lease.update(warnings=list(dict.fromkeys(reporter.warnings)))
 
     def _caps(self, settings: JobSettings, is_priced: bool) -> tuple[Caps, Caps]:
         """Of the job and of the day. A cap in dollars that someone set is never dropped."""
@@ -142,23 +188,35 @@ def _first(*values: float | None) -> float | None:
     return next((value for value in values if value is not None), None)
 
 
-def _has_prices(connection: Connection, subject: Subject, predicate: Predicate) -> bool:
-    judge = predicate.asks_model and (connection.judge_model or predicate.judge_model)
-    return all(
-        price_of(model, connection.price) for model in (subject.model, judge or subject.model)
-    )
+def _work(job: Job, source: Source, failure: Failure) -> str:
+    options = job.request.model_dump(include=Asked.model_fields.keys() - {"predicate", "complaint"})
+    return digest([source.platform, source.trace_id, source.call_id, str(failure), options])
+
+
+def _has_prices(connection: Connection, model: str, predicate: Predicate | None) -> bool:
+    """Without a predicate, the judge's model drafts one."""
+    is_asked = predicate is None or predicate.asks_model
+    judge = connection.judge_model or (predicate.judge_model if predicate else None)
+    return all(price_of(each, connection.price) for each in (model, (is_asked and judge) or model))
 
 
 class _Reporter(Listener):
-    def __init__(self, lease: Lease) -> None:
-        self._lease = lease
+    def __init__(self, lease: Lease, failure: Failure, expected_calls: int) -> None:
+        self._lease, self._failure, self._expected_calls = lease, failure, expected_calls
         self._written: Progress | None = None
         self.warnings: list[str] = []
 
     def warn(self, text: str) -> None:
         self.warnings.append(for_reviewer(text))
 
+    def drafted(self, bad: Predicate | None, good: Predicate | None, complaint: Complaint) -> None:
+        tests = [f"{name}: {test}" for name, test in (("bad", bad), ("good", good)) if test]
+        how = f"drafted by {complaint.drafted_by}" if complaint.drafted_by else "no draft passed"
+        self._lease.update(
+            predicate=f"{self._failure} (from {self._failure.origin}; {how}; {'; '.join(tests)})"
+        )
+
     def progress(self, progress: Progress) -> None:
         if progress != self._written:
-            self._lease.update(progress=asdict(progress))
+            self._lease.update(progress={"expected_calls": self._expected_calls} | asdict(progress))
             self._written = progress

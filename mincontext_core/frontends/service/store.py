@@ -3,16 +3,23 @@
 import time
 import zlib
 from collections.abc import Sequence
-from typing import Any
 
 import sqlalchemy as sa
-from ulid import ULID
 
+from mincontext_core.frontends.service.admission import IS_ACTIVE, NEW_BUDGET, Admission, restart
 from mincontext_core.frontends.service.database import Database, files, jobs, marks
-from mincontext_core.frontends.service.job import ACTIVE, FileName, Job, JobStatus, Submission
+from mincontext_core.frontends.service.job import (
+    FileName,
+    Job,
+    JobRequest,
+    JobStatus,
+    Submission,
+    searchable,
+)
+from mincontext_core.frontends.service.traces import question_of, reply_of, restored
 
-_IS_ACTIVE = jobs.c.status.in_(ACTIVE)
-_MOST_IN_A_QUERY = 500
+_MOST_WORDS = 20
+_MOST_IN_A_QUERY = 400
 
 
 class Store:
@@ -27,36 +34,12 @@ class Store:
         return ids
 
     def _submit(self, submissions: Sequence[Submission]) -> list[str | None]:
-        keys = [each.key for each in submissions]
-        marked = (
-            sa.select(marks.c.mark, jobs.c.id, jobs.c.outcome)
-            .join_from(marks, jobs, marks.c.job_id == jobs.c.id)
-            .where(marks.c.mark.in_([each.mark for each in submissions]))
-        )
-        ids: list[str | None] = []
-        rows, served = [], {}
         with self.database.writing(alone=True) as connection:
-            active = connection.execute(sa.select(jobs.c.key, jobs.c.id).where(_IS_ACTIVE))
-            running = {row.key: row.id for row in active}
-            known = {row.mark: row for row in connection.execute(marked)}
-            for each, key in zip(submissions, keys, strict=True):
-                if earlier := known.get(each.mark):
-                    if each.redelivered and earlier.outcome == "needs_predicate":
-                        _restart(connection, earlier.id)
-                    ids.append(earlier.id)
-                    continue
-                if key not in running and len(running) < self._max_queue:
-                    running[key] = str(ULID())
-                    rows.append(_new_row(running[key], key, each))
-                    if each.trace:
-                        self.put_file(connection, running[key], "trace", each.trace)
-                if each.mark and key in running:
-                    served[each.mark] = {"mark": each.mark, "job_id": running[key]}
-                ids.append(running.get(key))
-            if rows:
-                connection.execute(jobs.insert(), rows)
-            if served:
-                connection.execute(marks.insert(), list(served.values()))
+            admission = Admission(connection, submissions, self._max_queue)
+            ids = [admission.admit(each) for each in submissions]
+            admission.write()
+            for job_id, trace in admission.traces.items():
+                self.put_file(connection, job_id, "trace", trace)
         return ids
 
     def get(self, job_id: str) -> Job | None:
@@ -65,33 +48,67 @@ class Store:
         rows = self.database.rows(jobs.select().where(jobs.c.id == job_id))
         return Job.of(rows[0]) if rows else None
 
-    def newest(self, count: int, status: JobStatus | None = None, skip: int = 0) -> list[Job]:
-        query = jobs.select().order_by(jobs.c.id.desc()).limit(count).offset(skip)
+    def newest(
+        self, count: int, status: JobStatus | None = None, skip: int = 0, search: str = ""
+    ) -> list[Job]:
+        query = jobs.select().where(*_listed(search)).order_by(jobs.c.id.desc())
         query = query.where(jobs.c.status == status) if status else query
-        return [Job.of(row) for row in self.database.rows(query)]
+        return [Job.of(row) for row in self.database.rows(query.limit(count).offset(skip))]
 
-    def count_by(self, column: str) -> dict[str, int]:
-        query = sa.select(jobs.c[column], sa.func.count()).group_by(jobs.c[column])
-        return {value: count for value, count in self.database.rows(query) if value}
+    def count_by(self, column: str, search: str = "") -> dict[str, int]:
+        query = sa.select(jobs.c[column], sa.func.count()).where(*_listed(search))
+        rows = self.database.rows(query.group_by(jobs.c[column]))
+        return {value: count for value, count in rows if value}
+
+    def joined_to(self, job_id: str) -> list[Job]:
+        return [Job.of(r) for r in self.database.rows(jobs.select().where(jobs.c.joined == job_id))]
+
+    def index(self, job_id: str) -> None:
+        """Let a search find what is now known of the job."""
+        if job := self.get(job_id):
+            self.database.write(jobs.update().where(jobs.c.id == job_id).values(words=job.words))
+
+    def index_the_rest(self) -> None:
+        """Those that no worker has reached, and those from before there was a search."""
+        for row in self.database.rows(sa.select(jobs.c.id).where(jobs.c.words.is_(None))):
+            if content := self.file(row.id, "trace"):
+                trace, this = restored(content), jobs.update().where(jobs.c.id == row.id)
+                self.database.write(this.values(question=question_of(trace), reply=reply_of(trace)))
+            self.index(row.id)
 
     def cancel(self, job_id: str) -> None:
         """No call is made after this. The job's workflow still runs, to answer on the trace."""
-        this = jobs.update().where(jobs.c.id == job_id)
+        cancel = jobs.update().where(jobs.c.id == job_id).values(status="cancelled")
+        cancel = cancel.values(
+            outcome="cancelled", message="The job was cancelled.", finished_at=time.time()
+        )
+        at_once = sa.case((jobs.c.due_at.is_not(None), 0.0))
         self.database.write(
-            this.where(_IS_ACTIVE, jobs.c.outcome.is_(None)).values(
-                status="cancelled",
-                outcome="cancelled",
-                message="The job was cancelled.",
-                finished_at=time.time(),
-            )
+            cancel.where(IS_ACTIVE, jobs.c.outcome.is_(None)).values(due_at=at_once)
         )
         waits_for_retry = (jobs.c.status == "failed") & jobs.c.due_at.is_not(None)
-        self.database.write(this.where(waits_for_retry).values(status="cancelled", due_at=None))
+        self.database.write(
+            cancel.where(waits_for_retry).values(attempt=jobs.c.attempt + 1, due_at=0.0)
+        )
 
     def retry(self, job_id: str) -> str:
         """Run a failed or cancelled job again with a new budget. Returns the job that runs."""
+        job = self.get(job_id)
         with self.database.writing(alone=True) as connection:
-            return _restart(connection, job_id, outages=0, counted_calls=0, counted_usd=0.0)
+            return restart(
+                connection, job_id, None, bool(job and job.needs_fresh_samples), **NEW_BUDGET
+            )
+
+    def ask_again(self, job: Job, request: JobRequest) -> str | None:
+        """On the stored trace. A finding is kept, so a job that is done gets a successor."""
+        fresh = request == job.request.model_copy(update={"polled": False})
+        asked = Submission(request, self.file(job.id, "trace"), job.question, fresh=fresh)
+        if job.is_active:
+            return job.id
+        if job.status == "done":
+            return self.submit([asked])[0]
+        with self.database.writing(alone=True) as connection:
+            return restart(connection, job.id, asked, fresh, **NEW_BUDGET)
 
     def due(self) -> list[tuple[str, int]]:
         """The attempts that the engine has to be told of, with those that waited out an outage."""
@@ -100,7 +117,7 @@ class Store:
             sa.select(jobs.c.id).where(is_due, jobs.c.status == "failed")
         ):
             with self.database.writing(alone=True) as connection:
-                _restart(connection, row.id)
+                restart(connection, row.id)
         query = sa.select(jobs.c.id, jobs.c.attempt).where(is_due, jobs.c.status != "failed")
         return [(row.id, row.attempt) for row in self.database.rows(query.order_by(jobs.c.id))]
 
@@ -125,7 +142,7 @@ class Store:
         )
 
     def forget_before(self, seconds: float) -> None:
-        is_old = ~_IS_ACTIVE & (jobs.c.finished_at < seconds)
+        is_old = ~IS_ACTIVE & (jobs.c.finished_at < seconds)
         old_ids = sa.select(jobs.c.id).where(is_old)
         with self.database.writing(alone=True) as connection:
             for table in (files, marks):
@@ -133,32 +150,7 @@ class Store:
             connection.execute(jobs.delete().where(is_old))
 
 
-def _new_row(job_id: str, key: str, submission: Submission) -> dict[str, Any]:
-    return {
-        "id": job_id,
-        "status": "queued",
-        "request": submission.request.as_json(),
-        "key": key,
-        "created_at": time.time(),
-        "due_at": 0.0,
-    }
-
-
-def _restart(connection: sa.Connection, job_id: str, **changes: Any) -> str:
-    this = jobs.update().where(jobs.c.id == job_id, jobs.c.status.in_(("failed", "cancelled")))
-    key = connection.scalar(sa.select(jobs.c.key).where(jobs.c.id == job_id))
-    if twin := connection.scalar(sa.select(jobs.c.id).where(_IS_ACTIVE, jobs.c.key == key)):
-        connection.execute(this.where(jobs.c.status == "failed").values(due_at=None))
-        return str(twin)
-    cleared = dict.fromkeys(("outcome", "message", "warnings", "finished_at", "lease", "progress"))
-    connection.execute(
-        this.values(
-            status="queued",
-            attempt=jobs.c.attempt + 1,
-            interruptions=0,
-            due_at=0.0,
-            **cleared,
-            **changes,
-        )
-    )
-    return job_id
+def _listed(search: str) -> list[sa.ColumnElement[bool]]:
+    """A job that joined another is not one of its own."""
+    words = searchable(search).split()[:_MOST_WORDS]
+    return [jobs.c.joined.is_(None), *(jobs.c.words.contains(w, autoescape=True) for w in words)]

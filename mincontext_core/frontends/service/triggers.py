@@ -14,6 +14,8 @@ from mincontext_core.trace.trace import Source
 
 REQUEST_KEY = "minimize"
 """The feedback key or label by which a reviewer asks for a reduction."""
+STATUS_KEY = "mincontext_status"
+"""Where a platform that is watched shows that a job is waiting or running."""
 
 
 @dataclass(frozen=True)
@@ -25,17 +27,26 @@ class Click:
     comment: str | None = None
     mark: str | None = None
     """Names the click where a platform can deliver it again, so that it starts only one job."""
+    revision: str | None = None
+    """Names the newest comment. Another one starts the click's job again, if that is waiting."""
+    is_answered: bool = False
+    """It is older than the answer beside it, so it starts no new job."""
 
 
 class Trigger(Protocol):
     needs: str
     """The variables that configure the platform, in words."""
+    how_to_say: str
+    """The steps by which a reviewer says what is wrong, and so has the job run again."""
 
     def is_configured(self) -> bool:
         """Whether the environment names a server or a key. Makes no request."""
 
     def ref(self, place: Source) -> str:
         """What the platform's importer fetches for a click."""
+
+    def named_by(self, ref: str) -> str:
+        """The most exact id in a link or id, with no request. Raises InputError if it has none."""
 
     def project_name(self, project_id: str) -> str | None: ...
 
@@ -62,10 +73,10 @@ class Webhook(Trigger, Protocol):
 
 @runtime_checkable
 class Watcher(Trigger, Protocol):
-    """A trigger for a platform that sends nothing, and has to be asked."""
+    """A trigger whose platform can be asked for clicks."""
 
     def poll(self) -> list[Click]:
-        """Each click has a mark, so it can be returned until it is answered."""
+        """Each click has a mark, so it can be returned again and again."""
 
 
 def webhook_url(service_url: str | None, platform: str) -> str:

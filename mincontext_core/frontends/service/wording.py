@@ -1,33 +1,74 @@
-"""Remedies for someone who clicked, and who cannot pass a flag."""
+"""Remedies for someone who clicked, and who can change only what a job's page offers."""
 
-import json
+import re
 
-from mincontext_core.base.messages import Setting, worded
-from mincontext_core.search.settings import SearchSettings
+from mincontext_core.base.messages import Message, Setting, worded
 
-_KEYS = {
-    name: table + name
-    for table, names in {
-        "": ("max_calls", "max_cost", "dataset"),
-        "search.": SearchSettings.model_fields,
-        "models.": ("base_url", "model", "api", "api_key_env", "price"),
-    }.items()
-    for name in names
-} | {"judge_api_key_env": "judge.api_key_env"}
-_OF_SERVE = ("cassette", "header", "timeout", "no_cache")
+FIELDS = {
+    "predicate": "What is wrong",
+    "complaint": "What is wrong",
+    "good": "A good reply",
+    "keep": "Never cut",
+    "free": "May be cut",
+    "min_rate": "Lowest failure rate",
+    "tools": "Tools",
+    "param": "Parameters",
+}
+"""The settings that the form has, with their labels."""
+_OF_THE_OPERATOR = {
+    "api": ("the model's API", "models.api"),
+    "api_key_env": ("the model's key setting", "models.api_key_env"),
+    "base_url": ("the model's address", "models.base_url"),
+    "cassette": ("a cassette", "--cassette"),
+    "dataset": ("the dataset's name", "dataset"),
+    "header": ("request header", "--header"),
+    "judge_api_key_env": ("the judge's key setting", "judge.api_key_env"),
+    "max_calls": ("the cap on calls", "max_calls"),
+    "max_cost": ("the cap on cost", "max_cost"),
+    "model": ("the model's name", "models.model"),
+    "price": ("a price", "models.price"),
+    "timeout": ("the time limit", "--timeout"),
+}
+"""What a reviewer is told of each, and the key of the configuration or the flag that sets it."""
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?=\s)")
 
 
 def for_reviewer(text: object) -> str:
-    return worded(text, _where_to_set)
+    """A sentence that advises what nobody can do in the service is left out."""
+    reachable = FIELDS.keys() | _OF_THE_OPERATOR.keys()
+    sentences = [s for s in _sentences(text) if reachable.issuperset(_names(s))]
+    kept = Message(*(sentences or _sentences(text)))
+    ask = " Whoever runs the service can change that, and its log names the setting."
+    return worded(kept, _in_words).strip() + ask * bool(for_operator(kept))
 
 
-def _where_to_set(setting: Setting) -> str:
+def for_operator(text: object) -> list[str]:
+    """The keys and flags that a message advises."""
+    return [_OF_THE_OPERATOR[name][1] for name in _names(text) if name in _OF_THE_OPERATOR]
+
+
+def _in_words(setting: Setting) -> str:
     name, value = setting.name, setting.value
-    if name == "predicate":
-        return f"{f'`{value}`' if value else 'a predicate'} (in a comment, or as `predicate`)"
-    if name in _KEYS:
-        written = f"[{value}]" if name == "price" else json.dumps(value)
-        assignment = _KEYS[name] if value is None else f"{_KEYS[name]} = {written}"
-        return f"`{assignment}` (in the service's configuration)"
-    where = "a flag of `mincontext serve`" if name in _OF_SERVE else "only on the command line"
-    return f"`{setting}` ({where})"
+    if name not in FIELDS:
+        return _OF_THE_OPERATOR[name][0] if name in _OF_THE_OPERATOR else name.replace("_", " ")
+    field = f"“{FIELDS[name]}” on the job's page"
+    return field if value in (None, "FILE", "TEXT") else f"`{value}` under {field}"
+
+
+def _names(text: object) -> list[str]:
+    return [part.name for part in Message(text).parts if isinstance(part, Setting)]
+
+
+def _sentences(text: object) -> list[Message]:
+    sentences: list[list[str | Setting]] = [[]]
+    for part in Message(text).parts:
+        if isinstance(part, Setting):
+            sentences[-1].append(part)
+            continue
+        # The space that follows a full stop may be in the next part.
+        first, *rest = _SENTENCE_END.split(part)
+        if part[:1].isspace() and str(Message(*sentences[-1])).endswith("."):
+            sentences.append([])
+        sentences[-1].append(first)
+        sentences += [[each] for each in rest]
+    return [Message(*parts) for parts in sentences]

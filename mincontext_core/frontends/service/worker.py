@@ -22,6 +22,7 @@ from mincontext_core.sampling.connection import Connection
 
 _TICK_SECONDS = 0.25
 _LONGEST_BEAT_SECONDS = 3
+_INDEX_SECONDS = 30
 _TIDY_SECONDS = 600
 
 
@@ -45,10 +46,12 @@ def work(database_url: str, config: Config, flags: Connection) -> None:
         ("The heartbeat", beat_seconds, engine.beat_and_recover),
         ("Queueing", _TICK_SECONDS, engine.enqueue_due),
         ("Looking for cancelled jobs", 1, runner.notice_cancellations),
+        ("Indexing jobs", _INDEX_SECONDS, store.index_the_rest),
         ("Deleting old jobs", _TIDY_SECONDS, tidy),
     ]
     for name, trigger in all_triggers().items():
-        if isinstance(trigger, Watcher) and trigger.is_configured():
+        is_wanted = config.poll is None or name in config.poll
+        if is_wanted and isinstance(trigger, Watcher) and trigger.is_configured():
             log.info("Watching %s.", name)
             chores.append(
                 (f"Watching {name}", config.poll_seconds, partial(_watch, trigger, store))
@@ -70,7 +73,8 @@ def work(database_url: str, config: Config, flags: Connection) -> None:
 
 
 def _watch(watcher: Watcher, store: Store) -> None:
-    store.submit([Submission.of(click) for click in watcher.poll()])
+    clicks = (click for click in watcher.poll() if click.revision or not click.is_answered)
+    store.submit([Submission.of(click) for click in clicks])
 
 
 def _repeat(

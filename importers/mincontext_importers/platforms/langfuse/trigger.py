@@ -34,6 +34,7 @@ def _client() -> "LangfuseClient":
 
 class LangfuseTrigger:
     needs = "LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY"
+    how_to_say = "Add a comment to the trace, then choose Call mincontext in its menu again."
 
     def is_configured(self) -> bool:
         return any(map(os.environ.get, ("LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")))
@@ -68,6 +69,10 @@ class LangfuseTrigger:
             client.ui_url, project, place.trace_id or "", place.call_id or ""
         )
 
+    def named_by(self, ref: str) -> str:
+        target = links.parse(ref)
+        return target.observation_id or target.trace_id or f"session {target.session_id}"
+
     def project_name(self, project_id: str) -> str | None:
         return as_name(_client().project.get("name"))
 
@@ -80,8 +85,8 @@ class LangfuseTrigger:
             f"  3. URL: {url}\n"
             f"  4. Header: Authorization, with the value Bearer <your {TOKEN_VARIABLE}>\n"
             "  5. Toast: Reducing. The answer will be the score mincontext_result.\n"
-            "To reduce a trace or observation, say what is wrong in a comment, such as "
-            "contains:full refund, and choose Call mincontext in its three-dot menu.\n\n"
+            "To reduce a trace or observation, say what is wrong in a comment, in plain words or "
+            "as a predicate, and choose Call mincontext in its three-dot menu.\n\n"
             "A project has only one callout. If it is taken, use a dataset's remote experiment:\n"
             f"  1. On the dataset's page, set up a remote experiment with the URL {url}\n"
             "     (Langfuse calls only ports 80 and 443 for this.)\n"

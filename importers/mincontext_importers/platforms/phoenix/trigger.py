@@ -1,27 +1,31 @@
-"""Phoenix sends no webhook, so its spans are watched for the annotation `minimize`."""
+"""Phoenix sends no webhook, so spans and traces are watched for the annotation `minimize`."""
 
 import json
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 import httpx
 
+from mincontext_core.artifacts.answer import RESULT_KEY
 from mincontext_core.base.errors import EndpointError
 from mincontext_core.base.records import Json
 from mincontext_core.frontends.service.triggers import REQUEST_KEY, Click
 from mincontext_core.trace.trace import Source
 from mincontext_importers.platforms.connection import Tolerate, segment
+from mincontext_importers.platforms.phoenix import links
 
 if TYPE_CHECKING:
     from mincontext_importers.platforms.phoenix.client import PhoenixClient
 
-_CONFIG, _ANSWER = "mincontext", "mincontext_result"
-_FILTER = f"annotations['{_CONFIG}'].label == '{REQUEST_KEY}' or annotations['{REQUEST_KEY}']"
+_CONFIG, _NOTE = "mincontext", "note"
+_FILTER = f"{{0}}['{_CONFIG}'].label == '{REQUEST_KEY}' or {{0}}['{REQUEST_KEY}']"
 _ASKED = """query($project:ID!,$filter:String,$after:String){node(id:$project){... on Project{
   spans(first:100,after:$after,filterCondition:$filter){
-    edges{node{spanId trace{traceId} spanAnnotations{name label explanation updatedAt}}}
+    edges{node{spanId spanAnnotations{id name label explanation updatedAt}
+      trace{traceId traceAnnotations{id name label explanation updatedAt}}}}
     pageInfo{hasNextPage endCursor}}}}}"""
 _VARIABLES = ("ENDPOINT", "COLLECTOR_ENDPOINT", "BASE_URL", "HOST", "API_KEY")
 
@@ -34,30 +38,33 @@ def _client() -> "PhoenixClient":
 
 class PhoenixTrigger:
     needs = "PHOENIX_ENDPOINT"
+    how_to_say = (
+        f"Press e, click explain beside {_CONFIG}, write what is wrong and save, or add a note to "
+        "the span. The job then goes on by itself."
+    )
 
     def __init__(self) -> None:
         self._seen: set[str | None] | None = None
-        self._open: set[str | None] = set()
 
     def is_configured(self) -> bool:
         return any(os.environ.get(f"PHOENIX_{name}") for name in _VARIABLES)
 
     def poll(self) -> list[Click]:
-        """The UI saves the explanation after the label, so a click has to last for two polls."""
-        client = _client()
-        found = [pair for project in _projects(client) for pair in _requests(client, project["id"])]
-        settled = [click for click, _ in found if click.mark in self._open]
+        client, seen = _client(), self._seen
+        found = [click for project in _projects(client) for click in _clicks(client, project["id"])]
+        self._seen = {click.mark for click in found}
         # An edit made while a job ran is older than that job's answer, and still a new request.
-        self._open = {
-            click.mark
-            for click, is_answered in found
-            if not is_answered or (self._seen is not None and click.mark not in self._seen)
-        }
-        self._seen = {click.mark for click, _ in found}
-        return settled
+        return [
+            click if seen is None or click.mark in seen else replace(click, is_answered=False)
+            for click in found
+        ]
 
     def ref(self, place: Source) -> str:
-        return place.call_id or ""
+        return place.call_id or place.trace_id or ""
+
+    def named_by(self, ref: str) -> str:
+        target = links.parse(ref)
+        return target.span_id or target.span_node or target.trace_id or ""
 
     def project_name(self, project_id: str) -> str | None:
         return str(_client().project(project_id)["name"])
@@ -80,7 +87,7 @@ class PhoenixTrigger:
             yield f"The project {project['name']!r} offers the annotation {_CONFIG!r}."
         yield (
             f"To reduce a span, open it, press e and choose {REQUEST_KEY}. Under explain, say "
-            "what is wrong, such as contains:full refund.\n"
+            "what is wrong, in plain words or as a predicate.\n"
             f"`mincontext serve` watches {client.ui_url} when PHOENIX_ENDPOINT is set to it."
         )
 
@@ -89,7 +96,7 @@ class PhoenixTrigger:
         known = _projects(client)
         yield f"Version {_version(client)} at {client.ui_url}, and access is granted."
         for project in [client.project(name) for name in projects] or known[:1]:
-            list(_requests(client, project["id"]))
+            list(_clicks(client, project["id"]))
             yield f"The project {project['name']!r} can be watched for annotations."
 
 
@@ -103,29 +110,33 @@ def _projects(client: "PhoenixClient") -> list[Json]:
     return list(client.listing("/v1/projects"))
 
 
-def _requests(client: "PhoenixClient", project_id: str) -> Iterator[tuple[Click, bool]]:
-    """The latest request on each span, and whether it has been answered."""
+def _clicks(client: "PhoenixClient", project_id: str) -> Iterator[Click]:
+    """The latest request on each span, and on each trace."""
+    annotated: dict[tuple[str, str | None], tuple[list[Json], list[Json]]] = {}
     for span in _annotated_spans(client, project_id):
-        annotations = span["spanAnnotations"]
-        asked = [
-            each
-            for each in annotations
-            if each["name"] == REQUEST_KEY
-            or (each["name"], each["label"]) == (_CONFIG, REQUEST_KEY)
-        ]
-        if not asked:
-            continue
-        latest = max(asked, key=_time)
-        place = Source(
-            platform="phoenix",
-            trace_id=span["trace"]["traceId"],
-            call_id=span["spanId"],
-            project_id=project_id,
-        )
-        mark = json.dumps([span["spanId"], latest["updatedAt"], latest["explanation"]])
-        answers = [each for each in annotations if each["name"] == _ANSWER]
-        is_answered = any(_time(each) >= _time(latest) for each in answers)
-        yield Click(place, latest["explanation"], mark), is_answered
+        trace, of_span = span["trace"], span["spanAnnotations"]
+        of_trace = trace["traceAnnotations"]
+        annotated[trace["traceId"], span["spanId"]] = of_span, of_trace
+        annotated.setdefault((trace["traceId"], None), (of_trace, []))[1].extend(of_span)
+    for (trace_id, span_id), (own, nearby) in annotated.items():
+        if asked := [each for each in own if _is_request(each)]:
+            latest = max(asked, key=_time)
+            notes = [each for each in own + nearby if each["name"] == _NOTE]
+            answers = [each for each in own if each["name"] == RESULT_KEY]
+            yield Click(
+                Source(
+                    platform="phoenix", trace_id=trace_id, call_id=span_id, project_id=project_id
+                ),
+                latest["explanation"],
+                mark=json.dumps([span_id or trace_id, latest["updatedAt"], latest["explanation"]]),
+                revision=json.dumps(sorted(each["id"] for each in notes)) if notes else None,
+                is_answered=any(_time(each) >= _time(latest) for each in answers),
+            )
+
+
+def _is_request(annotation: Json) -> bool:
+    name = annotation["name"]
+    return name == REQUEST_KEY or (name, annotation["label"]) == (_CONFIG, REQUEST_KEY)
 
 
 def _time(annotation: Json) -> datetime:
@@ -133,16 +144,18 @@ def _time(annotation: Json) -> datetime:
 
 
 def _annotated_spans(client: "PhoenixClient", project_id: str) -> Iterator[Json]:
-    after = None
-    while True:
-        reply = client.graphql(_ASKED, project=project_id, filter=_FILTER, after=after)
-        if reply is None:
+    """Those with a request, and all spans of the traces that have one."""
+    for accessor in ("annotations", "trace_annotations"):
+        after, condition = None, _FILTER.format(accessor)
+        while reply := client.graphql(_ASKED, project=project_id, filter=condition, after=after):
+            spans = reply["node"]["spans"]
+            yield from (edge["node"] for edge in spans["edges"])
+            if not spans["pageInfo"]["hasNextPage"]:
+                break
+            after = spans["pageInfo"]["endCursor"]
+        # An older server cannot filter by a trace's annotations, and its spans are still watched.
+        if reply is None and accessor == "annotations":
             raise EndpointError(
                 f"Phoenix at {client.ui_url} cannot list annotated spans. "
                 "Upgrade it, and check that its /graphql can be reached."
             )
-        spans = reply["node"]["spans"]
-        yield from (edge["node"] for edge in spans["edges"])
-        if not spans["pageInfo"]["hasNextPage"]:
-            return
-        after = spans["pageInfo"]["endCursor"]

@@ -1,0 +1,96 @@
+"""Signing in and out. What was typed into a form survives a sign-in, and is never acted on."""
+
+import re
+from contextlib import suppress
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import RedirectResponse
+
+from mincontext_core.frontends.service.access import COOKIE, SESSION_SECONDS, Access
+from mincontext_core.frontends.service.config import Config
+from mincontext_core.frontends.service.forms import Form, read_form
+from mincontext_core.frontends.service.views import page
+
+_LONGEST_UNSIGNED_FORM = 2**20
+_WITH_FIELDS = re.compile(r"/new|/jobs/\w+/again")
+
+
+class StaleFormError(HTTPException):
+    """The form is from another session, or from another site."""
+
+    def __init__(self) -> None:
+        super().__init__(403, "Nothing was done, as this form is older than your sign-in.")
+
+
+class Signing:
+    def __init__(self, access: Access, config: Config) -> None:
+        self._access, self._config = access, config
+
+    def routes(self) -> APIRouter:
+        router = APIRouter()
+        router.add_api_route("/login", self._show, methods=["GET"])
+        router.add_api_route("/login", self._log_in, methods=["POST"])
+        private = [Depends(self.admit)]
+        router.add_api_route("/logout", self._log_out, methods=["POST"], dependencies=private)
+        return router
+
+    async def admit(self, request: Request) -> None:
+        """Leaves `form` and `form_key` in the request's state."""
+        has_token, state = self._access.has_token(request), request.state
+        if has_session := await run_in_threadpool(self._access.has_session, request):
+            state.form_key = self._access.form_key(request)
+        if not (has_token or has_session):
+            if request.method == "POST":
+                with suppress(HTTPException):
+                    state.form = await read_form(request, _LONGEST_UNSIGNED_FORM)
+            raise HTTPException(401, "Sign in.")
+        if request.method == "POST":
+            state.form = await read_form(request, self._config.max_body_bytes)
+            if not (has_token or self._access.is_form_key(request, state.form["form_key"])):
+                raise StaleFormError
+
+    def ask_to_sign_in(self, request: Request) -> Response:
+        path, form = request.url.path, getattr(request.state, "form", Form())
+        if request.method == "GET":
+            return _login_page(request, 401, f"{path}?{request.url.query}".rstrip("?"))
+        if _WITH_FIELDS.fullmatch(path):
+            return _login_page(request, 401, path, form)
+        return _login_page(request, 401, path.rpartition("/")[0] or "/")
+
+    def origin(self, request: Request) -> str:
+        return self._config.public_url or str(request.base_url).rstrip("/")
+
+    def _show(self, request: Request) -> Response:
+        is_in = self._access.has_session(request)
+        return RedirectResponse("/", 303) if is_in else _login_page(request, 200, "/")
+
+    async def _log_in(self, request: Request) -> Response:
+        form = await read_form(request, 2 * _LONGEST_UNSIGNED_FORM)
+        back = form["back"] if re.fullmatch(r"/(?![/\\])[!-~]*", form["back"]) else "/"
+        if not self._access.is_token(form["token"]):
+            return _login_page(request, 401, back, form, "That is not the token.")
+        # The browser posts the fields again. They have no form key, so they are only shown.
+        resend = any(form.typed.values()) and _WITH_FIELDS.fullmatch(back)
+        response = RedirectResponse(back if resend else back.removesuffix("/again"), 303)
+        response.status_code = 307 if resend else 303
+        response.set_cookie(
+            COOKIE,
+            self._access.new_session(),
+            max_age=SESSION_SECONDS,
+            httponly=True,
+            secure=self.origin(request).startswith("https:"),
+        )
+        return response
+
+    def _log_out(self, request: Request) -> Response:
+        self._access.end_session(request)
+        response = RedirectResponse("/login", 303)
+        response.delete_cookie(COOKIE)
+        return response
+
+
+def _login_page(
+    request: Request, status: int, back: str, form: Form | None = None, error: str | None = None
+) -> Response:
+    return page(request, "login", status, back=back, typed=form.typed if form else {}, error=error)
