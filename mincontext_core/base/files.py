@@ -26,6 +26,7 @@ MAX_EXPANSION = 500
 """Traces shrink 5 to 50 times under gzip, and decompression bombs 1,000 times."""
 MAX_DEPTH = 100
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which is the limit"
+PYTHON_REPR = "a value as Python prints it, and not JSON. Write it with json.dumps."
 
 _PACKED = {b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh9": "bzip2"}
 _JSON_START = re.compile(r'(?:\[\s*)*\{\s*(?:"|\Z)')
@@ -199,6 +200,13 @@ def _refuse(name: str, error: Exception, lines_before: int = 0) -> NoReturn:
     if _ran_out(error):
         raise InputError(f"{name} is cut off: its JSON breaks off at {line}.") from None
     reason = error.msg.removesuffix(" at").lower()
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if re.match(r",\s*[\]}]", before[-1:] + after) or "trailing comma" in reason:
+        reason = "remove the trailing comma before the closing bracket"
+    elif after.startswith(("'", "None", "True", "False")):
+        raise InputError(f"{name} has, at {line}, {PYTHON_REPR}") from None
+    elif after.startswith(tuple("“”„")):
+        reason = "use straight quotes in place of the curly ones"
     raise InputError(f"{name} is not valid JSON: {reason} at {line}.") from None
 
 

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import re
+from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,7 @@ def parse_predicate(
 def read_predicate(path: Path, *, allow_script: bool = False) -> Predicate:
     text = read_text(path)
     try:
-        spec = json.loads(text)
+        spec = json.loads(text, object_pairs_hook=partial(_each_key_once, path))
     except (ValueError, RecursionError):
         spec = _load_yaml(text, path)
     try:
@@ -54,13 +56,29 @@ def read_predicate(path: Path, *, allow_script: bool = False) -> Predicate:
 def _load_yaml(text: str, path: Path) -> Any:
     import yaml
 
+    class Loader(yaml.BaseLoader):
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+            _each_key_once(path, [(str(key.value), None) for key, _ in node.value])
+            return super().construct_mapping(node, deep)
+
     try:
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             raise InputError(f"{path}: a predicate file cannot use YAML aliases.")
         # Every scalar stays text: `contains: no` means the word, and `contains: 1.50` its digits.
-        return yaml.load(text, yaml.BaseLoader)
+        return yaml.load(text, Loader)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is neither JSON nor YAML: {one_line(str(error), 200)}") from None
+
+
+def _each_key_once(origin: object, pairs: list[tuple[str, Any]]) -> Json:
+    """JSON and YAML keep only the last of a repeated key, which would lose a check."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise InputError(
+                f"{origin} repeats the key {one_line(key)!r}, so one would be lost. To combine "
+                "checks, list them under `all` or `any`."
+            )
+    return dict(pairs)
 
 
 class _Parser:
@@ -105,7 +123,7 @@ class _Parser:
 def _from_inline(text: str) -> object:
     if text.lstrip().startswith(("{", "[")):
         with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(text)
+            return json.loads(text, object_pairs_hook=partial(_each_key_once, "The predicate"))
     if call := _CALL.fullmatch(text):
         return {call[1]: _split_arguments(call[2])}
     name, colon, argument = text.partition(":")

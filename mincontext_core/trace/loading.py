@@ -14,8 +14,9 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.base.records import Json
 from mincontext_core.trace.loss import supply
-from mincontext_core.trace.own_formats import own_trace
+from mincontext_core.trace.own_formats import own_traces
 from mincontext_core.trace.trace import Call, Run, Trace
+from mincontext_core.trace.unreadable import why_unreadable
 
 Ref = str | Path | Json | list[Any] | Trace
 Tools = str | Path | list[Json] | None
@@ -140,7 +141,7 @@ def _read(path: Path, source: str | None, call: str | None) -> Run:
         run: Run | None = importer.read(path, call)
         if run is not None:
             return run
-    raise InputError(_why_unreadable(path))
+    raise InputError(why_unreadable(path))
 
 
 def _read_own(path: Path) -> list[Trace]:
@@ -152,19 +153,18 @@ def _read_own(path: Path) -> list[Trace]:
                 return []
             start.append(value)
         start = [start]
-    traces = []
+    traces, is_package = [], path.name == "request.json" and path.with_name("result.json").is_file()
     for value in chain(start, values):
-        trace = own_trace(value, str(path))
-        if trace is None:
+        if not (found := own_traces(value, str(path), was_sent=is_package)):
             return []
-        traces.append(trace)
+        traces += found
     return traces
 
 
 def _read_value(value: Json | list[Any], source: str | None, call: str | None) -> Run:
     files.check_depth(value, "The trace")
-    if trace := own_trace(value, "The trace"):
-        return _run_of([trace])
+    if traces := own_traces(value, "The trace"):
+        return _run_of(traces)
     try:
         data = to_bytes(value)
     except TypeError as error:
@@ -186,33 +186,4 @@ def _call_of(trace: Trace, number: int) -> Call:
         model=str(trace.request.get("model") or "") or None,
         start_time=source.start_time if source else None,
         trace_id=source.trace_id if source else None,
-    )
-
-
-def _why_unreadable(path: Path) -> str:
-    found = "holds no file that is"
-    if not path.is_dir():
-        text = files.head_text(path).strip()
-        if not text:
-            return f"{path} is empty."
-        if re.match(r'\[\s*\]$|\{\s*"(data|runs|items|observations)":\s*\[\s*\]', text):
-            return f"{path} is an empty list of records. Check the id and the filters of its query."
-        if text.startswith("# ") and "\n## " in text:
-            return (
-                f"{path} is Markdown, such as a thread from LangSmith, which does not hold the "
-                "request. Import the call by its id or link."
-            )
-        if text.startswith(("//", "/*", "#", "```")):
-            return f"{path} starts with a comment or a Markdown fence. Leave only the JSON in it."
-        if re.match(r"[^\n{\[<]*([,;\t][^\n,;\t]*){3}", text):
-            return (
-                f"{path} looks like a table, but has no rows under the column names of a known "
-                "export. Keep the header as it was exported."
-            )
-        found = "is a web page, not" if text.startswith("<") else "is not"
-        if files.starts_as_json(path) and not list(islice(files.json_values(path), 1)):
-            files.read_json(path)  # Raises, with the place of the syntax error.
-    return (
-        f"{path} {found} a trace, a request body, an array of messages or an export from one of: "
-        f"{', '.join(plugins.names('importers'))}."
     )

@@ -69,6 +69,8 @@ class Trace(Record):
     """The user's question where it is known, such as a retriever's query. It guides pinning."""
     reply: Reply | None = None
     """The recorded reply, or the recorded error."""
+    reply_turns: list[Json] | None = None
+    """The closing assistant message of a saved conversation, if that was taken as the reply."""
     feedback: list[Feedback] = Field(default_factory=list)
     later_results: list[RecordedResult] = Field(default_factory=list)
     """Tool results that the run received after this call."""

@@ -6,6 +6,7 @@ from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.base.records import Json
+from mincontext_core.trace.last_message import LastMessage, with_last_message
 from mincontext_core.trace.loading import Ref, Tools, choose_call, load_call, load_run
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Call, Run, Trace
@@ -21,6 +22,7 @@ class LoadRequest(UseCaseRequest):
     project: str | None = None
     tools: SkipValidation[Tools] = None
     params: Json | None = None
+    last_message: LastMessage | None = None
 
 
 def load(request: LoadRequest, listener: Listener = QUIET) -> Trace:
@@ -33,7 +35,8 @@ def load(request: LoadRequest, listener: Listener = QUIET) -> Trace:
     run, call = _choose(request)
     if len(run.calls) > 1 or call.name:
         listener.remark(_describe(run, call, chosen_by_user=bool(request.call or run.selected)))
-    trace = supply(load_call(run, call), request.tools, request.params)
+    trace = with_last_message(load_call(run, call), request.last_message)
+    trace = supply(trace, request.tools, request.params)
     for warning in trace.warnings:
         listener.warn(warning)
     return trace

@@ -84,7 +84,7 @@ def test_times_that_a_spreadsheet_rewrote_do_not_pick_a_call_by_chance():
     [
         (b"", "is empty"),
         (b"<!doctype html>", "is a web page"),
-        (b"hello\n", "is not a trace"),
+        (b"hello\n", "is plain text"),
         (b'```json\n{"messages": [{"role": "user", "content": "a"}]}\n```', "Markdown fence"),
         (b"Id,Type,Name,Input\n1,2,3,4\n", "Keep the header"),
         (b'{"role": "user", "content": "a"}\n{"role": "us', "is cut off"),
@@ -92,7 +92,7 @@ def test_times_that_a_spreadsheet_rewrote_do_not_pick_a_call_by_chance():
         (b'{"messages": []}', "has no messages"),
         (b'{"messages": [{"role": "user"', "is cut off"),
         (b'{\n"messages": [,]\n, "model": "m"}', "line 2"),
-        (b"{'messages': []}", "not valid JSON"),
+        (b"{'messages': []}", "as Python prints"),
         ('{"messages": [{"role": "user", "content": "Köln"}]}'.encode("cp1252"), "not UTF-8"),
         (b"\x28\xb5\x2f\xfd....", "zstd"),
         (b"PK\x03\x04....", "zip"),

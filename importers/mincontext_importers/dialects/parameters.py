@@ -6,6 +6,7 @@ from typing import Any
 
 from mincontext_core.apis.conversion import place_parameter
 from mincontext_core.base.records import Api, Json
+from mincontext_core.trace.logged import REQUEST_FIELDS
 from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters
 from mincontext_importers.dialects.output_formats import output_format
 from mincontext_importers.dialects.printed import printed_value
@@ -58,13 +59,6 @@ _SYNONYMS = {
     **dict.fromkeys(("max_output_tokens", "num_output", "max_new_tokens"), "max_tokens"),
     **{"stop_sequences": "stop", "reasoning.level": "reasoning_effort", "choice.count": "n"},
 }
-_ONLY_IN_REQUESTS = {
-    *("model", "messages", "input", "system", "instructions", "tools", "stream", "stream_options"),
-    *("metadata", "background", "cache_control", "moderation", "prompt_cache_options"),
-    *("access_programs", "background_options", "image", "storage_routing", "user_profile_id"),
-    *("workspace_id", "inference_geo", "speed", "diagnostics"),
-    *("max_output_tokens", "stop_sequences"),
-}
 _CLIENT_OPTION = re.compile(
     r"extra_(headers|query|body)|langsmith_extra|betas|text_format|output_format"
     r"|.*(timeout|retries|headers|api_key|api_base|base_url|secret|password|client)"
@@ -83,7 +77,7 @@ REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
 def request_fields(fields: Json, span: Span, lost: list[str]) -> Json:
     """The body that an SDK makes of these arguments, in their order."""
     confirmed = invocation_parameters(span)
-    known = {*_TYPES, *_ONLY_IN_REQUESTS}
+    known = {*_TYPES, *REQUEST_FIELDS} - {"provider"}  # Frameworks have one of their own.
     body = {}
     for name, value in without_nulls(fields).items():
         if name in known or (name in confirmed and not _CLIENT_OPTION.fullmatch(name)):

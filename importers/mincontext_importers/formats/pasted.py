@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from mincontext_core.base import files
-from mincontext_core.trace.trace import Run
+from mincontext_core.trace.last_message import with_likely_last_message
+from mincontext_core.trace.logged import REPLY_KEYS
+from mincontext_core.trace.trace import Run, Trace
 from mincontext_importers.dialects.inputs import read_prompt
 from mincontext_importers.dialects.loss import refusing_odd_shapes
 from mincontext_importers.dialects.messages import is_conversation
 from mincontext_importers.rebuild.calls import build_run
 from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import first
 
 _FIELDS_OF_SPANS = {"attributes", "context", "start_time", "startTime", "name"}
 
@@ -27,8 +30,15 @@ def read_pasted(path: Path) -> Run | None:
         return None
     if prompt.form == "text" and not prompt.is_request:
         return None
-    [call] = build_run([Span("1", kind="model", input=recorded)], "file").calls
-    return Run([replace(call, load=lambda: call.load().model_copy(update={"source": None}))])
+    output = first(prompt.fields, *REPLY_KEYS)
+    if output is not None:
+        recorded = {key: value for key, value in recorded.items() if key not in REPLY_KEYS}
+    [call] = build_run([Span("1", kind="model", input=recorded, output=output)], "file").calls
+
+    def load() -> Trace:
+        return with_likely_last_message(call.load().model_copy(update={"source": None}))
+
+    return Run([replace(call, load=load)])
 
 
 def _whole_input(values: Iterator[Any]) -> Any:

@@ -31,6 +31,11 @@ def trace_options(command: Command) -> Command:
             callback=_parse_params,
             help="Set a request parameter to JSON or text; null removes it. Repeatable.",
         ),
+        click.option(
+            "--last-message",
+            type=click.Choice(["reply", "prefill"]),
+            help="What a closing assistant message is. Default: reply, or prefill for Claude.",
+        ),
     ]
     return with_options(command, options)
 

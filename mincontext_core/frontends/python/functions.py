@@ -16,6 +16,7 @@ from mincontext_core.frontends.python.wording import Logger, as_argument, python
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
 from mincontext_core.search.settings import SearchSettings
+from mincontext_core.trace.last_message import LastMessage
 from mincontext_core.trace.loading import Ref, Tools
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases import explain as explaining
@@ -38,12 +39,15 @@ def load(
     project: str | None = None,
     tools: Tools = None,
     params: Json | None = None,
+    last_message: LastMessage | None = None,
 ) -> Trace:
     """One model call from a file, a link, `SOURCE:ID`, a request body or a list of messages.
 
     `call` picks a span of the run. `tools` and `params` supply what the tracer did not record.
     """
-    request = loading.LoadRequest(trace=ref, call=call, project=project, tools=tools, params=params)
+    request = loading.LoadRequest(
+        trace=ref, call=call, project=project, tools=tools, params=params, last_message=last_message
+    )
     return loading.load(request, Logger())
 
 
@@ -59,6 +63,7 @@ def reduce(
     project: str | None = None,
     tools: Tools = None,
     params: Json | None = None,
+    last_message: LastMessage | None = None,
     keep: Sequence[str] = (),
     free: Sequence[str] = (),
     turns: int = 1,

@@ -8,15 +8,16 @@ from mincontext_core.apis.outline import Entry
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError, NotReproducedError
 from mincontext_core.base.messages import Message
-from mincontext_core.base.records import Json
 from mincontext_core.experiments.experiment import FULL, Experiment
 from mincontext_core.sampling.turns import same_call
 from mincontext_core.search.certifier import Certifier
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
-from mincontext_core.trace.loading import Tools, choose_call, load_call
+from mincontext_core.trace.last_message import with_last_message
+from mincontext_core.trace.loading import choose_call, load_call
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import RecordedResult, Run, Trace
+from mincontext_core.usecases.load import LoadRequest
 
 _SAMPLES_TO_BELIEVE = 5
 """More than the search's own gate asks for, as a wrong pick here is never revisited."""
@@ -26,13 +27,13 @@ _INFERRED = (
 )
 
 
-def calls_of(run: Run, tools: Tools, params: Json | None) -> tuple[list[Trace], list[str]]:
+def calls_of(run: Run, request: LoadRequest) -> tuple[list[Trace], list[str]]:
     """The calls of the run up to the chosen one, oldest first, and warnings about them."""
     last = choose_call(run)
     earlier = [
         call for call in run.calls[: run.calls.index(last)] if call.trace_id == last.trace_id
     ]
-    final = load_call(run, last)
+    final = with_last_message(load_call(run, last), request.last_message)
     traces, notes = [], []
     for call in earlier:
         try:
@@ -45,7 +46,8 @@ def calls_of(run: Run, tools: Tools, params: Json | None) -> tuple[list[Trace], 
     inferred = final.model_copy(update={"warnings": [*final.warnings, _INFERRED]})
     traces = traces or [_before(inferred, turn) for turn in _reply_turns(final)]
     supplied = [
-        _with_empty_earlier_results(supply(trace, tools, params)) for trace in [*traces, final]
+        _with_empty_earlier_results(supply(trace, request.tools, request.params))
+        for trace in [*traces, final]
     ]
     warnings = dict.fromkeys(warning for trace in supplied for warning in trace.warnings)
     return supplied, notes + list(warnings)

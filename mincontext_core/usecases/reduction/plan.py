@@ -85,7 +85,7 @@ def announce(subject: Subject, listener: Listener) -> None:
 def _traces(request: ReduceRequest, listener: Listener) -> list[Trace]:
     if request.call == FIRST_BAD:
         run = load_run(request.trace, source=request.source, project=request.project)
-        traces, warnings = calls_of(run, request.tools, request.params)
+        traces, warnings = calls_of(run, request)
         for warning in warnings:
             listener.warn(warning)
         return traces

@@ -17,7 +17,7 @@ from mincontext_core.frontends.cli.trace_options import trace_options
 from mincontext_core.trace.trace import Call, Trace
 from mincontext_core.usecases import load as loading
 
-_TRACE_OPTIONS = ("call", "project", "tools", "params")
+_TRACE_OPTIONS = ("call", "project", "tools", "params", "last_message")
 _OWN_OPTIONS = {"output", "list_calls", "then_reduce", "as_json", *_TRACE_OPTIONS}
 
 

@@ -1,0 +1,83 @@
+"""A closing assistant message: the recorded reply, or a prefill that the model goes on from."""
+
+from itertools import takewhile
+from typing import Literal
+
+from mincontext_core.apis import APIS
+from mincontext_core.apis.conversion import to_turns
+from mincontext_core.apis.wire import dicts_in, joined
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.messages import advice
+from mincontext_core.base.records import Api, Json
+from mincontext_core.trace.reply import Reply, ToolCall
+from mincontext_core.trace.trace import Trace
+
+LastMessage = Literal["reply", "prefill"]
+
+_TAKEN = advice(
+    "The closing assistant message is taken as the recorded reply, and is not sent. If it is a "
+    "prefill that the model should go on from, pass {last_message:prefill}."
+)
+_KEPT = advice(
+    "The closing assistant message may be a prefill, so it is sent as part of the prompt. If it is "
+    "the bad reply, pass {last_message:reply}."
+)
+
+
+def with_likely_last_message(trace: Trace) -> Trace:
+    """For a file that may be a saved conversation. A replayed reply would be named as the cause."""
+    closing = _closing(trace)
+    if not closing or not (said := reply_in(closing, trace.api)):
+        return trace
+    if trace.reply:
+        # An application may append the reply to its list of messages before it logs the call.
+        is_prefill = said.summary() != trace.reply.summary()
+    else:
+        # vLLM, Mistral, DeepSeek and Moonshot each have a flag for a prefill.
+        flags = [trace.request.get("continue_final_message")]
+        flags += [closing[-1].get("prefix"), closing[-1].get("partial")]
+        is_claude = trace.api == "anthropic-messages" or "claude" in str(trace.request.get("model"))
+        is_prefill = (is_claude or any(flags)) and not said.tool_calls
+    trace = trace if is_prefill else with_last_message(trace, "reply")
+    return trace.model_copy(update={"warnings": [*trace.warnings, _KEPT if is_prefill else _TAKEN]})
+
+
+def with_last_message(trace: Trace, choice: LastMessage | None) -> Trace:
+    """The trace as the user says it is."""
+    if choice is None:
+        return trace
+    key, closing = APIS[trace.api].turns_key, _closing(trace)
+    if not (closing or trace.reply_turns):
+        raise InputError(
+            advice("The trace does not end in an assistant message. Leave out {last_message}.")
+        )
+    turns = trace.request[key]
+    changes: Json = {"warnings": [text for text in trace.warnings if text not in (_TAKEN, _KEPT)]}
+    if choice == "reply" and closing:
+        changes["request"] = {**trace.request, key: turns[: -len(closing)]}
+        changes |= {"reply": trace.reply or reply_in(closing, trace.api), "reply_turns": closing}
+    elif choice == "prefill" and trace.reply_turns:
+        changes["request"] = {**trace.request, key: [*turns, *trace.reply_turns]}
+        changes |= {"reply": None, "reply_turns": None}
+    return trace.model_copy(update=changes)
+
+
+def reply_in(turns: list[Json], api: Api) -> Reply | None:
+    """What the model says in these turns of its own. None if they are malformed."""
+    try:
+        read = to_turns({APIS[api].turns_key: turns}, api, [])
+        calls = [call for turn in read for call in turn.get("tool_calls") or ()]
+        return Reply(
+            text="".join(joined(turn.get("content")) for turn in read),
+            tool_calls=[ToolCall(id=call.get("id") or "", **call["function"]) for call in calls],
+        )
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return None
+
+
+def _closing(trace: Trace) -> list[Json]:
+    """The model's turns at the end, unless they are all that there is."""
+    api = APIS[trace.api]
+    turns = dicts_in(trace.request.get(api.turns_key))
+    count = len([*takewhile(api.is_reply, reversed(turns))])
+    return turns[-count:] if 0 < count < len(turns) else []

@@ -1,0 +1,119 @@
+"""A request body as applications log it: alone, beside its response, or inside an envelope."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from mincontext_core.apis import APIS
+from mincontext_core.apis.detection import detect_api, is_message
+from mincontext_core.apis.wire import dicts_in
+from mincontext_core.base.display import one_line
+from mincontext_core.base.messages import Message, advice
+from mincontext_core.base.records import Api, Json
+from mincontext_core.trace.last_message import reply_in
+from mincontext_core.trace.reply import Reply
+from mincontext_core.trace.trace import Trace
+
+REQUEST_FIELDS = {
+    *("model", "messages", "input", "system", "instructions", "prompt", "conversation", "tools"),
+    *("tool_choice", "parallel_tool_calls", "max_tool_calls", "functions", "function_call"),
+    *("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty", "seed", "n"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "stop", "stop_sequences"),
+    *("logit_bias", "logprobs", "top_logprobs", "prediction", "modalities", "audio", "image"),
+    *("response_format", "text", "output_config", "verbosity", "truncation", "include"),
+    *("reasoning", "reasoning_effort", "thinking", "context_management", "web_search_options"),
+    *("mcp_servers", "container", "previous_response_id", "background", "background_options"),
+    *("stream", "stream_options", "store", "metadata", "user", "safety_identifier", "moderation"),
+    *("service_tier", "speed", "inference_geo", "diagnostics", "storage_routing", "workspace_id"),
+    *("cache_control", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
+    *("access_programs", "user_profile_id", "anthropic_version", "anthropic_beta"),
+    # Servers and gateways that follow Chat Completions add these.
+    *("min_p", "repetition_penalty", "repeat_penalty", "chat_template_kwargs", "grammar"),
+    *("continue_final_message", "add_generation_prompt", "structured_outputs", "guided_json"),
+    *("provider", "transforms", "enable_thinking"),
+}
+"""What some API takes at the top of a body."""
+REPLY_KEYS = ("response", "completion", "reply", "answer", "result", "output")
+_BODY_KEYS = ("request", "body", "params", "request_body")
+_SPAN_FIELDS = {"id", "run_id", "traceId", "trace_id", "startTime", "start_time", "output"}
+_CLIENT_OPTIONS = {"extra_body", "extra_headers", "extra_query", "timeout"}
+_BODY_MARKS = {"model", "messages", "choices", "usage"}
+"""They tell a request or a response from a reply that is itself JSON."""
+
+
+def logged_calls(value: Any) -> list[Trace]:
+    """Empty if `value` holds no request in an API's own form."""
+    if not isinstance(value, dict):
+        return []
+    if isinstance(log := value.get("log"), dict) and "entries" in log:  # A browser's HAR file
+        return [call for entry in dicts_in(log["entries"]) for call in _from_har(entry)]
+    key = next((key for key in REPLY_KEYS if key in value), None)
+    response = _parsed(value[key]) if key else None
+    if _is_request(value, is_logged=key is not None):
+        return [_trace({k: v for k, v in value.items() if k != key}, response, key is not None)]
+    bodies = (_parsed(value[name]) for name in _BODY_KEYS if name in value)
+    return [_trace(body, response) for body in bodies if _is_request(body)][:1]
+
+
+def _from_har(entry: Json) -> list[Trace]:
+    """Only the bodies are read. The headers hold keys and cookies."""
+    sent = _parsed(_member(entry, "request", "postData", "text"))
+    answer = _parsed(_member(entry, "response", "content", "text"))
+    # Text that is not JSON is a stream of events here, and not what the model said.
+    return [_trace(sent, answer if isinstance(answer, dict) else None)] if _is_request(sent) else []
+
+
+def _is_request(value: Any, is_logged: bool = False) -> bool:
+    if not isinstance(value, dict) or value.keys() & _CLIENT_OPTIONS:
+        return False
+    if value.keys() & _SPAN_FIELDS and not (is_logged and "messages" in value):
+        return False
+    if "messages" in value:
+        return isinstance(value["messages"], list) and all(map(is_message, value["messages"]))
+    items = value.get("input")
+    return isinstance(items, str) or (isinstance(items, list) and dicts_in(items) == items)
+
+
+def _trace(body: Json, response: Any, is_log_record: bool = False) -> Trace:
+    warnings: list[str] = []
+    if unknown := [name for name in body if name not in REQUEST_FIELDS and name != "betas"]:
+        names = one_line(", ".join(map(str, unknown)), 200)
+        if is_log_record:
+            body = {name: value for name, value in body.items() if name not in unknown}
+            outcome = advice("left out. If one was sent, pass {param:NAME=VALUE}.")
+        else:
+            outcome = advice("sent as they are. To leave one out, pass {param:NAME=null}.")
+        warnings.append(Message(f"These fields are in no known API: {names}. They are ", outcome))
+    api = detect_api(body)
+    reply = _reply(response, api)
+    if response and not reply:
+        warnings.append("The logged response is in no known form, so no reply is recorded.")
+    return Trace(api=api, request=body, reply=reply, warnings=warnings)
+
+
+def _reply(response: Any, api: Api) -> Reply | None:
+    if not isinstance(response, dict):
+        return Reply(text=response) if isinstance(response, str) and response else None
+    if isinstance(response.get("body"), dict):  # A batch's result
+        response = response["body"]
+    if error := response.get("error"):
+        return Reply(error=str(_member(error, "message") or error))
+    for each in APIS.values():
+        with suppress(AttributeError, LookupError, TypeError, ValueError):
+            if each.wire.is_response(response):
+                return Reply(**each.wire.replies(response)[0])
+    return reply_in([response], api) if APIS[api].is_reply(response) else None
+
+
+def _parsed(value: Any) -> Any:
+    """Logs often hold a body as JSON text."""
+    with suppress(TypeError, ValueError, RecursionError):
+        if isinstance(parsed := json.loads(value), dict) and parsed.keys() & _BODY_MARKS:
+            return parsed
+    return value
+
+
+def _member(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,56 @@
+"""What a file is, where it is no trace, and what to do about it."""
+
+import re
+from itertools import islice
+from pathlib import Path
+
+from mincontext_core.base import files, plugins
+
+_FORMS = {
+    r"\Z": "is empty.",
+    r'\[\s*\]$|\{\s*"(data|runs|items|observations)":\s*\[\s*\]': (
+        "is an empty list of records. Check the id and the filters of its query."
+    ),
+    r'\{\s*"log":\s*\{': (
+        "is a HAR file with no request to a model. A browser sees only its own requests, so if a "
+        "server calls the model, log the request there."
+    ),
+    r'\{\s*"id":[^\n]*"custom_id":|\{\s*"custom_id":[^\n]*"result":': (
+        "holds the results of a batch, without the requests. Pass the batch's input file."
+    ),
+    r"(\$ )?curl(\.exe)?\s": (
+        "is a curl command. Save only its body, the JSON after -d or --data, without the shell's "
+        "quotes, and pass that file."
+    ),
+    r"(?s)# .*\n## ": (
+        "is Markdown, such as a thread from LangSmith, which does not hold the request. Import the "
+        "call by its id or link."
+    ),
+    r"//|/\*|#|```": "starts with a comment or a Markdown fence. Leave only the JSON in it.",
+    r"(\w+ ?= ?)?[\[(\s]*(\{\s*'|[A-Z]\w*\(\w+=)": f"is {files.PYTHON_REPR}",
+    r'"?[\w.]+( \w+)?"?([,;\t]"?[\w.]+( \w+)?"?){3,}\s*(\n|\Z)': (
+        "looks like a table, but has no rows under the column names of a known export. Keep the "
+        "header as it was exported."
+    ),
+}
+_PLAIN_TEXT = (
+    "is plain text, which does not show who said what. Write it as JSON, such as "
+    '[{"role": "system", "content": "..."}, {"role": "user", "content": "..."}].'
+)
+
+
+def why_unreadable(path: Path) -> str:
+    found = "holds no file that is"
+    if not path.is_dir():
+        text = files.head_text(path).strip()
+        if form := next((form for start, form in _FORMS.items() if re.match(start, text)), None):
+            return f"{path} {form}"
+        if files.starts_as_json(path) and not list(islice(files.json_values(path), 1)):
+            files.read_json(path)  # Raises, with the place of the syntax error.
+        if re.match(r"\w[^{]*\Z", text) and not files.is_binary(path):
+            return f"{path} {_PLAIN_TEXT}"
+        found = "is a web page, not" if text.startswith("<") else "is not"
+    return (
+        f"{path} {found} a trace, a request body, an array of messages or an export from one of: "
+        f"{', '.join(plugins.names('importers'))}."
+    )
