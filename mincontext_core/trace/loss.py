@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from mincontext_core.apis.conversion import function_tool
+from mincontext_core.apis import APIS, ModelApi
+from mincontext_core.apis.base import SYSTEM_ROLES
+from mincontext_core.apis.conversion import function_tool, to_turns
+from mincontext_core.apis.wire import joined
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import check_depth, read_json
 from mincontext_core.base.messages import Message, Setting
@@ -12,13 +15,14 @@ from mincontext_core.trace.trace import Trace
 
 _WARNINGS = {
     "tools": Message(
-        "The tracer recorded no tool definitions. If the model had tools, supply them with ",
+        "The tracer recorded no tool definitions, or not all in full. If the model had others, "
+        "supply them all with ",
         Setting("tools", "FILE"),
         ".",
     ),
     "model": Message("The trace does not name the model. Supply it with ", Setting("model"), "."),
     "system": Message(
-        "This tracer does not record a call's instructions. If there were any, supply them with ",
+        "The tracer may have lost the call's instructions. If there were any, supply them with ",
         Setting("param", "instructions=TEXT"),
         ".",
     ),
@@ -44,7 +48,7 @@ def supply(trace: Trace, tools: str | Path | list[Json] | None, params: Json | N
     """The trace with these tools and parameters. A parameter of None is removed."""
     if tools is None and not params:
         return trace
-    request = dict(trace.request)
+    request, api = dict(trace.request), APIS[trace.api]
     supplied: set[str | None] = set()
     if tools is not None:
         request["tools"] = _read_tools(tools, trace.api)
@@ -55,9 +59,12 @@ def supply(trace: Trace, tools: str | Path | list[Json] | None, params: Json | N
     for name, value in (params or {}).items():
         if name in ("messages", "input"):
             raise InputError(f"{name} is the conversation, not a parameter. Edit the trace file.")
-        request[name] = value
-        if value is None:
-            del request[name]
+        if name == "instructions" != api.system_key and isinstance(value, str):
+            request = _with_instructions(request, value, api)
+        elif value is None:
+            request.pop(name, None)
+        else:
+            request[name] = value
         supplied |= {f"param:{name}", _ALSO_SUPPLIES.get(name)}
     check_depth(request, "The request")
     unrecorded = [name for name in trace.unrecorded if name not in supplied]
@@ -65,6 +72,13 @@ def supply(trace: Trace, tools: str | Path | list[Json] | None, params: Json | N
     warnings = [text for text in trace.warnings if text not in outdated] + loss_warnings(unrecorded)
     changes = {"request": request, "unrecorded": unrecorded, "warnings": warnings}
     return trace.model_copy(update=changes)
+
+
+def _with_instructions(request: Json, text: str, api: ModelApi) -> Json:
+    """They go before any system prompt that was recorded."""
+    turns = to_turns(request, api.name, [])
+    recorded = [joined(turn["content"]) for turn in turns if turn["role"] in SYSTEM_ROLES]
+    return api.with_system(request, "\n\n".join([text, *recorded]))
 
 
 def _read_tools(source: str | Path | list[Json], api: Api) -> list[Json]:

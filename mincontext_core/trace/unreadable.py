@@ -18,6 +18,10 @@ _FORMS = {
     r'\{\s*"id":[^\n]*"custom_id":|\{\s*"custom_id":[^\n]*"result":': (
         "holds the results of a batch, without the requests. Pass the batch's input file."
     ),
+    r'(?s)\{.*"(parentUuid|leafUuid)":': (
+        "is a Claude Code transcript, which has neither the system prompt nor the tools. Set "
+        "OTEL_LOG_RAW_API_BODIES=file:DIR, with telemetry on, and pass a request's file from there."
+    ),
     r"(\$ )?curl(\.exe)?\s": (
         "is a curl command. Save only its body, the JSON after -d or --data, without the shell's "
         "quotes, and pass that file."

@@ -28,6 +28,7 @@ def request(*messages, **parameters):
 
 def genai(*messages, **attributes):
     marks = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m"}
+    marks["otel.scope.name"] = "opentelemetry.instrumentation.genai.openai"
     return {**marks, "gen_ai.input.messages": json.dumps(messages), **attributes}
 
 

@@ -98,6 +98,7 @@ needs_public = pytest.mark.skipif(not PUBLIC.is_dir(), reason="needs others' tra
         ("koog", "e44e72cf2d221781", 6, 0),
         ("langgraph-js", "0856a1825ccee968", 3, 0),
         ("langgraph-python", "5ba09605e0929d78", 4, 1),
+        ("microsoft-agent", "b0913e7cd82d72b8", 3, 1),
         ("openai-agents", "90d94774e8e3724d", 3, 1),
         ("pydantic-ai-2025", "5cb389a3bdd21a6e", 2, 0),
         ("pydantic-ai-tools", "eb0cc14cf7943ad5", 2, 1),
@@ -117,12 +118,8 @@ def test_public_traces(name, call, turns, tools):
 
 
 @needs_public
-@pytest.mark.parametrize(
-    ("name", "reason"),
-    [("claude-agent", "holds no messages"), ("microsoft-agent", "Only its newest messages")],
-)
-def test_public_traces_that_lack_their_prompt(name, reason):
-    path = next(PUBLIC.glob(f"*/{name}*.json"))
+def test_a_public_trace_that_lacks_its_prompt():
+    path = next(PUBLIC.glob("*/claude-agent*.json"))
     assert load_run(path).calls[0].load().request
-    with pytest.raises(InputError, match=reason):
+    with pytest.raises(InputError, match="holds no messages"):
         load_trace(path)

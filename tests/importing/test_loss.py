@@ -83,7 +83,7 @@ def test_client_options_and_unknown_arguments_are_not_sent():
     arguments = request(
         user("Hi"), api_key="sk-1", extra_headers={"a": "b"}, retries=2, flavour="x"
     )
-    trace = trace_of(span("a", input=arguments))
+    trace = trace_of(span("a", input=arguments, is_whole=True))
     assert trace.request == request(user("Hi"))
     assert ["flavour" in warning for warning in trace.warnings] == [True]
 

@@ -6,7 +6,7 @@ from typing import Any
 from mincontext_core.apis.detection import are_items, evident_api, is_message
 from mincontext_core.base.records import Api
 from mincontext_importers.dialects.attributes import echoed_fields
-from mincontext_importers.dialects.inputs import Prompt
+from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.messages import unwrapped
 from mincontext_importers.dialects.replies import (
     FAKE_RESPONSE_ID,
@@ -24,10 +24,14 @@ _CUT_RESPONSE = re.compile(r'\{\s*"id":\s*"resp_')
 _OTHER_APIS = ("google", "gemini", "gcp", "vertex", "bedrock", "aws", "cohere")
 
 
-def api_of(prompt: Prompt, spans: list[Span], model: str | None, told: list[Api | None]) -> Api:
+def api_of(
+    prompt: RecordedPrompt, spans: list[Span], model: str | None, told: list[Api | None]
+) -> Api:
     """`told` has the API that each span's tracer implies."""
     if _is_responses(prompt, spans) or ("openai-responses" in told and not prompt.is_request):
         return "openai-responses"
+    if told[0] == "anthropic-messages" or "anthropic_version" in prompt.fields:
+        return "anthropic-messages"
     # A custom span may have a `system` argument whatever it calls.
     shape = {key: value for key, value in prompt.fields.items() if key != "system"}
     evident = evident_api({**(shape if prompt.is_request else {}), "messages": prompt.messages})
@@ -47,7 +51,7 @@ def api_of(prompt: Prompt, spans: list[Span], model: str | None, told: list[Api 
     return "anthropic-messages" if is_anthropic else "openai-chat"
 
 
-def _is_responses(prompt: Prompt, spans: list[Span]) -> bool:
+def _is_responses(prompt: RecordedPrompt, spans: list[Span]) -> bool:
     if prompt.is_request:
         return "messages" not in prompt.fields
     return (

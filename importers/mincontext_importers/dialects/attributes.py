@@ -1,5 +1,6 @@
 """Messages and tools that are spread over a span's attributes or events."""
 
+import re
 from typing import Any
 
 from mincontext_core.base.records import Json
@@ -16,12 +17,21 @@ from mincontext_importers.spans.values import (
     nested,
     numbered,
     under,
+    without_nulls,
 )
 
 
 def openinference_messages(attributes: Json, prefix: str) -> dict[int, Json]:
     groups = numbered(attributes, prefix)
-    return {number: _openinference(under(group, "message")) for number, group in groups.items()}
+    return {
+        number: {**_beside(group), **_openinference(under(group, "message"))}
+        for number, group in groups.items()
+    }
+
+
+def _beside(group: Json) -> Json:
+    """What a tracer added outside the convention, so that it can be named or read."""
+    return {key: value for key, value in group.items() if not key.startswith("message.")}
 
 
 def _openinference(flat: Json) -> Json:
@@ -124,11 +134,24 @@ def recorded_tools(span: Span) -> list[Any]:
         _listed(attributes.get("gen_ai.tool.definitions")),
         _listed(attributes.get("ai.prompt.tools")),
         as_list(invocation_parameters(span).get("tools")),
-        [tool.get("tool.json_schema") for tool in numbered(attributes, "llm.tools").values()],
+        [_numbered_tool(tool) for tool in numbered(attributes, "llm.tools").values()],
         openllmetry,
         as_list(span.metadata.get("tools")),
     )
-    return next(filter(None, places), [])
+    # A list of definitions without their schemas is the last resort.
+    return min(filter(None, places), key=lambda tools: any(map(lacks_schema, tools)), default=[])
+
+
+def lacks_schema(tool: Any) -> bool:
+    fields = as_dict(tool)
+    is_function = "name" in fields and fields.get("type") in (None, "function")
+    return is_function and not any(
+        re.search("(?i)schema|parameters", key) for key in without_nulls(fields)
+    )
+
+
+def _numbered_tool(flat: Json) -> Any:
+    return flat.get("tool.json_schema") or {**flat, "parameters": decoded(flat.get("parameters"))}
 
 
 def _listed(value: Any) -> list[Any]:

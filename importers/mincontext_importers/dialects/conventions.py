@@ -1,5 +1,7 @@
 """What a span is, by its OpenTelemetry attributes, on whichever platform they turn up."""
 
+import re
+
 from mincontext_core.base.records import Json
 from mincontext_importers.spans.span import Kind, Log, Span
 from mincontext_importers.spans.values import as_dict, as_name, decoded, first, is_blank, under
@@ -20,14 +22,14 @@ _KIND_KEYS = (
 )
 _GENAI_MARKS = {"gen_ai.request.model", "gen_ai.response.id", "gen_ai.response.model"}
 _DETAILS_EVENT = "gen_ai.client.inference.operation.details"
-_PROMPT_KEYS = (
+PROMPT_KEYS = (
     "gen_ai.input.messages",
     "ai.prompt.messages",
     "input.value",
     "gen_ai.prompt",
     "events",
 )
-_REPLY_KEYS = ("gen_ai.output.messages", "ai.response.text", "output.value")
+_REPLY_KEYS = ("gen_ai.output.messages", "ai.response.text", "output.value", "gen_ai.output")
 _INDEXED_PROMPT = ("gen_ai.prompt.", "llm.input_messages", "llm.prompts")
 _INDEXED_REPLY = ("gen_ai.completion.", "llm.output_messages")
 
@@ -80,6 +82,8 @@ def _kind(attributes: Json) -> Kind | None:
         return "model"
     if "gen_ai.request.model" in attributes and not first(attributes, *_KIND_KEYS[:-1]):
         return "model"
+    if re.search("llm|model|complet|generat|chat", str(attributes.get("gen_ai.operation.name"))):
+        return "model" if "gen_ai.request.model" in attributes else None
     return "tool" if attributes.get("traceloop.span.kind") == "tool" else None
 
 
@@ -90,7 +94,7 @@ def is_message_event(name: str) -> bool:
 def has_prompt(span: Span) -> bool:
     return (
         not is_blank(span.input)
-        or any(not is_blank(span.attributes.get(key)) for key in _PROMPT_KEYS)
+        or any(not is_blank(span.attributes.get(key)) for key in PROMPT_KEYS)
         or any(is_message_event(event.name) for event in span.events)
         or any(key.startswith(_INDEXED_PROMPT) for key in span.attributes)
     )

@@ -30,7 +30,7 @@ _SPEAKER = re.compile(r"(?:\A|\n)(system|user|assistant): ")
 
 
 @dataclass
-class Prompt:
+class RecordedPrompt:
     """What one field of a span says was sent."""
 
     messages: list[Any]
@@ -45,18 +45,25 @@ class Prompt:
     """Whether messages that look like an API's own were sent as they are."""
     may_open_with_instructions: bool = True
     """Whether a first system message stands for the instructions of a Responses call."""
+    may_lack_instructions: bool = False
+    may_lack_tools: bool = False
+    is_last_of_loop: bool = False
+    """Whether the span covers a tool loop, and these are the messages of its last request."""
+    is_arguments: bool = False
+    """Set where `fields` looks like a request, but the framework made another one of it."""
 
     @property
     def is_request(self) -> bool:
         """Whether `fields` is the provider's own request, or the arguments that made it."""
         conversation = first(self.fields, "messages", "input")
-        return isinstance(self.fields.get("model"), str) and (
+        has_model = isinstance(self.fields.get("model"), str) or "anthropic_version" in self.fields
+        return (has_model and not self.is_arguments) and (
             (isinstance(self.fields.get("input"), str) and self.form == "text")
             or (conversation == self.messages and all(map(is_message, self.messages)))
         )
 
 
-def read_prompt(recorded: Any) -> Prompt | None:
+def read_prompt(recorded: Any) -> RecordedPrompt | None:
     """None if no conversation can be made out."""
     value = structure(recorded)
     if isinstance(value, str):
@@ -66,16 +73,18 @@ def read_prompt(recorded: Any) -> Prompt | None:
     return _from_object(value) if isinstance(value, dict) else None
 
 
-def _from_text(text: str) -> Prompt:
+def _from_text(text: str) -> RecordedPrompt:
     before, *pieces = _SPEAKER.split(text)
     if before or len(pieces) < 4:
-        return Prompt([{"role": "user", "content": text}], "text")
+        return RecordedPrompt([{"role": "user", "content": text}], "text")
     pairs = zip(pieces[::2], pieces[1::2], strict=True)
     warning = "The prompt was recorded as one text, and was split at lines that start with a role."
-    return Prompt([{"role": role, "content": said} for role, said in pairs], warnings=[warning])
+    return RecordedPrompt(
+        [{"role": role, "content": said} for role, said in pairs], warnings=[warning]
+    )
 
 
-def _from_list(items: list[Any]) -> Prompt | None:
+def _from_list(items: list[Any]) -> RecordedPrompt | None:
     # LangChain records a batch of one conversation.
     if len(items) == 1 and is_conversation(items[0]):
         items = items[0]
@@ -85,7 +94,7 @@ def _from_list(items: list[Any]) -> Prompt | None:
     if not is_conversation(items):
         return None
     tools = [item["content"] for item in items if _is_tool_schema(item)]
-    return Prompt([item for item in items if not _is_tool_schema(item)], tools=tools)
+    return RecordedPrompt([item for item in items if not _is_tool_schema(item)], tools=tools)
 
 
 def _is_tool_schema(item: Any) -> bool:
@@ -99,7 +108,7 @@ def _is_tool_schema(item: Any) -> bool:
     )
 
 
-def _from_object(fields: Json) -> Prompt | None:
+def _from_object(fields: Json) -> RecordedPrompt | None:
     # Decorators record a function's arguments, by name or as `args` and `kwargs`.
     if isinstance(fields.get("kwargs"), dict) and "lc" not in fields:
         fields = {**{k: v for k, v in fields.items() if k != "kwargs"}, **fields["kwargs"]}
@@ -119,7 +128,7 @@ def _from_object(fields: Json) -> Prompt | None:
     )
 
 
-def _conversation_in(fields: Json) -> Prompt | None:
+def _conversation_in(fields: Json) -> RecordedPrompt | None:
     if "prompt_args" in fields:  # LlamaIndex's template, not yet filled in
         return None
     if "role" in fields or "lc" in fields:
@@ -129,15 +138,17 @@ def _conversation_in(fields: Json) -> Prompt | None:
         if key == "prompts" and isinstance(value, list) and len(value) == 1:
             value = value[0]
         if isinstance(value, str) and key != "messages" and value:
-            return _with_history(fields) or Prompt([{"role": "user", "content": value}], "text")
+            return _with_history(fields) or RecordedPrompt(
+                [{"role": "user", "content": value}], "text"
+            )
         if value and (prompt := read_prompt(value)) and prompt.form != "text":
             return prompt
     if text := first(fields, "user_prompt", "user_message"):
-        return _with_history(fields) or Prompt([{"role": "user", "content": text}], "text")
+        return _with_history(fields) or RecordedPrompt([{"role": "user", "content": text}], "text")
     return _with_history(fields)
 
 
-def _with_history(fields: Json) -> Prompt | None:
+def _with_history(fields: Json) -> RecordedPrompt | None:
     """The one list of messages among a function's arguments, and the question beside it."""
     values = [*fields.values(), *as_list(fields.get("args"))]
     conversations = [value for value in values if is_conversation(value)]
@@ -154,7 +165,7 @@ def _with_history(fields: Json) -> Prompt | None:
     return prompt
 
 
-def unused_texts(prompt: Prompt) -> list[str]:
+def unused_texts(prompt: RecordedPrompt) -> list[str]:
     """Arguments that a traced function may have built into its prompt, such as a context."""
     used = {*_CONVERSATION_KEYS, *_SYSTEM_KEYS, "tools", "args"}
     said = {

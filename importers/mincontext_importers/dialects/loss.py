@@ -9,6 +9,7 @@ from typing import Any, Literal
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import TOO_DEEP
 from mincontext_core.base.records import Json
+from mincontext_importers.dialects.conventions import PROMPT_KEYS
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import as_dict, as_list, is_blank
 
@@ -16,14 +17,20 @@ REDACTED = "__REDACTED__"
 OVERFLOW_TOKEN = re.compile(r"@@@langfuseMedia:[^@]*\|id=([^|@]+)\|source=field_size_limit@@@")
 
 _STARTS_AS_JSON = re.compile(r'\s*(\[\s*)*\{\s*"')
-_CUT_MARKS = ("...[truncated]", "<truncated due to size exceeding limit>")
+_PREVIEW, _TOO_LARGE = "...[truncated]", "<truncated due to size exceeding limit>"
 _METADATA_CUT = 200
 _SPREADSHEET_CELL = 32_767
 _DEFAULT_ATTRIBUTE_COUNT = 128
 _PARSED_BY_PHOENIX = re.compile(r"^(metadata|llm\.prompt_template\.variables)\..*")
 AGAIN = "and trace the call again"
 
-Cause = Literal["capture", "content", "parts", "media", "names", "tool_turns", "history"]
+UNHIDE = "Unset the OPENINFERENCE_HIDE_* variables, or the hide_* options of TraceConfig,"
+
+Cause = Literal[
+    "capture", "content", "parts", "media", "names", "tool_turns", "history", "roles", "shape",
+    "masked", "cut", "truncated",
+]  # fmt: skip
+"""`cut` is a text that ends in a mark, and `truncated` a value that just breaks off."""
 _FINDINGS: dict[Cause, str] = {
     "capture": "Its prompt was not recorded.",
     "content": "Its messages were recorded without their content.",
@@ -32,14 +39,16 @@ _FINDINGS: dict[Cause, str] = {
     "names": "A tool call in its history was recorded without its name.",
     "tool_turns": "Its tool calls and their results were not recorded.",
     "history": "Only its newest messages were recorded: it has a tool result without the call.",
+    "roles": "Its prompt was recorded as a list of texts without their roles.",
+    "shape": "Its recorded input holds no messages that can be replayed.",
 }
 
 
 class LossError(InputError):
     """A loss whose remedy depends on the tracer. The tracer's profile adds that."""
 
-    def __init__(self, cause: Cause) -> None:
-        super().__init__(_FINDINGS[cause])
+    def __init__(self, cause: Cause, finding: str | None = None) -> None:
+        super().__init__(finding or _FINDINGS[cause])
         self.cause = cause
 
 
@@ -77,7 +86,12 @@ def check_whole(name: str, value: Any) -> None:
             "Its input overflowed Langfuse's field_size_limit and is stored as a media file, which "
             "no export holds. Import the trace by its id or link, which fetches that file."
         )
-    if value.rstrip('"').endswith(_CUT_MARKS):
+    if value.strip('"') == _TOO_LARGE:
+        raise InputError(
+            f"Langfuse's SDK 2 dropped its {name} before the upload, as the event was over its "
+            f"size limit. Upgrade that SDK {AGAIN}."
+        )
+    if value.rstrip('"').endswith(_PREVIEW) and value.lstrip('"').startswith(("[", "{")):
         raise InputError(
             f"Its {name} is a truncated preview. Import the trace by its id or link, or export "
             "it in full."
@@ -92,7 +106,7 @@ def check_whole(name: str, value: Any) -> None:
 
 def is_cut_metadata(value: str) -> bool:
     """Langfuse's API cuts a metadata value short unless it is asked for by name."""
-    return len(value.removesuffix(_CUT_MARKS[0])) == _METADATA_CUT
+    return len(value.removesuffix(_PREVIEW)) == _METADATA_CUT
 
 
 def truncated(name: str, length: int) -> InputError:
@@ -101,11 +115,8 @@ def truncated(name: str, length: int) -> InputError:
             f"Its {name} is truncated at 32,767 characters, the most that a spreadsheet's cell "
             "holds. Use the export as it was downloaded."
         )
-    return InputError(
-        f"Its {name} is truncated or damaged: it ends after {length:,} characters and is "
-        "incomplete. Raise or unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and "
-        f"OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT, or your backend's own limit, {AGAIN}."
-    )
+    ends = f"it ends after {length:,} characters and is incomplete"
+    return LossError("truncated", f"Its {name} is truncated or damaged: {ends}.")
 
 
 def check_indexed(span: Span, messages: dict[int, Json]) -> list[str]:
@@ -165,10 +176,11 @@ def overflowed() -> InputError:
 
 
 def redacted() -> InputError:
-    return InputError(
-        f"Its prompt was masked by the tracer and reads {REDACTED}. Unset the OPENINFERENCE_HIDE_* "
-        f"variables, or the hide_* options of TraceConfig, {AGAIN}."
-    )
+    return masked(REDACTED, UNHIDE)
+
+
+def masked(mark: str, switch: str) -> InputError:
+    return InputError(f"Its prompt was masked by the tracer and reads {mark}. {switch} {AGAIN}.")
 
 
 def _starts_with_a_hole(gathered: list[Any]) -> bool:
@@ -180,9 +192,5 @@ def _starts_with_a_hole(gathered: list[Any]) -> bool:
 def no_prompt(span: Span) -> InputError:
     if span.dropped_attributes or _starts_with_a_hole(as_list(span.input)):
         return overflowed()
-    if not is_blank(span.input):
-        return InputError(
-            "Its recorded input holds no messages that can be replayed. Make the tracer record "
-            f"the list of messages as the call's input, {AGAIN}."
-        )
-    return LossError("capture")
+    recorded = [span.input, *map(span.attributes.get, PROMPT_KEYS)]
+    return LossError("capture" if all(map(is_blank, recorded)) else "shape")

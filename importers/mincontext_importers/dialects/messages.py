@@ -1,18 +1,25 @@
 """Messages in any dialect, as turns (see `mincontext_core.apis.conversion`)."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from mincontext_core.apis.conversion import add_item
 from mincontext_core.apis.detection import is_message
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects.loss import LossError
-from mincontext_importers.dialects.parts import Pieces, read_call, result_content
-from mincontext_importers.spans.values import as_dict, as_list, as_name, first
+from mincontext_importers.dialects.pairing import paired
+from mincontext_importers.dialects.parts import Pieces, is_result, read_call, result_content
+from mincontext_importers.spans.values import as_dict, as_list, as_name, first, strings_in
 
 _ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool", "function")},
     **{"human": "user", "ai": "assistant", "model": "assistant", "chatbot": "assistant"},
+}
+_READ = {
+    *("content", "parts", "contents", "blocks", "name", "tool_calls", "toolCalls", "function_call"),
+    *("invalid_tool_calls", "additional_kwargs", "response_metadata", "event.name"),
+    "gen_ai.event.content",
 }
 
 
@@ -45,19 +52,30 @@ def is_conversation(value: Any) -> bool:
     )
 
 
+def unread_fields(messages: list[Any]) -> list[str]:
+    """The names of those that hold text, and so may have been part of the prompt."""
+    fields = (pair for item in messages for pair in (unwrapped(item) or {}).items())
+    unread = (
+        name
+        for name, value in fields
+        if name not in _READ and any(" " in text for text in strings_in(value))
+    )
+    return [*dict.fromkeys(unread)]
+
+
 def to_turns(messages: list[Any], lost: list[str]) -> list[Json]:
     turns: list[Json] = []
     for item in messages:
         if (message := unwrapped(item)) is None:
             add_item(turns, item, lost)
             continue
-        for turn in _turns(message, lost):
+        for turn in (turn for step in _steps(message) for turn in _turns(step, lost)):
             # Tracers of the Responses API make each parallel call a message of its own.
             if turns and "tool_calls" in turns[-1] and "tool_calls" in turn and not turn["content"]:
                 turns[-1]["tool_calls"] += turn["tool_calls"]
             else:
                 turns.append(turn)
-    _pair(turns)
+    turns = paired(turns, lost)
     if any(t["role"] == "function" for t in turns) and not any("function_call" in t for t in turns):
         lost.append("a function's result lacks its function_call, which was not recorded")
     return turns
@@ -67,6 +85,16 @@ def texts_of(turn: Json) -> list[str]:
     content = turn.get("content")
     texts = [part.get("text") for part in content] if isinstance(content, list) else [content]
     return [text for text in texts if isinstance(text, str)]
+
+
+def _steps(message: Json) -> list[Json]:
+    """Some frameworks keep a whole tool loop, with its results, in one assistant message."""
+    key = "parts" if "parts" in message else "content"
+    parts = message.get(key)
+    if message["role"] != "assistant" or not isinstance(parts, list):
+        return [message]
+    runs = [[*run] for _, run in groupby(parts, is_result)]
+    return [{**message, key: run} for run in runs] if len(runs) > 1 else [message]
 
 
 def _turns(message: Json, lost: list[str]) -> Iterator[Json]:
@@ -96,9 +124,11 @@ def _turns(message: Json, lost: list[str]) -> Iterator[Json]:
     if role != "tool" and (name := as_name(message.get("name"))):
         turn["name"] = name
     extra = as_dict(message.get("additional_kwargs"))
-    if legacy_call := message.get("function_call") or extra.get("function_call"):
+    calls = _calls(message, pieces.calls)
+    # For Gemini, LangChain repeats the last of a message's calls in the old form.
+    if not calls and (legacy_call := message.get("function_call") or extra.get("function_call")):
         turn["function_call"] = legacy_call
-    if calls := _calls(message, pieces.calls):
+    if calls:
         yield {**turn, "role": "assistant", "tool_calls": calls}
     elif pieces.parts or not pieces.results:
         yield turn
@@ -129,6 +159,7 @@ def _holds_results(message: Json, content: Any) -> bool:
     )
     return not message.get("tool_call_id") and bool(
         kinds & {"tool_call_response", "tool-result", "tool_result"}
+        or (isinstance(content, list) and any("toolResult" in as_dict(part) for part in content))
         or (message.get("parts") and "text" not in kinds)
     )
 
@@ -165,26 +196,3 @@ def _calls(message: Json, in_content: list[Json]) -> list[Json]:
     if not all(call["function"]["name"] for call in calls):
         raise LossError("names")
     return calls
-
-
-def _pair(turns: list[Json]) -> None:
-    """Gives a call and its result one id where the tracer recorded none, or two different ones."""
-    answered = {turn.get("tool_call_id") for turn in turns} - {""}
-    waiting: list[Json] = []
-    known: set[str] = set()
-    for number, turn in enumerate(turns):
-        if calls := turn.get("tool_calls"):
-            for position, call in enumerate(calls):
-                call["id"] = call["id"] or f"call_{number}_{position}"
-                known.add(call["id"])
-            waiting = [call for call in calls if call["id"] not in answered]
-            continue
-        # LangChain's JavaScript handler gives a result its tool's name as the role.
-        name = turn.pop("name", None) if turn["role"] == "tool" else turn["role"]
-        named = [call for call in waiting if call["function"]["name"] == name]
-        if named and turn["role"] not in _ROLES:
-            turn["role"] = "tool"
-        if turn["role"] == "tool" and waiting and turn.get("tool_call_id") not in known:
-            call = (named or waiting)[0]
-            waiting.remove(call)
-            call["id"] = turn["tool_call_id"] = turn.get("tool_call_id") or call["id"]

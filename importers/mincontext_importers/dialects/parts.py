@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mincontext_core.apis.conversion import TEXT_TYPES, tool_call
+from mincontext_core.base.display import one_line
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects import loss
 from mincontext_importers.dialects.loss import LossError
@@ -43,6 +44,9 @@ class Pieces:
             self.parts.append({"type": "image_url", "image_url": {"url": loss.REDACTED}})
         elif kind in _MEDIA and not part.keys() & {"source", "file", "image_url"}:
             self.parts.append(_media(kind, part))
+        elif kind == "unknown":
+            key = one_line(next(iter(part), ""), 40)
+            raise LossError("shape", f"One of its messages has a part of the unknown kind {key!r}.")
         else:
             # Streaming leaves an index on each block.
             self.parts.append({k: v for k, v in without_nulls(part).items() if k != "index"})
@@ -63,6 +67,10 @@ def _typed(part: Json) -> tuple[str, Json]:
         if isinstance(value, dict) and snake_case(key) in (*_CALLS, *_RESULTS, *_MEDIA):
             return snake_case(key), value
     return ("text" if "text" in part else "unknown"), part
+
+
+def is_result(part: Any) -> bool:
+    return isinstance(part, dict) and _typed(part)[0] in _RESULTS and not _is_hosted(part)
 
 
 def _is_hosted(part: Json) -> bool:

@@ -1,20 +1,23 @@
 """Objects as Python prints them. They are parsed, and nothing is evaluated."""
 
 import ast
+import re
 import warnings
 from typing import Any
 
 MAX_REPR_LENGTH = 16_000_000
 """Python's parser needs many times the memory of its input."""
+_STRING_OR_ENUM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|<[\w.]+: ('[^'\\]*')>""")
 
 
 def printed_value(text: str) -> Any:
     """An object becomes its keyword arguments. Raises ValueError if `text` is no such thing."""
     if len(text) > MAX_REPR_LENGTH:
         raise ValueError
+    source = _STRING_OR_ENUM.sub(lambda match: match[1] or match[2], text) if "<" in text else text
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _value(ast.parse(text, mode="eval").body)
+            return _value(ast.parse(source, mode="eval").body)
     except (SyntaxError, TypeError, MemoryError) as error:
         raise ValueError from error
 
@@ -23,7 +26,7 @@ def _value(node: ast.expr) -> Any:
     if isinstance(node, ast.Call):  # With a positional argument, it is like `AnyUrl('...')`.
         named = {keyword.arg: _value(keyword.value) for keyword in node.keywords}
         return _value(node.args[0]) if node.args else named
-    if isinstance(node, ast.List):
+    if isinstance(node, ast.List | ast.Tuple):
         return [*map(_value, node.elts)]
     if isinstance(node, ast.Dict):
         pairs = zip(node.keys, node.values, strict=True)

@@ -6,14 +6,17 @@ from typing import Any
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects import attributes as spread
 from mincontext_importers.dialects import loss
-from mincontext_importers.dialects.inputs import Prompt, read_prompt
+from mincontext_importers.dialects.conventions import PROMPT_KEYS
+from mincontext_importers.dialects.inputs import RecordedPrompt, read_prompt
 from mincontext_importers.dialects.loss import LossError
 from mincontext_importers.dialects.messages import unwrapped
+from mincontext_importers.dialects.placeholders import cut_mark
+from mincontext_importers.dialects.serialized import form_of_input, is_list_of_texts
 from mincontext_importers.spans.span import Span
-from mincontext_importers.spans.values import as_dict, is_blank, numbered, structure, under
+from mincontext_importers.spans.values import as_dict, first, is_blank, numbered, structure, under
 
 
-def prompt_of(span: Span) -> Prompt:
+def prompt_of(span: Span) -> RecordedPrompt:
     """The most faithful record of what was sent. Refuses a damaged one."""
     plain_text = None
     for prompt in _candidates(span):
@@ -21,11 +24,13 @@ def prompt_of(span: Span) -> Prompt:
             return with_system(prompt, span)
         plain_text = plain_text or prompt
     if plain_text is None:
+        for recorded in (span.input, *map(span.attributes.get, PROMPT_KEYS)):
+            _explain(structure(recorded))
         raise loss.no_prompt(span)
     return with_system(plain_text, span)
 
 
-def _candidates(span: Span) -> Iterator[Prompt]:
+def _candidates(span: Span) -> Iterator[RecordedPrompt]:
     attributes = span.attributes
     whole = {
         "input": span.input,
@@ -44,14 +49,18 @@ def _candidates(span: Span) -> Iterator[Prompt]:
     if events := spread.message_events(span):
         if not any(event.get("content") or event.get("parts") for event in events):
             raise LossError("content")
-        yield Prompt(events, "events")
+        yield RecordedPrompt(events, "events")
     if messages := spread.openllmetry_messages(attributes, "gen_ai.prompt"):
-        yield Prompt([*messages.values()], "indexed", warnings=loss.check_indexed(span, messages))
+        yield RecordedPrompt(
+            [*messages.values()], "indexed", warnings=loss.check_indexed(span, messages)
+        )
     if from_value:
         yield from_value
     messages = spread.openinference_messages(attributes, "llm.input_messages")
     if messages:
-        yield Prompt([*messages.values()], "indexed", warnings=loss.check_indexed(span, messages))
+        yield RecordedPrompt(
+            [*messages.values()], "indexed", warnings=loss.check_indexed(span, messages)
+        )
     loss.check_whole("input.value", value)
     loss.check_whole("llm.input_messages", attributes.get("llm.input_messages"))
     texts = [each.get("prompt.text") for each in numbered(attributes, "llm.prompts").values()]
@@ -59,15 +68,27 @@ def _candidates(span: Span) -> Iterator[Prompt]:
     yield from _whole("llm.prompts", {"prompts": prompts})
 
 
-def _whole(name: str, recorded: Any) -> Iterator[Prompt]:
+def _whole(name: str, recorded: Any) -> Iterator[RecordedPrompt]:
     if is_blank(recorded):
         return
     loss.check_whole(name, recorded)
+    # Beside tools, Langfuse files an input that does not parse under this key.
+    if as_dict(recorded).keys() == {"prompt", "tools"}:
+        loss.check_whole(name, as_dict(recorded)["prompt"])
     if prompt := read_prompt(recorded):
         yield prompt
 
 
-def with_system(prompt: Prompt, span: Span) -> Prompt:
+def _explain(value: Any) -> None:
+    """Refuses a value in which no conversation was found, if it shows why."""
+    items = first(value, "messages", "input") if isinstance(value, dict) else value
+    if isinstance(items, list) and items and (mark := cut_mark(str(items[-1])[-40:])):
+        raise LossError("cut", f"Its list of messages is truncated: it ends in {mark}.")
+    if is_list_of_texts(items) and not form_of_input(items[0]):
+        raise LossError("roles")
+
+
+def with_system(prompt: RecordedPrompt, span: Span) -> RecordedPrompt:
     """Adds the system prompt where it is recorded apart from the messages."""
     attributes = span.attributes
     if not prompt.messages:
@@ -94,6 +115,9 @@ def with_system(prompt: Prompt, span: Span) -> Prompt:
         apart = indexed.get("content") if indexed.get("role") == "system" else None
         prompt.system = settings.get("system") or apart
     prompt.system = prompt.system or _instructions(span, opening)
+    # Langfuse keeps the GenAI instructions only if the messages have no system message.
+    if has_system and "parts" in opening and not (prompt.system or is_blank(span.input)):
+        prompt.may_lack_instructions, prompt.may_open_with_instructions = True, False
     return prompt
 
 

@@ -11,6 +11,7 @@ from mincontext_core.trace.trace import RecordedResult
 from mincontext_importers.dialects import attributes as spread
 from mincontext_importers.dialects import loss
 from mincontext_importers.dialects.messages import is_conversation, texts_of, to_turns, unwrapped
+from mincontext_importers.dialects.serialized import is_part
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import (
     as_dict,
@@ -76,9 +77,8 @@ def reply_of(span: Span) -> Reply | None:
 
 def _candidates(span: Span) -> Iterator[list[Any]]:
     attributes, output = span.attributes, raw_output(span)
-    completion = attributes.get("gen_ai.completion") or spread.event_field(
-        span, "gen_ai.completion"
-    )
+    completion = first(attributes, "gen_ai.completion", "gen_ai.output")
+    completion = completion or spread.event_field(span, "gen_ai.completion")
     vercel = under(attributes, "ai.response")
     places = (
         _messages_in(attributes.get("gen_ai.output.messages")),
@@ -118,12 +118,16 @@ def _messages_in(recorded: Any) -> list[Any] | None:
         return [value]
     for key in ("choices", "generations", "candidates", "output", "messages", "message", "content"):
         inner = structure(value.get(key)) if key == "message" else value.get(key)
+        if key == "message" and isinstance(inner, list) and all(map(is_part, inner)):
+            inner = {"content": inner}
         if key == "message" and isinstance(inner, dict) and "finish_reason" in value:
             inner = {"role": "assistant", "finish_reason": value["finish_reason"], **inner}
         if isinstance(inner, dict | list) and (messages := _messages_in(inner)):
             return messages[-1:] if key == "messages" else messages
-    is_completion = value.keys() & {"finish_reason", "generation_info"}
-    return _assistant(value.get("text")) if is_completion else None
+    is_completion = value.keys() & {"finish_reason", "generation_info"} or value.keys() - {
+        "usage_metadata"
+    } in ({"text"}, {"content"})
+    return _assistant(first(value, "text", "content")) if is_completion else None
 
 
 def _reply(messages: list[Any], span: Span) -> Reply:

@@ -9,6 +9,7 @@ from typing import Any
 from mincontext_core.base.records import Json
 from mincontext_importers.spans.span import Event, Log, Span, scope_attributes
 from mincontext_importers.spans.values import as_dict, as_list, as_name, as_number, as_time, first
+from mincontext_importers.tracers.claude_code import logged_request
 
 _SPAN_GROUPS = ("resourceSpans", "resource_spans", "batches")
 _LOG_GROUPS = ("resourceLogs", "resource_logs")
@@ -22,11 +23,13 @@ def otlp_spans(record: Json) -> list[Span] | None:
     for wrapper in ("result", "trace"):
         if isinstance(record.get(wrapper), dict):
             record = record[wrapper]
+    if "info" in record and (listed := as_list(as_dict(record.get("data")).get("spans"))):
+        return [*map(to_span, listed)] if all(map(is_otlp_span, listed)) else None  # MLflow's own
     if not record.keys() & {*_SPAN_GROUPS, *_LOG_GROUPS, *_METRICS}:
         return [to_span(record)] if is_otlp_span(record) else None
     spans = [to_span(*pair) for pair in _members(record, _SPAN_GROUPS, "spans")]
     logs = (_to_log(log) for log, _ in _members(record, _LOG_GROUPS, "logRecords", "log_records"))
-    return [*spans, *(log for log in logs if log.id)]
+    return [*spans, *(each for log in logs if (each := logged_request(log) or log).id)]
 
 
 def is_otlp_span(record: Any) -> bool:

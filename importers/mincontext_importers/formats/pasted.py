@@ -33,7 +33,9 @@ def read_pasted(path: Path) -> Run | None:
     output = first(prompt.fields, *REPLY_KEYS)
     if output is not None:
         recorded = {key: value for key, value in recorded.items() if key not in REPLY_KEYS}
-    [call] = build_run([Span("1", kind="model", input=recorded, output=output)], "file").calls
+    [call] = build_run(
+        [Span("1", kind="model", input=recorded, output=output, is_whole=True)], "file"
+    ).calls
 
     def load() -> Trace:
         return with_likely_last_message(call.load().model_copy(update={"source": None}))

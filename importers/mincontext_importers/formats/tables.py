@@ -47,7 +47,8 @@ def csv_rows(path: Path, layout: tuple[int, str]) -> Iterator[Json]:
         except csv.Error as error:
             raise InputError(
                 f"{path} is cut off or is not valid CSV at line {title_lines + reader.line_num:,}: "
-                f"{error}. Use the export as it was downloaded."
+                f"{error}. Use the export as it was downloaded. If this is that file, its quotes "
+                "were written wrongly, as older Langfuse releases do: export JSON in its place."
             ) from None
 
 

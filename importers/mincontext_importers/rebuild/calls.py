@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from typing import Any
 
-from mincontext_core.base.display import counted
+from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError, MincontextError
 from mincontext_core.base.files import check_depth
 from mincontext_core.base.messages import Message
@@ -18,13 +18,15 @@ from mincontext_importers.dialects.attributes import requested_model
 from mincontext_importers.dialects.conventions import has_content
 from mincontext_importers.dialects.loss import LossError, refusing_odd_shapes
 from mincontext_importers.dialects.media import restore_input, with_media
+from mincontext_importers.dialects.messages import is_conversation
 from mincontext_importers.dialects.replies import response_id
 from mincontext_importers.rebuild.duplicates import group_calls
 from mincontext_importers.rebuild.history import Group, later_results, restore_history
 from mincontext_importers.rebuild.labels import find_labels
 from mincontext_importers.rebuild.loss import loss_by_token_count
 from mincontext_importers.rebuild.request import rebuild
-from mincontext_importers.spans.span import Log, Span
+from mincontext_importers.spans.span import Log, LoggedCall, Span
+from mincontext_importers.spans.values import as_dict, as_list
 from mincontext_importers.tracers import interpreted, profile_of
 
 _NO_TIME = datetime.min.replace(tzinfo=UTC)
@@ -61,14 +63,25 @@ def build_run(
         recording = _Recording(_joined(spans), platform, server or Server())
         calls = [pair for trace in recording.traces for pair in trace.calls(recording)]
     if not calls:
-        total = sum(len(trace.spans) for trace in recording.traces)
-        raise InputError(
-            f"Found {counted(total, 'span')}, but no model call. Export the whole trace, with its "
-            "child spans, and check that the model's client is traced."
-        )
+        raise _no_call([span for trace in recording.traces for span in trace.spans])
     ordered = [call for _, call in sorted(calls, key=lambda pair: time_order(pair[0]))]
     is_known = any(selected in (call.id, *call.aliases) for call in ordered)
     return Run(ordered, selected if is_known else None, list(notes))
+
+
+def _no_call(spans: list[Span]) -> InputError:
+    found = f"Found {counted(len(spans), 'span')}, but no model call"
+    for span in spans:
+        for key, value in span.attributes.items():
+            if is_conversation(as_dict(value).get("messages") or as_list(value)):
+                return InputError(
+                    f"{found} in a known form. The attribute {one_line(key, 60)!r} holds messages, "
+                    "but its tracer has no profile. Also trace the model's own client."
+                )
+    return InputError(
+        f"{found}. Export the whole trace, with its child spans, and check that the model's client "
+        "is traced."
+    )
 
 
 def time_order(span: Span) -> tuple[datetime, datetime]:
@@ -79,9 +92,12 @@ def _joined(spans: Iterable[Span]) -> list[Span]:
     """Each span once, with its log records, oldest first."""
     joined: dict[tuple[str | None, str], Span] = {}
     logs: dict[tuple[str | None, str], list[Span]] = defaultdict(list)
+    whole_calls = []
     for span in spans:
         key = span.trace_id, span.id
-        if isinstance(span, Log):
+        if isinstance(span, LoggedCall):
+            whole_calls.append(span)
+        elif isinstance(span, Log):
             logs[key].append(span)
         elif key not in joined or has_content(span):
             joined[key] = span
@@ -89,7 +105,26 @@ def _joined(spans: Iterable[Span]) -> list[Span]:
         events = [event for log in sorted(_once(records), key=time_order) for event in log.events]
         owner = joined.get(key) or Log(key[1], key[0], start=records[0].start)
         joined[key] = replace(owner, events=[*owner.events, *events])
-    return sorted(map(interpreted, joined.values()), key=time_order)
+    ordered = sorted(map(interpreted, joined.values()), key=time_order)
+    empty = [span for span in ordered if span.kind == "model" and not has_content(span)]
+    alone = [call for call in whole_calls if not _adopt(call, empty)]
+    return sorted([*ordered, *alone], key=time_order)
+
+
+def _adopt(call: Span, empty: list[Span]) -> bool:
+    """Gives a request that was logged without its span's id to the one span that it can be of."""
+    time = time_order(call)[0]
+    running = [
+        span
+        for span in empty
+        if time_order(span)[0] <= time <= time_order(span)[1]
+        and requested_model([span]) in (None, call.model)
+        and span.input is None
+    ]
+    if len(running) == 1:
+        running[0].input = call.input
+        running[0].attributes = call.attributes | running[0].attributes
+    return len(running) == 1
 
 
 def _once(logs: list[Span]) -> list[Span]:
@@ -106,16 +141,11 @@ class _TraceSpans:
 
     def __init__(self, spans: list[Span]) -> None:
         self.spans = spans
-        self._by_id = {span.id: span for span in spans}
+        by_id = {span.id: span for span in spans}
+        for span in spans:
+            span.trace = by_id
         groups = group_calls([span for span in spans if span.kind == "model"])
         self.groups = sorted(groups, key=lambda group: time_order(group[0]))
-
-    def ancestors(self, span: Span) -> Iterator[Span]:
-        seen = {span.id}
-        while span.parent_id in self._by_id and span.parent_id not in seen:
-            span = self._by_id[span.parent_id]
-            seen.add(span.id)
-            yield span
 
     def calls(self, recording: "_Recording") -> Iterator[tuple[Span, Call]]:
         aliases = self._aliases()
@@ -138,7 +168,7 @@ class _TraceSpans:
         owners: dict[str, int] = {}
         numbered = sorted(enumerate(self.groups), key=lambda pair: has_content(pair[1][0]))
         for position, group in reversed(numbered):
-            for span in self.ancestors(group[0]):
+            for span in group[0].ancestors():
                 if span.id in owners:
                     break
                 owners[span.id] = position
@@ -200,7 +230,7 @@ class _Recording:
         call = rebuild(group)
         restore_history(call, trace.groups[:position], partial(self._find_response, span, problems))
         for each in group:
-            profile_of(each).restore(call.request, call.api, trace.spans)
+            profile_of(each).restore(call.request, call.api)
         check_depth(call.request, "Its request")
         call.request = with_media(call.request, fetch_media, call.warnings)
         call.warnings += loss_by_token_count(call.request, call.reply)
@@ -210,7 +240,7 @@ class _Recording:
             call.turns(), [s for s in others if time_order(s)[0] <= start]
         )
         later_tools = (s for s in others if s.kind == "tool" and time_order(s)[0] > start)
-        reviewed = [*group, *(each for each in trace.ancestors(span) if each.kind != "model")]
+        reviewed = [*group, *(each for each in span.ancestors() if each.kind != "model")]
         feedback = [item for each in reviewed for item in each.feedback]
         feedback += _optional(server.feedback, problems)(reviewed) or []
         source = Source(

@@ -4,14 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import Any
 
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Label
 from mincontext_importers.dialects.documents import query_of, retrieved
 from mincontext_importers.dialects.messages import texts_of
 from mincontext_importers.spans.span import Span
-from mincontext_importers.spans.values import structure
+from mincontext_importers.spans.values import strings_in, structure
 
 _MIN_LENGTH = 8
 """Anything shorter, such as an id or a tag, would match by chance."""
@@ -54,15 +53,7 @@ def _likely(hits: list[Label], prompt: str) -> list[Label]:
 def _texts(turn: Json) -> Iterator[str]:
     # The tree sees a tool's JSON as values, so a document there is found unescaped.
     texts = texts_of(turn)
-    return _strings([*map(structure, texts)] if turn["role"] == "tool" else texts)
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from _strings(member)
+    return strings_in([*map(structure, texts)] if turn["role"] == "tool" else texts)
 
 
 class _Finder:

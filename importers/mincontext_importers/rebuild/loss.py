@@ -3,16 +3,23 @@
 import string
 from collections.abc import Iterator
 
+from mincontext_core.apis import APIS
+from mincontext_core.apis.base import SYSTEM_ROLES
+from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Api, Json
 from mincontext_core.trace.reply import Reply
 from mincontext_importers.dialects import loss
 from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters
-from mincontext_importers.dialects.inputs import Prompt, unused_texts
+from mincontext_importers.dialects.inputs import RecordedPrompt, unused_texts
 from mincontext_importers.dialects.parameters import REASONING_MODEL, is_setting
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import as_dict, as_text
-from mincontext_importers.tracers.profile import ABOUT_TOOLS, Profile
+from mincontext_importers.tracers.profile import ABOUT_TOOLS, ANYTHING, Profile
 
+NO_PROFILE = (
+    "This tracer has no profile, or the trace does not show which it is. Tools, parameters and "
+    "text that the framework adds may be missing, so check `mincontext show --request`."
+)
 _PENALTIES = ("frequency_penalty", "presence_penalty")
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 _NOT_IN: dict[Api, set[str]] = {
@@ -40,24 +47,29 @@ _TEXT_ONLY = {
 def find_unrecorded(
     request: Json,
     api: Api,
-    prompt: Prompt,
+    prompt: RecordedPrompt,
     profiles: list[Profile],
     reply: Reply | None,
-    has_calls: bool,
+    turns: list[Json],
 ) -> list[str]:
-    """As in `Trace.unrecorded`. `has_calls` says whether the history has tool calls."""
-    span = profiles[0].span
+    """As in `Trace.unrecorded`."""
+    span, is_known = profiles[0].span, profiles[0].is_known(prompt)
     never = [*profiles[0].unrecorded(request, api), *span.unrecorded]
+    if not is_known:
+        has_system = any(turn["role"] in SYSTEM_ROLES for turn in turns)
+        never += [*ANYTHING, *["system"] * (not has_system and not prompt.is_request)]
     lost = [] if request.get("model") else ["model"]
+    # Only a framework gives instructions to Chat Completions apart from the messages.
+    may_be_dropped = prompt.may_lack_instructions and (api != "openai-chat" or not is_known)
     had_instructions = "system" in never or echoed_fields(span).get("instructions")
-    if had_instructions and "instructions" not in request:
+    if may_be_dropped or (had_instructions and not request.get(APIS[api].system_key or "")):
         lost.append("system")
-    used_tools = (reply and reply.tool_calls) or (has_calls and not prompt.is_request)
-    may_have_tools = used_tools or "tools" in never or prompt.form == "events"
-    if may_have_tools and not request.keys() & {"tools", "functions"}:
+    if _lacks_tools(request, prompt, turns, reply, "tools" in never or prompt.form == "events"):
         lost.append("tools")
     known = {"tools", "system", *(name for each in profiles for name in each.adds)}
-    names = [] if prompt.is_request else [name.removeprefix("param:") for name in never]
+    names = (
+        [] if prompt.is_request and is_known else [name.removeprefix("param:") for name in never]
+    )
     names = [name for name in names if name not in known]
     # Many tracers drop an output schema without a sign, but the reply shows that there may be one.
     is_json_reply = reply and reply.text.startswith("{") and as_dict(reply.text)
@@ -70,6 +82,21 @@ def find_unrecorded(
     if profiles[0].lacks_format(prompt.fields):
         names.append(_OWN_NAMES.get((api, "response_format"), "response_format"))
     return lost + [f"param:{name}" for name in dict.fromkeys(names)]
+
+
+def _lacks_tools(
+    request: Json, prompt: RecordedPrompt, turns: list[Json], reply: Reply | None, may_lose: bool
+) -> bool:
+    """A call to a tool that is not defined proves it, unless the tracer records all tools."""
+    calls = (call for turn in turns for call in turn.get("tool_calls") or ())
+    called = {call["function"]["name"] for call in calls if "function" in call}
+    called = set() if prompt.is_request and not may_lose else called
+    called |= {call.name for call in reply.tool_calls} if reply else set()
+    tools = [*request.get("tools", ()), *request.get("functions", ())]
+    if not tools:
+        return may_lose or bool(called)
+    defined = {(as_dict(tool.get("function")) or tool).get("name") for tool in tools}
+    return prompt.may_lack_tools or (may_lose and bool(called - defined))
 
 
 def _could_be_set(name: str, request: Json, api: Api) -> bool:
@@ -85,8 +112,14 @@ def _could_be_set(name: str, request: Json, api: Api) -> bool:
     return name not in _NOT_IN[api] and (name not in ABOUT_TOOLS or "tools" in request)
 
 
-def doubts(prompt: Prompt, span: Span) -> Iterator[str]:
+def doubts(prompt: RecordedPrompt, span: Span, reply: Reply | None) -> Iterator[str]:
     """Warnings that hold whatever the tracer."""
+    ran_tools = any(child.kind == "tool" for child in span.children())
+    if ran_tools and reply and reply.text and not (reply.tool_calls or prompt.is_last_of_loop):
+        yield advice(
+            "This span covers a whole tool loop. The request is the loop's first, and the recorded "
+            "reply its last. Replay the loop with {turns:N}."
+        )
     if span.dropped_attributes:
         yield "The tracer dropped some attributes, so parameters may be missing."
     if loss.is_unusable(span.attributes.get("llm.invocation_parameters")):

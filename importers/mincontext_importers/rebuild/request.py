@@ -1,9 +1,10 @@
 """From the spans of one model call to the request that the application sent."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from mincontext_core.apis.base import SYSTEM_ROLES
 from mincontext_core.apis.conversion import (
     DEFAULT_MAX_TOKENS,
     choice_fields,
@@ -12,6 +13,7 @@ from mincontext_core.apis.conversion import (
 )
 from mincontext_core.apis.conversion import to_turns as request_turns
 from mincontext_core.apis.detection import evident_api, is_message
+from mincontext_core.base.display import one_line
 from mincontext_core.base.messages import Message, Setting
 from mincontext_core.base.records import Api, Json
 from mincontext_core.trace.reply import Reply
@@ -23,10 +25,18 @@ from mincontext_importers.dialects.attributes import (
     recorded_tools,
     requested_model,
 )
-from mincontext_importers.dialects.inputs import Prompt
+from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.media import with_own_files
-from mincontext_importers.dialects.messages import texts_of, to_turns
-from mincontext_importers.rebuild.loss import doubts, find_unrecorded
+from mincontext_importers.dialects.messages import to_turns, unread_fields, unwrapped
+from mincontext_importers.dialects.placeholders import check_placeholders
+from mincontext_importers.dialects.serialized import with_parts
+from mincontext_importers.dialects.surroundings import (
+    agents_instructions,
+    agents_tools,
+    tools_that_ran,
+)
+from mincontext_importers.rebuild.loss import NO_PROFILE, doubts, find_unrecorded
+from mincontext_importers.rebuild.scrutiny import check_turns
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import (
     as_dict,
@@ -43,6 +53,10 @@ from mincontext_importers.tracers.profile import Profile
 _ONLY_A_NAME = Message(
     "a tool has only its name; if it is built in, supply it with ", Setting("tools", "FILE")
 )
+_MESSAGE_FIELDS = {
+    *("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal"),
+    *("annotations", "audio", "reasoning_content", "type", "status"),
+}
 
 
 @dataclass
@@ -50,7 +64,7 @@ class Rebuilt:
     api: Api
     request: Json
     reply: Reply | None
-    prompt: Prompt
+    prompt: RecordedPrompt
     is_verbatim: bool
     """Whether the messages were recorded in the API's own form."""
     unrecorded: list[str]
@@ -65,39 +79,69 @@ def rebuild(spans: list[Span]) -> Rebuilt:
     profiles = [*map(profile_of, spans)]
     profile = profiles[0]
     prompt = profile.prompt()
+    is_known = profile.is_known(prompt)
+    lost: list[str] = []
     if isinstance(prompt.system, dict):
         prompt.system = prompt.system.get("parts", prompt.system)
+    if not is_known:
+        prompt = _cautiously(prompt, spans[0], lost)
     model = as_name(first(prompt.fields, "model", "model_name")) or requested_model(spans)
+    model = model and profile.model(model)
     api = api_of(prompt, spans, model, [each.api(prompt) for each in profiles])
-    lost: list[str] = []
     is_verbatim = prompt.is_request or _is_verbatim(prompt, api)
+    request: Json = {"model": model} if model else {}
     if prompt.is_request:
-        request = _as_sent(prompt, profile, api, lost)
+        request = _as_sent(prompt, profile, api, lost) | request
     else:
-        said = _verbatim(prompt, api) if is_verbatim else _translated(prompt, profile, api, lost)
-        request = {**({"model": model} if model else {}), **said}
+        request |= (
+            _verbatim(prompt, api) if is_verbatim else _translated(prompt, profile, api, lost)
+        )
         _add_settings(request, prompt, profiles, api, lost)
+    turns = request_turns(request, api, [])
+    is_exact = is_known and (prompt.is_request or profile.is_faithful)
+    warnings = [*prompt.warnings, *check_placeholders(request, turns, is_exact)]
+    warnings += check_turns(turns, prompt, is_known)
     reply = next(filter(None, (each.reply() for each in profiles)), None)
-    warnings = [
-        *prompt.warnings,
-        *(Message("In the rebuilt request, ", text, ".") for text in dict.fromkeys(lost)),
-    ]
+    unrecorded = find_unrecorded(request, api, prompt, profiles, reply, turns)
+    warnings += (Message("In the rebuilt request, ", text, ".") for text in dict.fromkeys(lost))
     if has_other_api(provider_of(spans)) and not prompt.is_request:
         warnings.append(f"This call went to an API that is not replayed, and is rebuilt as {api}.")
+    if not is_known:
+        warnings.append(NO_PROFILE)
     if not prompt.is_request:
-        warnings += [*profile.doubts(prompt, request, api), *doubts(prompt, spans[0])]
-    turns = request_turns(request, api, [])
-    if any(loss.REDACTED in texts_of(turn) for turn in turns):
-        raise loss.redacted()
-    has_calls = any(turn.get("tool_calls") for turn in turns)
-    unrecorded = find_unrecorded(request, api, prompt, profiles, reply, has_calls)
+        warnings += [*profile.doubts(prompt, request, api), *doubts(prompt, spans[0], reply)]
     if api == "anthropic-messages" and "max_tokens" not in request:
         request["max_tokens"] = DEFAULT_MAX_TOKENS
         unrecorded = list(dict.fromkeys([*unrecorded, "param:max_tokens"]))
     return Rebuilt(api, request, reply, prompt, is_verbatim, unrecorded, warnings)
 
 
-def _as_sent(prompt: Prompt, profile: Profile, api: Api, lost: list[str]) -> Json:
+def _cautiously(prompt: RecordedPrompt, span: Span, lost: list[str]) -> RecordedPrompt:
+    """The prompt of a tracer that has no profile, with a note on each guess."""
+    if prompt.is_request:
+        return prompt
+    messages = [*map(with_parts, prompt.messages)]
+    said = [
+        (old, new)
+        for old, new in zip(prompt.messages, messages, strict=True)
+        if as_dict(old).get("role") not in ("system", "tool")
+    ]
+    if prompt.form != "text" and said and all(new != old for old, new in said):
+        lost.append("every message was recorded as JSON of content blocks, and was decoded")
+        prompt = replace(prompt, messages=messages)
+    if names := unread_fields(prompt.messages):
+        shown = one_line(", ".join(names), 100)
+        lost.append(f"fields of messages that are not understood were left out: {shown}")
+    has_system = any((unwrapped(each) or {}).get("role") in SYSTEM_ROLES for each in messages)
+    if not (prompt.system or has_system) and (system := agents_instructions(span)):
+        lost.append("the system prompt is that of the agent's span")
+        prompt = replace(prompt, system=system)
+    # A framework's own fields on a message would be refused by the API.
+    is_plain = all("role" not in m or m.keys() <= _MESSAGE_FIELDS for m in map(as_dict, messages))
+    return replace(prompt, may_be_verbatim=prompt.may_be_verbatim and is_plain)
+
+
+def _as_sent(prompt: RecordedPrompt, profile: Profile, api: Api, lost: list[str]) -> Json:
     request = recorded.request_fields(prompt.fields, profile.span, lost)
     if api == "anthropic-messages":
         request.update(
@@ -118,7 +162,7 @@ def _as_sent(prompt: Prompt, profile: Profile, api: Api, lost: list[str]) -> Jso
     return request
 
 
-def _is_verbatim(prompt: Prompt, api: Api) -> bool:
+def _is_verbatim(prompt: RecordedPrompt, api: Api) -> bool:
     messages = prompt.messages
     if prompt.form in ("indexed", "events") or not all(map(is_message, messages)):
         return False
@@ -131,7 +175,7 @@ def _is_verbatim(prompt: Prompt, api: Api) -> bool:
     return shape is None and not any(part["type"] == "text" for part in parts)
 
 
-def _verbatim(prompt: Prompt, api: Api) -> Json:
+def _verbatim(prompt: RecordedPrompt, api: Api) -> Json:
     # An SDK's reply object that was appended to the history has every optional field, as null.
     messages = [
         {
@@ -152,7 +196,7 @@ def _tidy(content: Any) -> Any:
     return [without_nulls(part) for part in content] if isinstance(content, list) else content
 
 
-def _with_instructions(items: list[Json], instructions: Any, prompt: Prompt) -> Json:
+def _with_instructions(items: list[Json], instructions: Any, prompt: RecordedPrompt) -> Json:
     if not instructions and not prompt.may_open_with_instructions:
         return {"input": items}
     return _with_system_apart(items, instructions, "instructions", "input")
@@ -167,7 +211,7 @@ def _with_system_apart(messages: list[Json], system: Any, system_key: str, key: 
     return {**({system_key: system} if system else {}), key: messages}
 
 
-def _translated(prompt: Prompt, profile: Profile, api: Api, lost: list[str]) -> Json:
+def _translated(prompt: RecordedPrompt, profile: Profile, api: Api, lost: list[str]) -> Json:
     messages, instructions = profile.as_sent(prompt, api, lost)
     turns = [with_own_files(turn, api, lost) for turn in to_turns(messages, lost)]
     # Frameworks keep these on every message, and send them only where the API has a place.
@@ -184,7 +228,7 @@ def _translated(prompt: Prompt, profile: Profile, api: Api, lost: list[str]) -> 
 
 
 def _add_settings(
-    request: Json, prompt: Prompt, profiles: list[Profile], api: Api, lost: list[str]
+    request: Json, prompt: RecordedPrompt, profiles: list[Profile], api: Api, lost: list[str]
 ) -> None:
     parameters: Json = {}
     for profile in profiles:
@@ -192,8 +236,9 @@ def _add_settings(
             recorded.add_parameter(parameters, name, value)
     own = (each.own_tools() for each in profiles)
     places = (*own, prompt.tools, *(recorded_tools(each.span) for each in profiles))
-    if tools := next((place for place in places if place), None):
+    if tools := next(filter(None, places), None) or _borrowed_tools(prompt, profiles[0], api, lost):
         request["tools"] = [_as_defined(tool, api) for tool in _tools(tools, api)]
+        prompt.may_lack_tools |= any(as_dict(tool).get("parameters", {}) is None for tool in tools)
         if api == "openai-responses":
             request["input"] = [*_with_custom_calls(request["input"], request["tools"])]
         if api == "anthropic-messages" and any(as_dict(t).keys() == {"name"} for t in tools):
@@ -202,6 +247,20 @@ def _add_settings(
         request.update(choice_fields(choice, parameters.get("parallel_tool_calls"), api, lost))
     recorded.place_parameters(request, parameters, api)
     request.update(as_dict(invocation_parameters(profiles[0].span).get("extra_body")))
+
+
+def _borrowed_tools(
+    prompt: RecordedPrompt, profile: Profile, api: Api, lost: list[str]
+) -> list[Any]:
+    """From the spans around the call, if its own tracer is one that may leave them out."""
+    if profile.is_known(prompt) and "tools" not in profile.unrecorded({}, api):
+        return []
+    if tools := agents_tools(profile.span):
+        lost.append("the tools are those of the agent's span")
+    elif tools := tools_that_ran(profile.span):
+        lost.append("the tools are those that ran, as their own spans define them")
+        prompt.may_lack_tools = True
+    return tools
 
 
 def _with_custom_calls(items: list[Json], tools: list[Json]) -> Iterator[Json]:
@@ -249,7 +308,7 @@ def _tools(tools: list[Any], api: Api) -> list[Json]:
 def _is_own(tool: Json, api: Api) -> bool:
     """A definition in the API's own form is kept, with its order and any further keys."""
     if api == "openai-chat":
-        return "function" in tool
+        return isinstance(tool.get("function"), dict)
     if api == "openai-responses":
         return tool.get("type") == "function" and "parameters" in tool
     return "input_schema" in tool and tool.get("type") != "function"

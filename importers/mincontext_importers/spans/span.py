@@ -1,5 +1,6 @@
 """The one record that every platform's runs, observations and spans are mapped to."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -51,11 +52,34 @@ class Span:
     """What to do if this record lacks its input, where its platform or file form explains that."""
     unrecorded: tuple[str, ...] = ()
     """What this file form is known to leave out, named as in `Trace.unrecorded`."""
+    is_whole: bool = False
+    """Whether `input` is known to be all that the application gave to the model's client."""
+    trace: Mapping[str, "Span"] = field(default_factory=dict, repr=False, compare=False)
+    """The spans of its trace, by id. `build_run` fills it in."""
+
+    @property
+    def scope(self) -> str:
+        """The name of the instrumentation. Empty where the file form does not keep it."""
+        return str(self.attributes.get("otel.scope.name") or "")
+
+    def ancestors(self) -> Iterator["Span"]:
+        span, seen = self, {self.id}
+        while span.parent_id and span.parent_id in self.trace and span.parent_id not in seen:
+            span = self.trace[span.parent_id]
+            seen.add(span.id)
+            yield span
+
+    def children(self) -> list["Span"]:
+        return [span for span in self.trace.values() if span.parent_id == self.id]
 
 
 def scope_attributes(scope: Json) -> Json:
     """The instrumentation scope, under the names that OpenTelemetry gives it outside OTLP."""
     return {f"otel.scope.{key}": scope[key] for key in ("name", "version") if scope.get(key)}
+
+
+class LoggedCall(Span):
+    """A whole model call from a log record, which does not say which span it belongs to."""
 
 
 class Log(Span):

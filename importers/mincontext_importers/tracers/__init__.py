@@ -2,8 +2,11 @@
 
 from mincontext_importers.dialects.conventions import read_conventions
 from mincontext_importers.spans.span import Span
-from mincontext_importers.tracers.genai import AnthropicSdk, GenAi, OpenLlmetry, VercelAi
+from mincontext_importers.tracers import frameworks, genai, printing
+from mincontext_importers.tracers.claude_code import ClaudeCode
 from mincontext_importers.tracers.langfuse_openai import LangfuseOpenAi, OpenLit
+from mincontext_importers.tracers.langsmith_wrappers import LangSmithWrapper, WrapGemini
+from mincontext_importers.tracers.litellm import LiteLlm
 from mincontext_importers.tracers.llamaindex import LlamaIndex
 from mincontext_importers.tracers.openinference import LangChain, OpenAiAgents, OpenInference
 from mincontext_importers.tracers.profile import Profile
@@ -12,9 +15,12 @@ from mincontext_importers.tracers.pydantic_ai import PydanticAi
 # The first that matches reads the span. A framework comes before the tracer that carries it, and
 # a tracer before the conventions that it follows, since the later ones' marks are on its spans too.
 PROFILES: tuple[type[Profile], ...] = (
-    *(PydanticAi, LangChain, LlamaIndex, VercelAi, OpenAiAgents),
-    *(OpenLit, OpenLlmetry, AnthropicSdk, LangfuseOpenAi),
-    *(OpenInference, GenAi),
+    *(frameworks.Mlflow, PydanticAi, LangChain, LlamaIndex, frameworks.Mastra, genai.VercelAi),
+    *(OpenAiAgents, frameworks.GoogleAdk, frameworks.Strands, frameworks.AutoGen, ClaudeCode),
+    *(printing.Dspy, printing.Smolagents, printing.Haystack, frameworks.SpringAi, LiteLlm),
+    frameworks.AgentFramework,
+    *(OpenLit, genai.OpenLlmetry, genai.AnthropicSdk, LangfuseOpenAi, WrapGemini),
+    *(LangSmithWrapper, OpenInference, genai.GenAi),
 )
 
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api, Json
 from mincontext_importers.dialects.attributes import with_blocks
-from mincontext_importers.dialects.conventions import has_content
-from mincontext_importers.dialects.inputs import Prompt
+from mincontext_importers.dialects.conventions import has_content, is_message_event
+from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.loss import AGAIN, Cause
 from mincontext_importers.dialects.parameters import without_sampling
 from mincontext_importers.spans.values import as_dict, without_nulls
@@ -16,7 +16,22 @@ from mincontext_importers.tracers.profile import ABOUT_TOOLS, Profile
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 
+_OPENLLMETRY_CALLS = ("openai.chat", "openai.response", "anthropic.chat")
+_OFFICIAL = (
+    *("opentelemetry.instrumentation.genai.", "opentelemetry.instrumentation.openai_v2"),
+    *("opentelemetry.instrumentation.google_genai", "opentelemetry.util.genai"),
+    "opentelemetry.instrumentation.botocore",
+)
+
+
 class GenAi(Profile):
+    title = "OpenTelemetry's own instrumentations"
+    remarks = (
+        "The output schema, `strict`, image `detail`, thought signatures, Gemini's cached content, "
+        "files given by URL on Responses, Anthropic's `search_result` blocks. With one event for "
+        "each message: the tools and `max_completion_tokens`, and everything unless logs are "
+        "exported"
+    )
     marks: ClassVar[tuple[str, ...]] = (
         "gen_ai.request.model",
         "gen_ai.operation.name",
@@ -32,10 +47,20 @@ class GenAi(Profile):
         "parts: move to its successor, -genai-openai,",
     }
 
+    def is_known(self, prompt: RecordedPrompt) -> bool:
+        # The Vercel AI SDK 7 calls its scope gen_ai.
+        return self.span.scope.startswith(_OFFICIAL) or self.span.scope == "gen_ai"
+
+    def switch(self, cause: Cause) -> str | None:
+        # Without a scope, these are the likeliest of all that follow the conventions.
+        may_be_official = not self.span.scope or self.span.scope.startswith(_OFFICIAL)
+        return super().switch(cause) if may_be_official else None
+
     def unrecorded(self, request: Json, api: Api) -> list[str]:
         # opentelemetry-instrumentation-openai-v2 misses max_completion_tokens.
         is_old = "gen_ai.system" in self.span.attributes and api == "openai-chat"
-        return super().unrecorded(request, api) + ["max_tokens"] * is_old
+        in_events = any(is_message_event(event.name) for event in self.span.events)
+        return [*self.loses, *["max_tokens"] * is_old, *["tools"] * in_events]
 
     def remedy(self, cause: Cause) -> str:
         if cause == "capture" and (file := self.span.attributes.get("gen_ai.input.messages_ref")):
@@ -47,14 +72,14 @@ class GenAi(Profile):
 
 
 class AnthropicSdk(Profile):
-    """The spans that the Anthropic SDK makes by itself."""
-
+    title = "The Anthropic SDK's own spans"
+    remarks = "Images, documents, search results, hosted tools' calls"
     marks = ("anthropic.message.stop_reason", "anthropic.content.truncated")
     loses = ("tools", *GenAi.loses)
     adds = ("thinking",)
     switches: ClassVar = {"capture": "Set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content"}
 
-    def prompt(self) -> Prompt:
+    def prompt(self) -> RecordedPrompt:
         if str(self.span.attributes.get("anthropic.content.truncated")).lower() == "true":
             raise InputError(
                 "The Anthropic SDK truncated its prompt, starting with the system prompt. Raise "
@@ -64,6 +89,24 @@ class AnthropicSdk(Profile):
 
 
 class OpenLlmetry(Profile):
+    title = "OpenLLMetry"
+    remarks = (
+        "`n`, the output schema's name and `strict`, speakers' names, custom tools and their "
+        "calls, reasoning items. On Responses also `temperature` and `previous_response_id`, and "
+        "in 0.46 tool calls. Its instrumentations of other clients than OpenAI's and Anthropic's "
+        "lose more, and are read as if they had no profile"
+    )
+    scopes: ClassVar[tuple[str, ...]] = tuple(
+        f"opentelemetry.instrumentation.{name}"
+        for name in (
+            "openai.",
+            "anthropic",
+            "langchain",
+            "bedrock",
+            "google_generativeai",
+            "vertexai",
+        )
+    )
     marks = ("llm.request.type", "gen_ai.is_streaming")
     loses = ("seed", "stop", "max_tokens", "top_k", "thinking", *ABOUT_TOOLS)
     switches: ClassVar = {
@@ -72,10 +115,17 @@ class OpenLlmetry(Profile):
     }
 
     def matches(self) -> bool:
-        names = ("openai.chat", "openai.response", "anthropic.chat")
-        return self.span.name in names or super().matches()
+        return self.span.name in _OPENLLMETRY_CALLS or super().matches()
 
-    def prompt(self) -> Prompt:
+    def is_known(self, prompt: RecordedPrompt) -> bool:
+        return self.span.name in _OPENLLMETRY_CALLS or self.span.scope.startswith(self.scopes[:3])
+
+    def switch(self, cause: Cause) -> str | None:
+        # Other tracers have copied its attributes.
+        is_own = not self.span.scope or self.span.scope.startswith("opentelemetry.instrumentation.")
+        return super().switch(cause) if is_own else None
+
+    def prompt(self) -> RecordedPrompt:
         prompt = super().prompt()
         is_indexed = "gen_ai.operation.name" not in self.span.attributes
         if is_indexed and prompt.form == "value" and not prompt.is_request:
@@ -84,7 +134,7 @@ class OpenLlmetry(Profile):
             return replace(prompt, messages=messages, form="indexed")
         return prompt
 
-    def api(self, prompt: Prompt) -> Api | None:
+    def api(self, prompt: RecordedPrompt) -> Api | None:
         return "openai-responses" if self.span.name == "openai.response" else None
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
@@ -101,8 +151,8 @@ class OpenLlmetry(Profile):
 
 
 class VercelAi(Profile):
-    """The Vercel AI SDK's `ai.*` attributes."""
-
+    title = "Vercel AI SDK"
+    remarks = "Provider options, such as `instructions`. Version 7 follows the GenAI conventions"
     marks = ("ai.operationId",)
     loses = ("parallel_tool_calls", "reasoning_effort", "thinking", "previous_response_id")
     switches: ClassVar = {"capture": "Remove `recordInputs: false` from the telemetry settings"}

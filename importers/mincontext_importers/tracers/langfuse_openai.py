@@ -10,7 +10,7 @@ from mincontext_core.base.records import Api, Json
 from mincontext_importers.dialects import loss
 from mincontext_importers.dialects.apis import used_responses
 from mincontext_importers.dialects.attributes import echoed_fields
-from mincontext_importers.dialects.inputs import Prompt
+from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.messages import unwrapped
 from mincontext_importers.dialects.parameters import (
     SAMPLING,
@@ -28,6 +28,13 @@ _SINCE = {"system": (4, 7), "tools": (4, 10), "max_tokens": (4, 18), "reasoning_
 
 
 class LangfuseOpenAi(Profile):
+    title = "`langfuse.openai`"
+    remarks = (
+        "`text`, `previous_response_id`, the requested model name; media, in files. The defaults "
+        "that it invents are dropped. Before SDK 4.18: reasoning effort. On Responses, unless "
+        "streamed: instructions before 4.7, tools before 4.10, the token limit before 4.18. A "
+        "trace that does not name its SDK's version gets the warnings of an old one"
+    )
     loses = ("stop", *ABOUT_TOOLS)
 
     def matches(self) -> bool:
@@ -36,17 +43,17 @@ class LangfuseOpenAi(Profile):
         is_other_tracer = others or "ls_model_type" in span.metadata
         return span.parameters.keys() >= set(SAMPLING) and not is_other_tracer
 
-    def prompt(self) -> Prompt:
+    def prompt(self) -> RecordedPrompt:
         if self._is_bare_text():
             return with_system(
-                Prompt([{"role": "user", "content": self.span.input}], "text"), self.span
+                RecordedPrompt([{"role": "user", "content": self.span.input}], "text"), self.span
             )
         # Where instructions are never recorded, a system message is just that.
         return replace(
             super().prompt(), may_open_with_instructions=self._records("system") is not False
         )
 
-    def api(self, prompt: Prompt) -> Api | None:
+    def api(self, prompt: RecordedPrompt) -> Api | None:
         # A failed call has no reply to show the API, but Chat Completions takes no bare text.
         is_responses = self._used_responses() or (prompt.form == "text" and self.span.error)
         return "openai-responses" if is_responses else "openai-chat"
@@ -68,7 +75,7 @@ class LangfuseOpenAi(Profile):
             names += ["previous_response_id", "response_format", "max_tokens", "reasoning_effort"]
         return [name for name in names if not (name in _SINCE and self._records(name))]
 
-    def doubts(self, prompt: Prompt, request: Json, api: Api) -> Iterator[str]:
+    def doubts(self, prompt: RecordedPrompt, request: Json, api: Api) -> Iterator[str]:
         is_unsure = self._records("system") is None and not echoed_fields(self.span)
         if is_unsure and "instructions" in request and not prompt.tools:
             yield (
@@ -107,6 +114,9 @@ class LangfuseOpenAi(Profile):
 
 
 class OpenLit(GenAi):
+    title = "OpenLIT"
+    remarks = "`stop`. The defaults that it invents are dropped"
+
     def matches(self) -> bool:
         return self.span.parameters.get("seed") == ""
 

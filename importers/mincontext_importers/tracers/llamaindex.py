@@ -10,7 +10,7 @@ from mincontext_core.base.records import Api, Json
 from mincontext_core.trace.reply import Reply
 from mincontext_importers.dialects import loss
 from mincontext_importers.dialects.attributes import invocation_parameters
-from mincontext_importers.dialects.inputs import Prompt
+from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.parameters import parameter_sources, recorded_parameters
 from mincontext_importers.dialects.printed import printed_value
 from mincontext_importers.dialects.prompts import with_system
@@ -18,10 +18,15 @@ from mincontext_importers.dialects.replies import raw_output, reply_of
 from mincontext_importers.spans.values import as_dict, as_list, numbered
 from mincontext_importers.tracers.openinference import OpenInference
 
-_START = re.compile(r"ChatMessage\(role=<MessageRole\.\w+: ('\w+')>")
+_START = re.compile(r"ChatMessage\(role=<MessageRole\.\w+: '\w+'>")
 
 
 class LlamaIndex(OpenInference):
+    title = "LlamaIndex, through OpenInference"
+    remarks = (
+        "The model's `additional_kwargs`. On Langfuse, a prompt with an inline image or a file is "
+        "refused"
+    )
     loses = ("temperature", "seed", "top_p")
 
     def matches(self) -> bool:
@@ -32,17 +37,22 @@ class LlamaIndex(OpenInference):
         if "._" in self.span.name:
             self.span.kind = "other"
 
-    def prompt(self) -> Prompt:
+    def prompt(self) -> RecordedPrompt:
         # The span loses its newest messages when it overflows, and Phoenix hides that it did.
         printed, indexed = self._printed(), numbered(self.span.attributes, "llm.input_messages")
         if len(printed) > len(indexed) or (printed and self.span.dropped_attributes):
             with suppress(ValueError, LookupError, TypeError):
-                return with_system(Prompt([*map(_message, printed)]), self.span)
+                return with_system(
+                    RecordedPrompt(
+                        [*map(_message, printed)], tools=as_list(self._input().get("tools"))
+                    ),
+                    self.span,
+                )
             if indexed:
                 raise loss.overflowed()
         return super().prompt()
 
-    def api(self, prompt: Prompt) -> Api | None:
+    def api(self, prompt: RecordedPrompt) -> Api | None:
         return "openai-responses" if self.span.name.startswith("OpenAIResponses.") else None
 
     def parameters(self, fields: Json, model: Any, lost: list[str]) -> Json:
@@ -53,9 +63,6 @@ class LlamaIndex(OpenInference):
         output = raw_output(self.span)
         output = output.removeprefix("assistant: ") if isinstance(output, str) else output
         return reply_of(replace(self.span, output=json.dumps(output)))
-
-    def unrecorded(self, request: Json, api: Api) -> list[str]:
-        return [*self.loses]
 
     def _input(self) -> Json:
         return as_dict(self.span.input or self.span.attributes.get("input.value"))
@@ -68,7 +75,7 @@ class LlamaIndex(OpenInference):
 
 
 def _message(text: str) -> Json:
-    fields = printed_value(_START.sub(r"ChatMessage(role=\1", text, count=1))
+    fields = printed_value(text)
     extra = {key: fields["additional_kwargs"].get(key) for key in ("tool_call_id", "tool_calls")}
     return {"role": fields["role"], "blocks": [*map(_block, fields["blocks"])], **extra}
 

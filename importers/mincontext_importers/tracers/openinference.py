@@ -6,14 +6,33 @@ from typing import ClassVar
 
 from mincontext_core.base.records import Api, Json
 from mincontext_importers.dialects.attributes import invocation_parameters
-from mincontext_importers.dialects.inputs import Prompt
+from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.loss import AGAIN, Cause
 from mincontext_importers.spans.values import as_dict
-from mincontext_importers.tracers.profile import ABOUT_TOOLS, MAY_BE_RESPONSES, Profile
+from mincontext_importers.tracers.profile import ABOUT_TOOLS, MAY_BE_RESPONSES, USUAL, Profile
+
+_CLIENT_CALLS = ("ChatCompletion", "Response", "Messages", "GenerateContent", "bedrock.")
+_CLIENTS = tuple(
+    f"openinference.instrumentation.{name}"
+    for name in ("openai", "anthropic", "google_genai", "bedrock")
+)
 
 
 class OpenInference(Profile):
-    marks = ("llm.invocation_parameters",)
+    title = "OpenInference for OpenAI, Anthropic, Gemini and Bedrock"
+    remarks = (
+        "`extra_body`, images over 32,000 characters, Bedrock's `toolChoice` and cache points in "
+        "the system prompt"
+    )
+    marks: ClassVar[tuple[str, ...]] = ("llm.invocation_parameters",)
+
+    def is_known(self, prompt: RecordedPrompt) -> bool:
+        if type(self) is not OpenInference:
+            return True
+        if self.span.scope:
+            return self.span.scope in _CLIENTS
+        # Phoenix keeps no scope. Only a client's instrumentation has the whole request.
+        return prompt.is_request or self.span.name.startswith(_CLIENT_CALLS)
 
     def remedy(self, cause: Cause) -> str:
         # The frameworks that derive from this class are traced in other ways too.
@@ -23,8 +42,13 @@ class OpenInference(Profile):
 
 
 class LangChain(OpenInference):
-    """On LangSmith and through OpenInference it records all parameters, and on Langfuse a few."""
-
+    title = "LangChain and LangGraph"
+    remarks = (
+        "Those only on Langfuse, with `n` and `instructions`, and there the tools in JavaScript; "
+        "with its SDK 3, speakers' names and calls whose arguments do not parse. Elsewhere "
+        "`ChatAnthropic(stop=...)`, the strict form of an output schema, and the tools in "
+        "LangSmith's CLI export"
+    )
     loses = ("seed", "top_k", *ABOUT_TOOLS, "response_format", "reasoning_effort", "thinking")
     switches: ClassVar = {
         "history": "The provider held the earlier turns, or Langfuse's SDK 3 dropped a call whose "
@@ -38,7 +62,11 @@ class LangChain(OpenInference):
         has_metadata = bool(metadata.get("ls_model_type")) and not is_borrowed
         return has_metadata or "_type" in invocation_parameters(self.span)
 
-    def prompt(self) -> Prompt:
+    def is_known(self, prompt: RecordedPrompt) -> bool:
+        # Other exporters to LangSmith write its metadata too, but not its parameters.
+        return bool(self.span.attributes or "_type" in self.span.parameters)
+
+    def prompt(self) -> RecordedPrompt:
         # On Langfuse its messages can look like an API's, with fields that it never sends.
         return replace(super().prompt(), may_be_verbatim=False)
 
@@ -46,7 +74,7 @@ class LangChain(OpenInference):
         kind = invocation_parameters(self.span).get("_type")
         return ["stop"] * (kind == "anthropic-chat") if kind else super().unrecorded(request, api)
 
-    def doubts(self, prompt: Prompt, request: Json, api: Api) -> Iterator[str]:
+    def doubts(self, prompt: RecordedPrompt, request: Json, api: Api) -> Iterator[str]:
         # Only LangSmith, whose runs have no attributes, keeps how the model was set up.
         is_openai = self.span.metadata.get("ls_provider") in ("openai", "azure")
         if self.span.error and api == "openai-chat" and is_openai and self.span.attributes:
@@ -54,13 +82,17 @@ class LangChain(OpenInference):
 
 
 class OpenAiAgents(OpenInference):
-    """The OpenAI Agents SDK."""
+    title = "OpenAI Agents SDK"
+    remarks = (
+        "The requested model name, and parameters that the reply does not echo. On Chat, the tools "
+        "and the output schema"
+    )
 
     def matches(self) -> bool:
         return "openai_span_id" in self.span.metadata or self._is_chat() or self._failed()
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
-        lost = super().unrecorded(request, api)
+        lost = [] if "llm.invocation_parameters" in self.span.attributes else [*USUAL]
         on_langsmith = "openai_span_id" in self.span.metadata
         return ["tools"] * self._is_chat() + (["response_format"] if on_langsmith else lost)
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from mincontext_core.base.records import Api, Json
 from mincontext_importers.dialects import loss
-from mincontext_importers.dialects.inputs import Prompt
+from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.loss import LossError
 from mincontext_importers.dialects.messages import unwrapped
 from mincontext_importers.dialects.output_formats import with_schema
@@ -19,6 +19,8 @@ _RETRY = "\n\nFix the errors and try again."
 
 
 class PydanticAi(Profile):
+    title = "pydantic-ai"
+    remarks = "`json_object`"
     marks = ("model_request_parameters",)
     loses = ("stop", *ABOUT_TOOLS, "reasoning_effort")
     switches: ClassVar = {
@@ -28,7 +30,16 @@ class PydanticAi(Profile):
         "history": "Remove include_message_history=False, or send the whole history,",
     }
 
-    def as_sent(self, prompt: Prompt, api: Api, lost: list[str]) -> tuple[list[Any], str | None]:
+    def prompt(self) -> RecordedPrompt:
+        prompt, settings = super().prompt(), _settings(self.span)
+        if prompt.may_lack_instructions and "instruction_parts" in settings:
+            prompt.system = as_list(settings["instruction_parts"])
+            prompt.may_lack_instructions = False
+        return prompt
+
+    def as_sent(
+        self, prompt: RecordedPrompt, api: Api, lost: list[str]
+    ) -> tuple[list[Any], str | None]:
         span = self.span
         leading = [*takewhile(_is_system, prompt.messages)]
         rest = [_with_results(message, span, api) for message in prompt.messages[len(leading) :]]
@@ -67,13 +78,13 @@ class PydanticAi(Profile):
             given["response_format"] = with_schema(as_dict(native.get("json_schema")), about)
         return given
 
-    def restore(self, request: Json, api: Api, spans: list[Span]) -> None:
+    def restore(self, request: Json, api: Api) -> None:
         """A failed tool's result is marked on the wire, but recorded as its bare text."""
         failed = {
             span.attributes.get("gen_ai.tool.call.id"): span.attributes.get(
-                "gen_ai.tool.call.result"
+                "gen_ai.tool.call.result", span.output
             )
-            for span in spans
+            for span in self.span.trace.values()
             if "pydantic_ai.tool.retry.cause" in span.attributes
         }
         for item in as_list(first(request, "messages", "input")) if failed else ():
@@ -86,10 +97,13 @@ class PydanticAi(Profile):
             if text and item.get(key) == text:
                 item[key] = as_text({"error": as_list(text) or text})
 
+    def unrecorded(self, request: Json, api: Api) -> list[str]:
+        return [*self.loses, *["system"] * self.prompt().may_lack_instructions]
+
     def lacks_format(self, fields: Json) -> bool:
         return not self._native_output() and super().lacks_format(fields)
 
-    def doubts(self, prompt: Prompt, request: Json, api: Api) -> Iterator[str]:
+    def doubts(self, prompt: RecordedPrompt, request: Json, api: Api) -> Iterator[str]:
         if loss.is_unusable(self.span.attributes["model_request_parameters"]):
             yield "Its model_request_parameters is truncated or hidden, so tools may be missing."
 

@@ -1,0 +1,77 @@
+"""Structures that a tracer wrote out as text. A model was sent what they hold, and not that."""
+
+import re
+from typing import Any
+
+from mincontext_importers.spans.values import decoded
+
+_KEYS = "role|content|contents|parts|messages|text|blocks"
+_NAME = r"[\w.$]*(?:Message|Msg|Request|Prompt|Content|Part|Block|Chat|Text|Result|Turn)\w*"
+_OF_MESSAGES = {
+    "a printed object": re.compile(
+        rf"[\[(]*\s*(?:{_NAME} ?[({{\[] ?(?:\w+ ?[=:]|['\"\[])|<[\w.]+ object at 0x"
+        r"|(?:id|role|content|type)=(?:['\"\[<]|None).*?\s\w+=|map\[\w+:|&\{)",
+        re.DOTALL,
+    ),
+    "a printed list or dict": re.compile(
+        rf"[\[(]*\s*(?:\{{(?:'\w+': [^{{}},]{{0,80}}, )*'(?:{_KEYS})': "
+        r"|\('(?:system|user|human)', )"
+    ),
+}
+_ANY = {
+    **_OF_MESSAGES,
+    "a printed value": re.compile(r"[\[(]*\s*(?:[A-Z][\w.]*\(\w+=|\{'[^']*': )"),
+    "JSON": re.compile(r'\s*(?:\[\s*)*\{\s*"[^"]*"\s*:.*[\]}]\s*\Z', re.DOTALL),
+}
+_QUOTED_LIST = re.compile(r"""\s*\[\s*(["']).*\1\s*\]\s*\Z""", re.DOTALL)
+_PART_KEYS = {
+    *("text", "toolUse", "toolResult", "guardContent", "reasoningContent", "cachePoint", "json"),
+    *("image", "document", "video", "inlineData", "inline_data", "functionCall", "function_call"),
+    *("functionResponse", "function_response"),
+}
+_PART_TYPES = re.compile(
+    r"(input_|output_)?(text|image|file)|image_url|(tool|function)[_-]\w+|thinking"
+)
+
+
+def is_list_of_texts(value: Any) -> bool:
+    """Also one whose quotes were not escaped."""
+    if isinstance(value, list):
+        return bool(value) and all(isinstance(item, str) for item in value)
+    return isinstance(value, str) and bool(_QUOTED_LIST.match(value))
+
+
+def form_of_input(text: str) -> str | None:
+    """The kind of structure that a call's whole input is, if it is not prose."""
+    return next((form for form, start in _ANY.items() if start.match(text)), None)
+
+
+def form_of_message(text: str) -> str | None:
+    """Narrower, since people do send JSON and code: only messages and their parts count."""
+    if form := next((form for form, start in _OF_MESSAGES.items() if start.match(text)), None):
+        return form
+    value = decoded(text) if text.lstrip().startswith(("[", "{")) else None
+    items: list[Any] = value if isinstance(value, list) else [value]
+    if items and all(map(is_part, items)):
+        return "JSON of content blocks"
+    are_messages = all(
+        isinstance(item, dict) and "role" in item and len(item) > 1 for item in items
+    )
+    if items and are_messages and any(item.keys() & {"content", "parts"} for item in items):
+        return "JSON of messages"
+    return None
+
+
+def is_part(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if "type" in value:
+        return len(value) > 1 and bool(_PART_TYPES.fullmatch(str(value["type"])))
+    return len(value) == 1 and value.keys() <= _PART_KEYS
+
+
+def with_parts(message: Any) -> Any:
+    """The message with its content decoded, if that is a JSON list of content blocks."""
+    content = decoded(message.get("content")) if isinstance(message, dict) else None
+    are_parts = isinstance(content, list) and content and all(map(is_part, content))
+    return {**message, "content": content} if are_parts else message

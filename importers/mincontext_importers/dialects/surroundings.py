@@ -1,0 +1,50 @@
+"""What the spans around a model call recorded of it: its agent's, and its tools' own."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
+
+from mincontext_core.base.records import Json
+from mincontext_importers.dialects.attributes import recorded_tools
+from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import as_dict, first, structure, without_nulls
+
+_SYSTEM_KEYS = ("gen_ai.system_instructions", "system_prompt")
+_SCHEMA_KEYS = ("gen_ai.tool.json_schema", "gen_ai.tool.parameters", "tool.parameters")
+
+
+def agent_of(span: Span) -> Span | None:
+    """The nearest. A call that a tool makes is not the agent's own."""
+    above = takewhile(lambda each: each.kind != "tool", span.ancestors())
+    return next(filter(_is_agent, above), None)
+
+
+def agents_instructions(span: Span) -> Any:
+    agent = agent_of(span)
+    return structure(first(agent.attributes, *_SYSTEM_KEYS)) if agent else None
+
+
+def agents_tools(span: Span) -> list[Any]:
+    agent = agent_of(span)
+    return recorded_tools(agent) if agent else []
+
+
+def tools_that_ran(span: Span) -> list[Json]:
+    """The definitions of those among the agent's tools whose own spans have a schema."""
+    return [*{tool["name"]: tool for tool in _tools_that_ran(agent_of(span))}.values()]
+
+
+def _tools_that_ran(agent: Span | None) -> Iterator[Json]:
+    for span in agent.trace.values() if agent else ():
+        attributes = span.attributes
+        name = first(attributes, "gen_ai.tool.name", "tool.name")
+        schema = as_dict(first(attributes, *_SCHEMA_KEYS))
+        # Some tracers put the call's arguments where the schema belongs.
+        if name and isinstance(schema.get("properties"), dict) and agent_of(span) is agent:
+            description = first(attributes, "gen_ai.tool.description", "tool.description")
+            yield without_nulls({"name": name, "description": description, "parameters": schema})
+
+
+def _is_agent(span: Span) -> bool:
+    kinds = ("gen_ai.operation.name", "openinference.span.kind", "langfuse.observation.type")
+    return any(str(span.attributes.get(key)).lower() in ("invoke_agent", "agent") for key in kinds)

@@ -1,0 +1,51 @@
+"""What was not understood is refused, or at least named. It is never passed on as the prompt."""
+
+from collections.abc import Iterator
+
+from mincontext_core.base.display import one_line
+from mincontext_core.base.records import Json
+from mincontext_importers.dialects import loss
+from mincontext_importers.dialects.inputs import RecordedPrompt
+from mincontext_importers.dialects.loss import LossError
+from mincontext_importers.dialects.messages import texts_of
+from mincontext_importers.dialects.pairing import ROLES
+from mincontext_importers.dialects.serialized import (
+    form_of_input,
+    form_of_message,
+    is_list_of_texts,
+)
+
+
+def check_turns(turns: list[Json], prompt: RecordedPrompt, is_known: bool) -> Iterator[str]:
+    """A known tracer is trusted with what looks odd, since applications do send such things."""
+    if prompt.is_request and is_known:
+        return
+    if prompt.form == "text" and not (is_known or prompt.is_request):
+        _check_bare_text("".join(texts_of(turns[-1])))
+        yield "Its prompt was recorded as one text with no role. It is sent as one user message."
+    for turn in turns:
+        if turn["role"] not in ROLES:
+            role = one_line(turn["role"], 40)
+            raise LossError("shape", f"One of its messages has the unknown role {role!r}.")
+        is_result = turn["role"] in ("tool", "function")
+        if not (turn.get("content") or turn.get("tool_calls") or turn.get("function_call")):
+            if not (is_known or is_result or prompt.is_request):
+                raise LossError("parts")
+            if not (is_known and is_result):
+                yield f"A {turn['role']} message is empty. The tracer may have lost its content."
+        forms = () if is_known and is_result else map(form_of_message, texts_of(turn))
+        if form := next(filter(None, forms), None):
+            if not (is_known or is_result or prompt.is_request):
+                raise LossError("shape", f"One of its messages was recorded as {form}.")
+            yield (
+                f"The text of a {turn['role']} message is {form}. If the tracer wrote it so, and "
+                "not the application, this is not the request that was sent."
+            )
+
+
+def _check_bare_text(text: str) -> None:
+    if is_list_of_texts(text):
+        raise LossError("roles")
+    loss.check_whole("input", text)
+    if form := form_of_input(text):
+        raise LossError("shape", f"Its input was recorded as {form}, and not as messages.")
