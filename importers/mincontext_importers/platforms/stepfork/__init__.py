@@ -82,7 +82,7 @@ def _span(call: RecordedCall, event: BundleEvent, bundle: Bundle) -> Span:
         model=event.model,
         parameters=parameters,
         metadata=metadata,
-        is_whole=True,
+        is_whole="method" in given,
     )
 
 
