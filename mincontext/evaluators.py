@@ -17,6 +17,7 @@ from mincontext_core.apis.wires import COMPATIBLE, WIRES
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.records import Json
 from mincontext_core.predicates import Ask, Predicate, parse_predicate
+from mincontext_core.predicates.checks import is_whole, why_not_whole
 from mincontext_core.trace.reply import Reply
 from mincontext_exporters.item import is_ours
 
@@ -24,6 +25,7 @@ __all__ = ["for_langfuse", "for_langsmith", "for_phoenix"]
 
 _NAME = "mincontext_fixed"
 _FIRST_STEP = re.compile(r"json_path:\W*([\w-]+)")
+_ENDING_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "reason", "status")
 _Reproducer = Package | str | Path | None
 
 
@@ -100,8 +102,8 @@ def _assessor(
             return _Score(None, "Text does not show tool calls. Return the response or message.")
         reply = Reply(text=given) if isinstance(given, str) else given
         fails = predicate.holds(reply, judge)
-        if not fails and predicate.is_no_answer(reply):
-            return _Score(None, "The reply is empty.")
+        if not fails and not is_whole(reply.model_dump()):
+            return _Score(None, f"It shows no fix, because of {why_not_whole(reply.model_dump())}.")
         turns = package.result.turns if package else metadata.get("turns", 1)
         if not fails and reply.tool_calls and turns > 1:
             return _Score(None, f"The failure takes up to {turns} turns, and this is not the last.")
@@ -140,9 +142,10 @@ def _as_choice(message: Json) -> Json:
     calls = [*(message.get("tool_calls") or ()), *(message.get("invalid_tool_calls") or ())]
     if not calls and isinstance(content, list):
         calls = [block for block in content if block.get("type") == "tool_use"]
+    details = message | details | (details.get("incomplete_details") or {})
     return {
         "message": message | {"tool_calls": [_as_chat_call(call) for call in calls]},
-        "finish_reason": details.get("finish_reason") or details.get("stop_reason"),
+        "finish_reason": next(filter(None, map(details.get, _ENDING_KEYS)), None),
     }
 
 

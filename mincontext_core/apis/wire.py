@@ -12,9 +12,16 @@ from urllib.parse import urlsplit, urlunsplit
 from mincontext_core.base.jsontext import Json
 
 _ENDINGS = {
-    **{"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls"},
-    **dict.fromkeys(("max_tokens", "max_output_tokens", "model_context_window_exceeded"), "length"),
-    "refusal": "content_filter",
+    "stop": ("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed"),
+    "tool_calls": ("tool_calls", "tool_call", "tool_use", "function_call"),
+    "length": (
+        *("length", "max_tokens", "max_output_tokens", "model_length", "continuation"),
+        "model_context_window_exceeded",
+    ),
+    "content_filter": (
+        *("content_filter", "refusal", "content_filtered", "guardrail_intervened", "safety"),
+        *("recitation", "prohibited_content", "blocklist", "spii", "image_safety"),
+    ),
 }
 """In the words of Chat Completions. One table serves all APIs, as gateways pass them on."""
 
@@ -71,6 +78,11 @@ class Wire(ABC):
         """The object that holds the temperature and the token limit."""
         return request
 
+    def set_limit(self, request: Json, tokens: int) -> None:
+        settings = self.settings(request)
+        in_use = (key for key in self.limit_keys if key in settings)
+        settings[next(in_use, self.limit_keys[0])] = tokens
+
 
 def routed(base_url: str, route: str) -> str:
     """`route` below `base_url`, which may have a query, or end in the route already."""
@@ -106,12 +118,18 @@ def call_of(call_id: Any, name: str, arguments: Any) -> Json:
     return {"id": str(call_id or ""), "name": name, "arguments": text}
 
 
+def finish_reason(ending: str | None) -> str | None:
+    """An ending that is not known keeps its name."""
+    known = (name for name, words in _ENDINGS.items() if str(ending).lower() in words)
+    return next(known, ending or None)
+
+
 def reply_of(
     text: str, calls: Iterable[Json], ending: str | None, refusal: str | None = None
 ) -> Json:
     return {
         "text": text,
         "tool_calls": [*calls],
-        "finish_reason": _ENDINGS.get(ending or "", ending),
+        "finish_reason": finish_reason(ending),
         "refusal": refusal or None,
     }

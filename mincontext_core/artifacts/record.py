@@ -11,9 +11,10 @@ from mincontext_core.artifacts.result import Result
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_json
 from mincontext_core.base.messages import advice
-from mincontext_core.base.records import Api, Record
+from mincontext_core.base.records import Api, Json, Record
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.search.found import Phase
+from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Trace
 
 RESULTS, REPORT = Path("results"), "report.html"
@@ -38,7 +39,7 @@ class RunRecord(Record):
     keep: list[str]
     free: list[str]
     removed: list[str]
-    """Piece ids."""
+    """Piece ids. `msg1.2-9` stands for `msg1.2` to `msg1.9`."""
     search: list[Point]
 
 
@@ -65,7 +66,12 @@ class Reduction:
 
     @classmethod
     def open(
-        cls, package: Package, results: Path, api: Api | None = None, model: str | None = None
+        cls,
+        package: Package,
+        results: Path,
+        api: Api | None = None,
+        model: str | None = None,
+        params: Json | None = None,
     ) -> Self:
         """The run that made `package`."""
         result = package.result
@@ -77,8 +83,9 @@ class Reduction:
                 advice("Name their folder with {results}."),
             )
         record = RunRecord.parse(read_json(folder / "run.json"), str(folder / "run.json"))
+        trace = Trace.parse(read_json(folder / "trace.json"), str(folder / "trace.json"))
         subject = Subject(
-            Trace.parse(read_json(folder / "trace.json"), str(folder / "trace.json")),
+            supply(trace, None, params),
             api=api or result.api,
             model=model or result.model,
             keep=record.keep,

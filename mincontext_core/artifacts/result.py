@@ -138,6 +138,8 @@ class Result(Record):
         places = "; ".join(unit.title() for unit in self.causes)
         about = "about " * (self.before.estimated or self.after.estimated)
         sizes = f"{about}{self.before.tokens:,} to {self.after.tokens:,} tokens"
+        if self.status == "reduced" and self.after == self.before:
+            return f"Nothing could be removed ({self.before}). The cause is in: {places}."
         if self.status == "reduced":
             return f"Reduced from {sizes}. The cause is in: {places}."
         if self.status == "no_cause":

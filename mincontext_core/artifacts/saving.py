@@ -1,8 +1,11 @@
 """Writing a reduction's folder under results/."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from mincontext_core.artifacts.contents import json_lines
+from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.record import REPORT, Reduction
 from mincontext_core.artifacts.report import render_report
 from mincontext_core.base.errors import InputError
@@ -35,3 +38,20 @@ def save(reduction: Reduction, results: Path) -> None:
     reduction.package.write(folder / "reproducer")
     reduction.report = folder / REPORT
     write_file(reduction.report, render_report(reduction).encode())
+
+
+class UnsavedError(InputError):
+    """A file could not be written. What was paid for comes with the error."""
+
+    def __init__(self, cause: InputError, package: Package) -> None:
+        super().__init__(cause, f" The result was not saved in full. {package.result.headline()}")
+        self.package = package
+
+
+@contextmanager
+def keeping(package: Package) -> Iterator[None]:
+    """Around the writing of a finding, so that a full disk does not hide it."""
+    try:
+        yield
+    except InputError as error:
+        raise UnsavedError(error, package) from None

@@ -20,10 +20,11 @@ from mincontext_core.predicates.checks import (
     checks_in,
     command_status,
     evaluate,
-    is_no_answer,
+    is_whole,
     judge_prompt,
     judge_verdict,
     load_script,
+    why_not_whole,
 )
 from mincontext_core.sampling.playback import RECORDED_FRESH, play
 from mincontext_core.sampling.turns import Trajectory
@@ -130,6 +131,7 @@ def _options() -> argparse.Namespace:
     )
     parser.add_argument("--base-url", help="the endpoint, such as http://localhost:8080/v1")
     parser.add_argument("--model", help="instead of the model in request.json")
+    parser.add_argument("--max-tokens", type=int, help="instead of the limit in request.json")
     parser.add_argument("--cassette", type=Path, help="a cassette to use instead of an endpoint")
     parser.add_argument("--api-key-env", help="the environment variable that holds the key")
     parser.add_argument("--judge-model", help="the model that runs a judge predicate")
@@ -150,6 +152,8 @@ def main(folder: Path) -> int:
     request, predicate, result = (_read(folder / name) for name in names)
     loop = _read(folder / "turns.json") if result.get("turns", 1) > 1 else {"results": []}
     _refuse_what_cannot_run(predicate["test"], options.allow_script)
+    if options.max_tokens:
+        WIRES[result["api"]].set_limit(request, options.max_tokens)
     request["model"] = options.model or request.get("model")
     options.judge_model = options.judge_model or predicate.get("judge_model") or request["model"]
     model = judge = Model(result["api"], options, options.base_url, options.api_key_env)
@@ -161,7 +165,7 @@ def main(folder: Path) -> int:
     fresh = result.get("rate") or {}
     usual = min(30 if settings.get("min_rate") else 10, fresh.get("samples") or 30)
 
-    answers, silent = [], 0
+    answers, why = [], ""
     for trial in range(options.trials or usual):
         run = Trajectory(result["api"], request, loop["results"], result.get("turns", 1))
         while run.request:
@@ -177,13 +181,14 @@ def main(folder: Path) -> int:
             filter(None, [reply["text"], *calls, reply.get("refusal"), reply.get("error")])
         )
         word = {True: "FAILS", False: "ok", None: "unresolved"}[answers[-1]]
-        if answers[-1] is False and is_no_answer(predicate["test"], reply):
-            word, silent = "no answer", silent + 1
+        if not answers[-1] and not is_whole(reply):
+            answers[-1], word, why = None, "no answer", f", because of {why_not_whole(reply)}"
+            why += ". Raise it with --max-tokens" * (reply.get("finish_reason") == "length")
         print(f"{trial + 1:3} {word:10} {said[:200]!a}")
 
     failures, judged = answers.count(True), len(answers) - answers.count(None)
     reproduced = failures > 0 and failures >= bar * judged
-    if not reproduced and 2 * (judged - silent) < len(answers):
-        _stop(4, f"only {judged - silent} of {len(answers)} replies could be judged.")
+    if not reproduced and judged < len(answers):
+        _stop(4, f"only {judged} of {len(answers)} replies could be judged{why}.")
     print(f"{'Reproduced' if reproduced else 'Not reproduced'}: {failures}/{judged} replies fail.")
     return 0 if reproduced else 1

@@ -63,15 +63,18 @@ def lines(text: str) -> list[str]:
 def clauses(text: str) -> list[str]:
     """For a long run with no sentence end, such as minified HTML or a printed Python list.
 
-    Text with no marks at all, such as Thai or a transcript, is cut into stretches of words.
+    Text with no marks at all, such as Thai or a transcript, is cut into stretches of words,
+    and text with no spaces either is cut by length.
     """
     for ends in (_ELEMENT_END, _CLAUSE_END):
         if len(parts := _cut_at(text, (end.end() for end in ends.finditer(text)))) > 1:
             return parts
     cuts = [0]
-    for end in _WORD_END.finditer(text):
-        if end.end() - cuts[-1] >= _STRETCH:
-            cuts.append(end.end())
+    for end in (*(gap.end() for gap in _WORD_END.finditer(text)), len(text)):
+        while end - cuts[-1] > 3 * _STRETCH:
+            cuts.append(cuts[-1] + _STRETCH)
+        if end - cuts[-1] >= _STRETCH:
+            cuts.append(end)
     return _cut_at(text, cuts)
 
 

@@ -8,7 +8,7 @@ from typing import cast
 from mincontext_core.apis.wires import is_greedy
 from mincontext_core.context.nodes import Node
 from mincontext_core.experiments.subject import Candidate, Subject
-from mincontext_core.experiments.trials import Trial, Trials, wording
+from mincontext_core.experiments.trials import Trial, Trials, fills_the_limit, wording
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.problem import Cut, Draw, Outcome
@@ -52,7 +52,7 @@ class Experiment(Candidates):
     def __init__(
         self, subject: Subject, ledger: Ledger, predicate: Predicate, *, needs_answers: bool = False
     ) -> None:
-        """With `needs_answers`, a reply that holds no answer is unresolved, and not a pass."""
+        """With `needs_answers`, a reply that is not whole is always unresolved, and no pass."""
         super().__init__(subject)
         self.ledger, self._needs_answers = ledger, needs_answers
         self.trials = Trials(ledger, subject.api, subject.model, predicate, subject.turns)
@@ -81,7 +81,7 @@ class Experiment(Candidates):
         for draw, trials in zip(draws, drawn, strict=True):
             self._note(draw.cut, trials)
         if self._needs_answers:
-            drawn = [[each.as_proof_of_a_fix(self.predicate) for each in some] for some in drawn]
+            drawn = [[each.as_proof_of_a_fix() for each in some] for some in drawn]
         return [[trial.outcome for trial in trials] for trials in drawn]
 
     def trials_of(self, cut: Cut) -> list[Trial]:
@@ -90,10 +90,13 @@ class Experiment(Candidates):
 
     def _allow_for_a_truncated_original(self) -> None:
         recorded = self.subject.trace.reply
+        was_cut = recorded is not None and recorded.finish_reason == "length"
         if recorded is None or recorded.finish_reason is None:
             # The gate starts with this very sample, so it costs nothing more.
-            [[recorded]] = self.trials.sampler.draw([(self.valid(FULL).prompt, range(1))])
-        if recorded.finish_reason == "length":
+            prompt = self.valid(FULL).prompt
+            [[first]] = self.trials.sampler.draw([(prompt, range(1))])
+            was_cut = fills_the_limit(first, prompt.request)
+        if was_cut:
             self.trials.predicate = replace(self.predicate, cut_replies_count=True)
 
     def _note(self, cut: Cut, trials: list[Trial]) -> None:

@@ -1,16 +1,19 @@
 """Trials: a candidate is sent, through all its turns, and the predicate judges what comes back."""
 
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from mincontext_core.apis.tokens import reply_limit
 from mincontext_core.base.errors import InputError
-from mincontext_core.base.jsontext import digest
+from mincontext_core.base.jsontext import digest, to_bytes
 from mincontext_core.base.messages import advice
-from mincontext_core.base.records import Api
+from mincontext_core.base.records import Api, Json
 from mincontext_core.experiments.subject import Candidate
 from mincontext_core.predicates import Predicate
+from mincontext_core.predicates.checks import answer_in, is_empty, is_whole
 from mincontext_core.sampling.pool import run_jobs
 from mincontext_core.sampling.sampler import NO_ANSWER, Sample
 from mincontext_core.sampling.sender import Prompt
@@ -28,10 +31,20 @@ class Trial:
     outcome: Outcome
     first_sample: Sample
 
-    def as_proof_of_a_fix(self, predicate: Predicate) -> Self:
-        """Unresolved if it lacks the failure only because the model never got to answer."""
-        is_unanswered = self.outcome is False and predicate.is_no_answer(self.reply)
-        return replace(self, outcome=None) if is_unanswered else self
+    def as_proof_of_a_fix(self) -> Self:
+        """Unresolved if it lacks the failure, but the rest of the reply was never seen."""
+        is_partial = self.outcome is False and not is_whole(self.reply.model_dump())
+        return replace(self, outcome=None) if is_partial else self
+
+
+def fills_the_limit(reply: Reply, request: Json) -> bool:
+    """Whether the request's own token limit cut the answer, rather than thinking or the server.
+
+    The application then gets no more of it either. A token has at least one byte.
+    """
+    answer = answer_in(reply.text) + "".join(c.name + c.arguments for c in reply.tool_calls)
+    limit = reply_limit(request) or math.inf
+    return reply.finish_reason == "length" and len(to_bytes(answer)) >= limit
 
 
 def wording(reply: Reply) -> str:
@@ -69,9 +82,24 @@ class Trials:
         for (candidate, index, _), reply in zip(new, replies, strict=True):
             request_hash = candidate.prompt.hash
             sample = self.sampler.samples[request_hash][index]
-            trial = Trial(request_hash, index, reply, self._outcomes[wording(reply)], sample)
-            self.log[candidate.key][index] = trial
+            outcome = self._outcomes[wording(reply)]
+            if outcome is False and not self._shows_absence(reply, candidate):
+                outcome = None
+            self.log[candidate.key][index] = Trial(request_hash, index, reply, outcome, sample)
         return [[self.log[each.key][index] for index in indexes] for each, indexes in wanted]
+
+    def all(self) -> list[Trial]:
+        return [trial for log in self.log.values() for trial in log.values()]
+
+    def _shows_absence(self, reply: Reply, candidate: Candidate) -> bool:
+        """A search may count a reply that is cut where the application's own replies are."""
+        fields = reply.model_dump()
+        like_the_original = self.predicate.cut_replies_count and reply.finish_reason == "length"
+        return (
+            is_whole(fields)
+            or (like_the_original and not is_empty(fields))
+            or fills_the_limit(reply, candidate.prompt.request)
+        )
 
     def _play_on(self, started: Sequence[tuple[Candidate, int, Reply]]) -> list[Reply]:
         """All trajectories advance a turn at a time, so that their calls run side by side."""

@@ -13,13 +13,23 @@ from typing import Any
 from mincontext_core.base.jsontext import decoded, digest, to_bytes
 from mincontext_core.predicates.jsonpath import meets_condition
 
+COMMAND_SECONDS = 60
 UNRECORDED_CALL = "unrecorded_call"
 """The finish reason of a trajectory that asked for a tool result which was never recorded."""
-COMMAND_SECONDS = 60
+EMPTY_TURN = "empty_turn"
+"""The finish reason of a trajectory whose last reply was empty."""
+_WHOLE = ("stop", "tool_calls", None)
+"""Any other finish reason, known or not, leaves a reply unfinished. None is one not reported."""
 
-_THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL)
+_TAGS = "think|thinking|thought|reasoning"
+_THINKING = re.compile(
+    # Some chat templates open the tag in the prompt, so the reply only closes it.
+    rf"\A(?:\s*<({_TAGS})>.*?(?:</\1>|\Z))+\s*|\A(?:(?!<think>).)*?</think>\s*",
+    re.DOTALL,
+)
+_NAMES_A_TAG = re.compile(rf"</?(?:{_TAGS})\b")
 _BY_ABSENCE = ("not_contains",)
-_BY_PRESENCE = ("contains", "regex", "tool_called", "json_path")
+_BY_PRESENCE = ("contains", "exact", "regex", "tool_called", "json_path")
 
 
 def evaluate(
@@ -30,10 +40,10 @@ def evaluate(
 ) -> bool | None:
     """Combine the answers of `check(name, argument)` by all, any and not.
 
-    What an unfinished reply lacks might still have come, so that lack is no sign of failure.
+    What an unfinished or empty reply lacks might have come, so that lack is no sign of failure.
     """
     reason = reply.get("finish_reason")
-    unfinished = reason == UNRECORDED_CALL or (reason == "length" and not cut_replies_count)
+    unfinished = not is_whole(reply) and not (reason == "length" and cut_replies_count)
 
     def answer(test: dict[str, Any], negated: bool) -> bool | None:
         ((name, argument),) = test.items()
@@ -72,20 +82,32 @@ def _combine(decisive: bool, answers: Iterable[bool | None]) -> bool | None:
     return result
 
 
-def reply_text(reply: dict[str, Any]) -> str:
-    return str(reply["text"] or reply.get("refusal") or "")
+def answer_in(text: str, sought: str = "") -> str:
+    """The text after the model's thinking. All of it, if what is sought names a thinking tag."""
+    return text if _NAMES_A_TAG.search(sought) else _THINKING.sub("", text)
 
 
-def is_no_answer(test: dict[str, Any], reply: dict[str, Any]) -> bool:
-    """Such as a reasoning model's that spent its token limit on thinking.
+def reply_text(reply: dict[str, Any], sought: str = "") -> str:
+    return str(answer_in(reply["text"], sought) or reply.get("refusal") or "")
 
-    It did not fail, so it lowers a failure rate like any other reply. But it shows no fix.
-    """
-    said = _THINKING.sub("", reply["text"]).strip() or reply["tool_calls"] or reply.get("refusal")
-    if said or reply.get("finish_reason") == "stop":
-        return False
-    # Any reply at all shows that a request is no longer rejected.
-    return {name for name, _ in checks_in(test)} != {"error"}
+
+def is_empty(reply: dict[str, Any]) -> bool:
+    return not (reply_text(reply).strip() or reply["tool_calls"])
+
+
+def is_whole(reply: dict[str, Any]) -> bool:
+    """Whether the model said something and ended by itself. Only such a reply shows a fix."""
+    return reply.get("finish_reason") in _WHOLE and not reply.get("error") and not is_empty(reply)
+
+
+def why_not_whole(reply: dict[str, Any]) -> str:
+    reason = reply.get("finish_reason")
+    if reply.get("error"):
+        return "an error from the endpoint"
+    if reason in (*_WHOLE, EMPTY_TURN):
+        return "an empty reply"
+    known = {UNRECORDED_CALL: "a tool call that was never recorded", "length": "the token limit"}
+    return known.get(str(reason), f"a reply that ended with {str(reason)[:60]!a}")
 
 
 def tool_called(argument: Any, reply: dict[str, Any]) -> bool:
@@ -111,11 +133,13 @@ def error_matches(argument: str, reply: dict[str, Any]) -> bool:
 
 
 PLAIN_CHECKS: dict[str, Callable[[Any, dict[str, Any]], bool]] = {
-    "contains": lambda text, reply: text in reply_text(reply),
-    "not_contains": lambda text, reply: text not in reply_text(reply),
-    "exact": lambda text, reply: text.strip() == reply_text(reply).strip(),
-    "regex": lambda pattern, reply: bool(re.search(pattern, reply_text(reply))),
-    "json_path": meets_condition,
+    "contains": lambda text, reply: text in reply_text(reply, text),
+    "not_contains": lambda text, reply: text not in reply_text(reply, text),
+    "exact": lambda text, reply: text.strip() == reply_text(reply, text).strip(),
+    "regex": lambda pattern, reply: bool(re.search(pattern, reply_text(reply, pattern))),
+    "json_path": lambda condition, reply: meets_condition(
+        condition, {**reply, "text": answer_in(reply["text"], condition)}
+    ),
     "tool_called": tool_called,
     "error": error_matches,
 }
@@ -162,7 +186,8 @@ def command_status(command: str, reply: dict[str, Any]) -> int:
 def judge_prompt(description: str, reply: dict[str, Any]) -> str:
     # The reply goes in as JSON, so that nothing in it can pass for our own instructions.
     calls = [{"name": c["name"], "arguments": c["arguments"]} for c in reply["tool_calls"]]
-    shown = json.dumps({"text": reply_text(reply), "tool_calls": calls}, ensure_ascii=False)
+    text = reply_text(reply, description)
+    shown = json.dumps({"text": text, "tool_calls": calls}, ensure_ascii=False)
     return (
         "You check whether an AI model's reply shows one particular failure.\n\n"
         f"The failure: {description}\n\n"
@@ -172,7 +197,7 @@ def judge_prompt(description: str, reply: dict[str, Any]) -> str:
 
 
 def judge_verdict(answer: str) -> bool | None:
-    text = answer.rpartition("</think>")[2]
+    text = answer_in(answer)
     opening = re.match(r"\W*(yes|no)\b", text, re.IGNORECASE)
     words = {opening[1].upper()} if opening else set(re.findall(r"\b(?:YES|NO)\b", text))
     return words == {"YES"} if len(words) == 1 else None

@@ -4,6 +4,7 @@ from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import advice
 from mincontext_core.context.splitting import sentences
+from mincontext_core.predicates.checks import answer_in
 from mincontext_core.predicates.parsing import parse_predicate
 from mincontext_core.predicates.predicate import Predicate
 from mincontext_core.trace.reply import Reply
@@ -32,7 +33,7 @@ def suggestion(recorded: Reply) -> str:
     """A predicate that holds for this reply, as an example of what to write."""
     if recorded.error or recorded.refusal or recorded.finish_reason == "content_filter":
         return "error:"
-    if not recorded.text.strip():
+    if not (text := answer_in(recorded.text).strip()):
         return "exact:"
-    opening = sentences(recorded.text.strip())[0].rstrip(" \r\n.!")
+    opening = sentences(text)[0].rstrip(" \r\n.!")
     return "contains:" + " ".join(opening.split(" ")[-5:])

@@ -88,7 +88,7 @@ class Regex(Check):
             raise ValueError(str(error)) from None
 
     def holds(self, reply: Reply, ask: Ask) -> bool:
-        text = reply_text(reply.model_dump())
+        text = reply_text(reply.model_dump(), self.argument)
         try:
             return bool(self._pattern.search(text, timeout=_REGEX_SECONDS, concurrent=True))
         except TimeoutError:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from mincontext_core.base.errors import InputError, MincontextError
 from mincontext_core.base.records import Json, Record
-from mincontext_core.predicates.checks import checks_in, evaluate, is_no_answer
+from mincontext_core.predicates.checks import checks_in, evaluate
 from mincontext_core.trace.reply import Reply
 
 Ask = Callable[[str], str]
@@ -83,9 +83,6 @@ class Predicate:
             return None if answer is None else bool(answer)
 
         return evaluate(self._tree, reply.model_dump(), run, self.cut_replies_count)
-
-    def is_no_answer(self, reply: Reply) -> bool:
-        return is_no_answer(self._tree, reply.model_dump())
 
     def file(self) -> PredicateFile:
         return PredicateFile(

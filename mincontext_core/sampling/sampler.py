@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from mincontext_core.apis.wires import is_greedy
-from mincontext_core.base.errors import BudgetError, EndpointError
+from mincontext_core.base.errors import BudgetError, EndpointError, InputError
+from mincontext_core.predicates.checks import is_whole
 from mincontext_core.sampling.budget import Budget
 from mincontext_core.sampling.cache import ReplyCache
 from mincontext_core.sampling.connection import Connection
@@ -24,6 +25,7 @@ from mincontext_core.trace.reply import Reply
 NO_ANSWER = "no answer: "
 """Starts the error of a request that never got through, unlike one that the API refused."""
 
+_BY_THE_MODEL = ("length", "content_filter")
 _CACHEABLE_TOKENS = 1024
 _SAFE_CHOICES = 4
 """The `n` that small servers commonly allow. It is tried once before `n` is given up."""
@@ -54,12 +56,18 @@ class Sampler:
         budget: Budget,
         cache: ReplyCache | None,
         is_the_failure: Callable[[Reply], bool | None] | None = None,
+        on_errors: bool = False,
     ) -> None:
-        """A rejection for which `is_the_failure` holds is sampled and cached like a reply."""
+        """A rejection or an empty reply for which `is_the_failure` holds is cached like any other.
+
+        With `on_errors`, a rejected request is also sampled like any other.
+        """
         self.provider, self._budget, self._cache = provider, budget, cache
         self.samples: dict[str, dict[int, Sample]] = {}
         """Every reply of this run, by request hash and repeat index."""
-        self._is_the_failure = is_the_failure
+        self.cache_problem: str | None = None
+        """Why replies could not be stored."""
+        self._is_the_failure, self._on_errors = is_the_failure, on_errors
         self._concurrency = connection.concurrency
         self._sender = Sender(provider, budget, connection.price)
         self._choices, self._choices_proven = provider.max_choices, 1
@@ -115,7 +123,7 @@ class Sampler:
         if rejection := self._rejections.get(prompt.hash):
             self._keep(prompt, dict.fromkeys(indexes, rejection))
             return []
-        size = 1 if is_greedy(prompt.request) or self._is_the_failure else self._choices
+        size = 1 if is_greedy(prompt.request) or self._on_errors else self._choices
         # A prompt is in the provider's cache only once it has been answered, and until `n` is
         # known to work, each try of it may be wasted. Then one request goes ahead of the rest.
         warming = job.reused and len(indexes) > 2 and prompt.hash not in self._sent
@@ -148,19 +156,9 @@ class Sampler:
             if isinstance(error, EndpointError):
                 raise
             reply = self._error_reply(prompt, error, stopping)
-            errors = dict.fromkeys(job.indexes, reply)
-            if self._cache and self._counts(reply):
-                self._cache.put(self.provider.address, prompt.hash, errors)
-            self._keep(prompt, errors)
+            self._keep(prompt, self._store(prompt, dict.fromkeys(job.indexes, reply)))
             return count
-        by_index = dict(zip(job.indexes, replies, strict=False))
-        if self._cache:
-            self._cache.put(self.provider.address, prompt.hash, by_index)
-            # Another run may have got there first. Both then go on with the same replies.
-            stored = self._cache.get(self.provider.address, prompt.hash)
-            by_index |= {
-                i: stored[i] for i in by_index.keys() & stored.keys() if not stored[i].error
-            }
+        by_index = self._store(prompt, dict(zip(job.indexes, replies, strict=False)))
         with self._lock:
             self._rejected_in_a_row = 0
             self._remember_as_good(prompt)
@@ -180,7 +178,7 @@ class Sampler:
             self._rejections[prompt.hash] = Reply(error=f"{NO_ANSWER}{error}")
             return self._rejections[prompt.hash]
         reply = Reply(error=str(error))
-        if self._is_the_failure:
+        if self._on_errors:
             return reply
         with self._lock:
             taken_before = any(not one.reply.error for one in self.samples[prompt.hash].values())
@@ -194,11 +192,27 @@ class Sampler:
             raise EndpointError(f"{problem}. It now refuses a request that it took before.")
         return reply
 
+    def _store(self, prompt: Prompt, replies: dict[int, Reply]) -> dict[int, Reply]:
+        """Another run may have got there first. Both then go on with the same replies."""
+        lasting = {index: reply for index, reply in replies.items() if self._counts(reply)}
+        if not self._cache or not lasting:
+            return replies
+        try:
+            self._cache.put(self.provider.address, prompt.hash, lasting)
+            stored = self._cache.get(self.provider.address, prompt.hash)
+        except InputError as error:
+            # The disk may be full. The replies are paid for, so the run goes on with them.
+            self.cache_problem = error.message
+            return replies
+        both = lasting.keys() & stored.keys()
+        return replies | {index: stored[index] for index in both if self._counts(stored[index])}
+
     def _counts(self, reply: Reply) -> bool:
-        if not reply.error:
+        """Whether a later run may rely on it. An endpoint's passing trouble must not outlive it."""
+        if is_whole(reply.model_dump()) or reply.finish_reason in _BY_THE_MODEL:
             return True
-        is_rejection = not reply.error.startswith(NO_ANSWER)
-        return bool(is_rejection and self._is_the_failure and self._is_the_failure(reply))
+        is_lost = (reply.error or "").startswith(NO_ANSWER)
+        return bool(not is_lost and self._is_the_failure and self._is_the_failure(reply))
 
     def _still_works(self, stopping: threading.Event) -> bool:
         try:

@@ -3,6 +3,7 @@
 import dataclasses
 import threading
 from contextlib import ExitStack
+from functools import partial
 from typing import Self
 
 from mincontext_core.apis.wires import COMPATIBLE, WIRES
@@ -72,10 +73,13 @@ class Ledger:
         self._samplers: dict[tuple[Api, str], Sampler] = {}
 
     def sampler(self, api: Api, predicate: Predicate | None = None) -> Sampler:
-        if predicate is None or "error" not in predicate.names:
+        if predicate is None or not ("error" in predicate.names or _holds(predicate, Reply())):
             return self._sampler(api, "model", self.connection)
-        # Which rejections count as replies depends on the predicate, so it gets its own sampler.
+        # What counts as a reply then depends on the predicate, so it gets its own sampler.
         return self._sampler(api, digest(predicate.file().test), self.connection, predicate)
+
+    def cache_problems(self) -> set[str]:
+        return {each.cache_problem for each in self._samplers.values() if each.cache_problem}
 
     def judge(self, api: Api, model: str) -> Ask:
         """`model` on the judge's own endpoint, or else on the one under test."""
@@ -108,12 +112,19 @@ class Ledger:
         return [entry for sampler in self._samplers.values() for entry in sampler.replies()]
 
     def _sampler(
-        self, api: Api, role: str, connection: Connection, on_errors: Predicate | None = None
+        self, api: Api, role: str, connection: Connection, predicate: Predicate | None = None
     ) -> Sampler:
         if (api, role) not in self._samplers:
             provider = self._session.provider(api, connection)
             cache = self._session.cache() if self._cached else None
-            is_the_failure = on_errors.holds if on_errors else None
-            sampler = Sampler(provider, connection, self.account, cache, is_the_failure)
+            is_the_failure = partial(_holds, predicate) if predicate else None
+            on_errors = predicate is not None and "error" in predicate.names
+            sampler = Sampler(provider, connection, self.account, cache, is_the_failure, on_errors)
             self._samplers[api, role] = sampler
         return self._samplers[api, role]
+
+
+def _holds(predicate: Predicate, reply: Reply) -> bool:
+    """As far as can be told without a judge or a user's code. Neither ever sees an error."""
+    is_plain = bool(reply.error) or not (predicate.asks_model or predicate.runs_code)
+    return is_plain and bool(predicate.holds(reply))

@@ -3,7 +3,7 @@
 from mincontext_core.apis.wire import Wire, joined
 from mincontext_core.apis.wires import WIRES
 from mincontext_core.base.jsontext import Json, decoded
-from mincontext_core.predicates.checks import UNRECORDED_CALL
+from mincontext_core.predicates.checks import EMPTY_TURN, UNRECORDED_CALL, answer_in, is_whole
 
 
 class Trajectory:
@@ -26,9 +26,13 @@ class Trajectory:
             {**call, "id": f"call_replay_{done + number}"}
             for number, call in enumerate(reply["tool_calls"], 1)
         ]
-        text = "\n".join(filter(None, [self.reply["text"], reply["text"]]))
+        # Only the first turn's thinking stays, where a predicate knows to look past it.
+        said = answer_in(reply["text"]) if done else reply["text"]
+        text = "\n".join(filter(None, [self.reply["text"], said]))
         self.reply = {**reply, "text": text, "tool_calls": self.reply["tool_calls"] + calls}
-        if not calls or not self._turns_left:
+        if is_whole(self.reply) and not is_whole(reply):
+            self.reply["finish_reason"] = EMPTY_TURN
+        if not calls or not self._turns_left or not is_whole(reply):
             return
         outputs = [self._answer(call) for call in calls]
         if None in outputs:

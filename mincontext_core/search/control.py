@@ -117,7 +117,9 @@ def _compare(samples: Samples, original: Cut, without: Cut, batch: int) -> Effec
     if samples.fill(original, 2) and samples.repeats:
         samples.fill(original, REPEATS)
         if samples.fill(without, REPEATS) and samples.repeats:
-            return "unclear" if not before.failures else "persists" if after.failures else "cures"
+            if before.failures and after.failures:
+                return "persists"
+            return "cures" if before.failures and not after.unresolved else "unclear"
     for stage in range(1, _STAGES + 1):
         if not samples.fill(without, stage * batch):
             break

@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from mincontext_core.apis.wire import finish_reason
 from mincontext_core.base.records import Record
 
 
@@ -42,6 +43,12 @@ class Reply(Record):
     error: str | None = None
     """The API's error, when it rejected the request."""
     usage: Usage | None = None
+
+    @field_validator("finish_reason")
+    @classmethod
+    def _in_common_words(cls, ending: str | None) -> str | None:
+        """A plugin, a cassette or the cache may hold a vendor's own word."""
+        return finish_reason(ending)
 
     def summary(self) -> str:
         """The reply as people read it."""

@@ -17,10 +17,12 @@ from mincontext_core.artifacts.result import (
     OtherCause,
     Result,
 )
-from mincontext_core.artifacts.saving import save
+from mincontext_core.artifacts.saving import keeping, save
 from mincontext_core.base.display import counted
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message
+from mincontext_core.base.records import Json
+from mincontext_core.experiments.doubts import about_the_cache, doubts
 from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.cost import Cost
@@ -37,6 +39,7 @@ class ExplainRequest(UseCaseRequest):
     package: Package | Path
     """A folder gets the answer written into it."""
     results: Path | None = None
+    params: Json | None = None
     all_causes: bool = False
     allow_script: bool = False
 
@@ -58,24 +61,29 @@ def explain(request: ExplainRequest, session: Session, listener: Listener = QUIE
     folder = given if isinstance(given, Path) and given.is_dir() else None
     beside = folder.resolve().parent / RESULTS if folder else RESULTS
     results = request.results or (beside if (beside / package.result.id).is_dir() else RESULTS)
-    reduction = Reduction.open(package, results, connection.api, connection.model)
+    reduction = Reduction.open(package, results, connection.api, connection.model, request.params)
     predicate = parse_predicate(package.predicate, allow_script=request.allow_script)
     strict = Experiment(reduction.subject, ledger, predicate, needs_answers=True)
     controls, stop = _controls(strict, package.result, listener)
+    proofs = [trial.as_proof_of_a_fix() for trial in strict.trials.all()]
+    for doubt in (*doubts(proofs, strict.subject), *about_the_cache(ledger)):
+        listener.warn(doubt)
     explained = package.result.model_copy(update={"controls": controls})
     reduction.package = with_result(package, explained)
     others, causes = list[Reduction](), []
     if not stop:
-        if folder:
-            reduction.package.write(folder)
-        save(reduction, results)
+        with keeping(reduction.package):
+            if folder:
+                reduction.package.write(folder)
+            save(reduction, results)
     if request.all_causes and not stop:
         experiment = Experiment(reduction.subject, ledger, predicate)
         others, stop = _further_causes(experiment, explained, listener)
     for other in others:
-        save(other, results)
-        place = results / other.result.id / "reproducer"
-        place = _write_beside(folder.resolve(), other.package) if folder else place
+        with keeping(other.package):
+            save(other, results)
+            place = results / other.result.id / "reproducer"
+            place = _write_beside(folder.resolve(), other.package) if folder else place
         causes.append(OtherCause(package=str(place), result=other.result))
     why = stop_reason(stop) if stop else None
     explanation = Explanation(**dict(controls), other_causes=causes, stopped_early=why)

@@ -5,8 +5,9 @@ from pathlib import Path
 from mincontext_core.artifacts.contents import with_result
 from mincontext_core.artifacts.package import Package, check_destination
 from mincontext_core.artifacts.record import RESULTS, Reduction
-from mincontext_core.artifacts.saving import save
+from mincontext_core.artifacts.saving import keeping, save
 from mincontext_core.base.errors import InputError
+from mincontext_core.experiments.doubts import about_the_cache
 from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.sampling.cassette import check_cassette_destination, write_cassette
 from mincontext_core.sampling.session import Ledger, Session
@@ -32,20 +33,24 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
         experiment = first_bad(experiments, plan.count, request.settings, listener.remark)
         announce(experiment.subject, listener)
         reduction = run_reduction(experiment, request.settings, listener)
-    finally:
+    except BaseException:
         if request.record:
             write_cassette(request.record, ledger.replies())
+        raise
     reduction.export_target = plan.export_target
     if plan.complaint:
         labelled = reduction.result.model_copy(update={"complaint": plan.complaint})
         reduction.package = with_result(reduction.package, labelled)
-    if request.out:
-        _put_aside(request.out, reduction.package, request.results or RESULTS, listener)
-        reduction.package.write(request.out)
-    if request.results:
-        save(reduction, request.results)
-    for caution in reduction.cautions:
+    for caution in (*reduction.cautions, *about_the_cache(ledger)):
         listener.warn(caution)
+    with keeping(reduction.package):
+        if request.record:
+            write_cassette(request.record, ledger.replies())
+        if request.out:
+            _put_aside(request.out, reduction.package, request.results or RESULTS, listener)
+            reduction.package.write(request.out)
+        if request.results:
+            save(reduction, request.results)
     if kinds := " and ".join(sorted({found.kind for found in find_credentials(reduction.package)})):
         listener.warn(f"The package seems to hold {kinds}. Check it before you share it.")
     return reduction

@@ -11,6 +11,7 @@ from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.files import read_text
 from mincontext_core.base.messages import Message, advice
+from mincontext_core.base.records import Json
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.found import stop_reason
 from mincontext_core.search.rates import Rate
@@ -38,6 +39,7 @@ class VerifyRequest(UseCaseRequest):
     system: str | Path | None = None
     """A system prompt to try: its text, or its file."""
     tools: SkipValidation[Tools] = None
+    params: Json | None = None
     trials: int | None = Field(default=None, ge=1)
     allow_script: bool = False
 
@@ -49,7 +51,7 @@ def verify(request: VerifyRequest, session: Session, listener: Listener = QUIET)
     system = read_text(request.system) if isinstance(request.system, Path) else request.system
     # The cache is not used, since the model behind a name may have changed.
     ledger = Ledger(session, cached=False)
-    run = partial(_run, request, ledger, Replacements(system, request.tools))
+    run = partial(_run, request, ledger, Replacements(system, request.tools, request.params))
     if package:
         package = Package.of(package)
         verified, stop = run(DatasetItem(package.origin, None, package))

@@ -132,7 +132,10 @@ def test_an_unreachable_endpoint_is_named(cli):
     assert "cannot connect" in run.stderr
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("stop", "status"),
+    [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGHUP, 130), (signal.SIGKILL, -9)],
+)
 def test_an_interrupted_run_pays_for_nothing_twice(cli, stop, status):
     reached = threading.Event()
 
@@ -143,17 +146,17 @@ def test_an_interrupted_run_pays_for_nothing_twice(cli, stop, status):
 
     with ModelServer(after(8, hangs)) as model:
         command = [MINCONTEXT, *reduce_arguments(model, "--concurrency", 1)]
-        # A background shell hands its children an ignored SIGINT.
+        # A background shell hands its children an ignored SIGINT, and nohup an ignored SIGHUP.
         with subprocess.Popen(
             command,
             stderr=subprocess.PIPE,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=lambda: stop == signal.SIGKILL or signal.signal(stop, signal.SIG_DFL),
         ) as process:
             assert reached.wait(60)
             process.send_signal(stop)
             assert b"Traceback" not in process.communicate(timeout=60)[1]
         assert process.returncode == status
-        if stop == signal.SIGINT:
+        if stop != signal.SIGKILL:
             assert written("result.json")["status"] == "stopped"
             assert (
                 written("result.json")["after"]["tokens"]

@@ -167,7 +167,7 @@ def test_a_system_prompt_that_takes_the_question_with_it_is_pointed_out(verify):
     assert "held pinned text" in verify(FIXED, "--system", "system.txt").stderr
 
 
-@pytest.mark.parametrize(("text", "verdict"), [("", "unclear"), ("It is on", "fixed")])
+@pytest.mark.parametrize(("text", "verdict"), [("", "unclear"), ("It is on", "unclear")])
 def test_a_model_that_runs_out_of_tokens_before_it_answers_is_no_fix(verify, text, verdict):
     package_of()
     assert verify(lambda *_: Cut(text), "--expect", "fixed").item["verdict"] == verdict

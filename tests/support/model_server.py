@@ -33,9 +33,18 @@ class Call:
 
 @dataclass
 class Cut:
-    """A reply that hit the token limit."""
+    """A reply that hit the token limit, or that ended as the server's own word says."""
 
     text: str
+    ending: str | None = None
+
+
+@dataclass
+class Raw:
+    """A response's body, sent as it is."""
+
+    body: object
+    code: int = 200
 
 
 @dataclass
@@ -114,7 +123,7 @@ class ModelServer(ThreadingHTTPServer):
             random.Random(f"{self.seed}/{first + i}/{prompt!a}").random() for i in range(count)
         ]
         replies = [self.behave(request, draw) for draw in draws]
-        if error := next((reply for reply in replies if isinstance(reply, Status)), None):
+        if error := next((reply for reply in replies if isinstance(reply, Status | Raw)), None):
             return error
         with self._lock:
             self.samples += count
@@ -125,13 +134,19 @@ def _text(reply):
     return getattr(reply, "text", reply)
 
 
+def _ending(reply, whole, called, cut):
+    if isinstance(reply, Cut):
+        return reply.ending or cut
+    return called if isinstance(reply, Call) else whole
+
+
 def _chat(replies, tokens):
     def choice(index, reply):
         message = {
             "role": "assistant",
             "content": None if isinstance(reply, Call) else _text(reply),
         }
-        reason = {Call: "tool_calls", Cut: "length"}.get(type(reply), "stop")
+        reason = _ending(reply, "stop", "tool_calls", "length")
         if isinstance(reply, Call):
             function = {"name": reply.name, "arguments": json.dumps(reply.arguments)}
             message["tool_calls"] = [{"id": "call_1", "type": "function", "function": function}]
@@ -158,10 +173,11 @@ def _response(replies, tokens):
     if isinstance(reply, Call):
         arguments = json.dumps(reply.arguments)
         item = {"type": "function_call", "call_id": "c", "name": reply.name, "arguments": arguments}
+    reason = _ending(reply, None, None, "max_output_tokens")
     return {
         "id": "resp_1",
         "output": [{"type": "reasoning", "summary": []}, item],
-        "incomplete_details": {"reason": "max_output_tokens"} if isinstance(reply, Cut) else None,
+        "incomplete_details": {"reason": reason} if reason else None,
         "usage": {"input_tokens": tokens, "output_tokens": 5},
     }
 
@@ -176,7 +192,7 @@ def _message(replies, tokens):
         "type": "message",
         "role": "assistant",
         "content": [block],
-        "stop_reason": {Call: "tool_use", Cut: "max_tokens"}.get(type(reply), "end_turn"),
+        "stop_reason": _ending(reply, "end_turn", "tool_use", "max_tokens"),
         "usage": {"input_tokens": tokens - 1, "cache_read_input_tokens": 1, "output_tokens": 5},
     }
 
@@ -196,6 +212,8 @@ class _Handler(BaseHTTPRequestHandler):
         status = answer if isinstance(answer, Status) else Status(200)
         if status is answer:
             answer = {"error": {"message": status.message, "type": status.type}}
+        elif isinstance(answer, Raw):
+            status, answer = Status(answer.code), answer.body
         body = json.dumps(answer).encode()
         self.send_response(status.code)
         for name, value in {"Content-Type": "application/json", **status.headers}.items():

@@ -30,6 +30,8 @@ class ResponsesWire(OpenAIWire):
             if item["type"] in ("function_call", "custom_tool_call")
         ]
         cut_short = (body.get("incomplete_details") or {}).get("reason")
+        status = body.get("status")
+        cut_short = cut_short or (None if status == "completed" else status)
         ending = cut_short or ("tool_calls" if calls else "stop")
         return [reply_of(joined(blocks), calls, ending, joined(blocks, "refusal"))]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Literal
 
+from mincontext_core.context.ids import in_ranges
 from mincontext_core.context.nodes import Group, Node, estimate_tokens
 from mincontext_core.context.remains import Remains
 from mincontext_core.context.text import JsonContainer, JsonString
@@ -31,7 +32,7 @@ class Passages:
         """Of each surviving piece."""
         self._emptied: dict[Node, str] = {}
         """What is left of each piece that lost all its parts, such as a parameter's enum."""
-        cut = (self.units.get(piece_id) or tree.find(piece_id) for piece_id in removed)
+        cut = (self.units.get(piece_id) or tree.find(piece_id) for piece_id in in_ranges(removed))
         remains = Remains(tree, filter(None, cut))
         self._cut = remains.cut
         blamed: Fate = "cause" if is_cause else "kept"

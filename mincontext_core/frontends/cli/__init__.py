@@ -9,7 +9,7 @@ import click
 from mincontext_core import __version__
 from mincontext_core.base.errors import MincontextError
 from mincontext_core.frontends.cli import commands
-from mincontext_core.frontends.cli.terminal import INTERRUPTED, say
+from mincontext_core.frontends.cli.terminal import INTERRUPTED, say, signals_as_interrupts
 
 
 def _command_modules() -> dict[str, str]:
@@ -27,8 +27,13 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with signals_as_interrupts():
+                return super().invoke(ctx)
         except MincontextError as error:
+            if package := getattr(error, "package", None):
+                from mincontext_core.frontends.cli.summary import unsaved
+
+                say(unsaved(package))
             say(f"Error: {error}" if error.exit_code != 1 else str(error))
             ctx.exit(error.exit_code)
         except KeyboardInterrupt:

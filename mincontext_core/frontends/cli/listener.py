@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from mincontext_core.frontends.cli.terminal import say, warn
 from mincontext_core.sampling.budget import Budget
@@ -27,8 +27,10 @@ class Terminal(Listener):
     @contextmanager
     def showing_progress(self, budget: Budget) -> Iterator[None]:
         self._budget = budget if sys.stderr.isatty() else None
-        with self._live:
+        try:
             yield
+        finally:
+            self._clear()
 
     def remark(self, text: str) -> None:
         self._clear()
@@ -65,5 +67,6 @@ class Terminal(Listener):
             self._live.enter_context(live)
 
     def _clear(self) -> None:
-        self._live.close()
+        with suppress(OSError):  # The terminal may have hung up.
+            self._live.close()
         self._latest = None

@@ -1,5 +1,6 @@
 """A reduction as the terminal shows it."""
 
+import json
 import textwrap
 
 from mincontext_core.artifacts.package import Package
@@ -35,3 +36,9 @@ def _unit(unit: Survivor) -> str:
     if len(unit.excerpts) > _MAX_EXCERPTS:
         lines.append(f"  ... and {counted(len(unit.excerpts) - _MAX_EXCERPTS, 'more piece')}")
     return "\n".join(lines)
+
+
+def unsaved(package: Package) -> str:
+    """All that a user needs of a package which could not be written."""
+    request = f"request.json: {json.dumps(package.request, ensure_ascii=False)}"
+    return "\n".join([summary(package, {}), *package.result.control_lines(), "", request, ""])

@@ -1,8 +1,11 @@
 """Results go to standard output, and everything else to standard error."""
 
 import json
+import signal
 import sys
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NoReturn, TextIO
 
 import click
@@ -24,7 +27,8 @@ def show_json(value: object) -> None:
 
 def say(text: str) -> None:
     """Print progress or a remark."""
-    _write(visible(text), sys.stderr)
+    with suppress(OSError):  # After a hang-up there is no terminal, but still a package to write.
+        _write(visible(text), sys.stderr)
 
 
 def warn(text: str) -> None:
@@ -43,6 +47,18 @@ def labelled(facts: Iterable[tuple[str, object]]) -> str:
 
 def exit_unfinished(interrupted: bool) -> NoReturn:
     raise click.exceptions.Exit(INTERRUPTED if interrupted else BudgetError.exit_code)
+
+
+@contextmanager
+def signals_as_interrupts() -> Iterator[None]:
+    """SIGTERM and SIGHUP end a run as Ctrl-C does. One that is ignored, as by nohup, stays so."""
+    with ExitStack() as restoring:
+        is_main = threading.current_thread() is threading.main_thread()
+        for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
+            if is_main and signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
+                restoring.callback(signal.signal, number, signal.SIG_DFL)
+        yield
 
 
 def _write(text: str, stream: TextIO) -> None:

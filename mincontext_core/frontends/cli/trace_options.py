@@ -23,14 +23,7 @@ def trace_options(command: Command) -> Command:
             metavar="FILE",
             help="A JSON array of tool definitions, where the tracer lost them.",
         ),
-        click.option(
-            "--param",
-            "params",
-            multiple=True,
-            metavar="NAME=VALUE",
-            callback=_parse_params,
-            help="Set a request parameter to JSON or text; null removes it. Repeatable.",
-        ),
+        param_option,
         click.option(
             "--last-message",
             type=click.Choice(["reply", "prefill"]),
@@ -56,3 +49,13 @@ def _parse_params(context: click.Context, option: click.Parameter, pairs: tuple[
                 ) from None
             params[name] = text
     return params
+
+
+param_option = click.option(
+    "--param",
+    "params",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_parse_params,
+    help="Set a request parameter to JSON or text; null removes it. Repeatable.",
+)

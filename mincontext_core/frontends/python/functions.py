@@ -96,6 +96,7 @@ def explain(
     *,
     connection: Connection | None = None,
     results: str | Path | None = None,
+    params: Json | None = None,
     all_causes: bool = False,
     allow_script: bool = False,
 ) -> Explanation:
@@ -122,6 +123,7 @@ def verify(
     trials: int | None = None,
     system: str | Path | None = None,
     tools: Tools = None,
+    params: Json | None = None,
     allow_script: bool = False,
 ) -> Verification:
     """Run a package, or a `platform`'s `dataset`. The outcome is true only if `expect` holds.

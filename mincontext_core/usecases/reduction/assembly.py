@@ -8,6 +8,7 @@ from mincontext_core import __version__
 from mincontext_core.artifacts.contents import build_package
 from mincontext_core.artifacts.record import Point, Reduction, RunRecord
 from mincontext_core.artifacts.result import Excerpt, Result, Size, Survivor
+from mincontext_core.context.ids import as_ranges
 from mincontext_core.context.nodes import Grain, Node
 from mincontext_core.context.remains import Remains
 from mincontext_core.experiments.experiment import FULL, Experiment, nodes
@@ -59,7 +60,7 @@ def assemble(
         manifest=cxs.shared_manifest,
         later_results=minimal.results,
     )
-    removed = sorted(piece.id for piece in found.cut)
+    removed = as_ranges(piece.id for piece in found.cut)
     record = RunRecord(keep=subject.keep, free=subject.free, removed=removed, search=points)
     return Reduction(package, record, subject, cxs, found.stopped_by, found_cautions, found.reason)
 

@@ -7,6 +7,7 @@ from mincontext_core.apis.tokens import PROMPT_KEYS
 from mincontext_core.artifacts import cxs
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base.jsontext import digest
+from mincontext_core.context.ids import as_ranges
 from mincontext_core.experiments.experiment import FULL, Experiment
 from mincontext_core.experiments.trials import Trial, wording
 from mincontext_core.search.problem import Cut
@@ -77,12 +78,12 @@ def cxs_run(experiment: Experiment, result: Result, final: Cut) -> cxs.Records:
 
 
 def _intervention(key: str, cut: Cut) -> cxs.Intervention:
-    ids = sorted(piece.id for piece in cut)
+    ids = as_ranges(piece.id for piece in cut)
     return cxs.Intervention(
         id=f"cut-{digest([key])[:16]}" if cut else _CONTROL,
         kind="remove" if cut else "noop",
         selector=cxs.Selector(type="piece_ids", value=",".join(ids)),
-        description=f"Without {len(ids)} pieces" if cut else "The full context",
+        description=f"Without {len(cut)} pieces" if cut else "The full context",
         deterministic=True,
         implementation="mincontext.cut/1",
     )

@@ -11,14 +11,14 @@ from mincontext_core.base.errors import (
     NotReproducedError,
 )
 from mincontext_core.base.messages import Message, advice
+from mincontext_core.experiments.doubts import about_the_cache, about_the_limit, doubts
 from mincontext_core.experiments.experiment import FULL, Experiment
-from mincontext_core.predicates.checks import UNRECORDED_CALL
+from mincontext_core.predicates.checks import UNRECORDED_CALL, is_empty, is_whole, why_not_whole
 from mincontext_core.search.driver import search
 from mincontext_core.search.found import Found, Step
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.usecases.interface import Listener, Progress
 from mincontext_core.usecases.reduction.assembly import assemble
-from mincontext_core.usecases.reduction.cautions import about_unanswered
 
 _REPLIES_SHOWN = 3
 
@@ -75,7 +75,8 @@ def _what_it_said_instead(experiment: Experiment, found: Found) -> str:
     looks_at_text = experiment.predicate.names <= {"contains", "regex", "exact"}
     if looks_at_text and any(reply.tool_calls for reply in replies):
         lines.append("This predicate reads only the text. For a tool call, use tool_called:NAME.")
-    lines += about_unanswered(experiment)
+    lines += doubts(experiment.trials_of(FULL), experiment.subject)
+    lines += about_the_cache(experiment.ledger)
     spent = f"Spent: {experiment.ledger.account.cost}."
     return Message(*(Message(line, "\n") for line in lines), spent)
 
@@ -90,14 +91,24 @@ def _why_nothing_was_judged(experiment: Experiment) -> MincontextError | None:
             f"The endpoint refuses the full request: {reply.error}\nIf that error is the ",
             advice("failure to reduce, pass {predicate:error:SOME OF ITS WORDS}."),
         )
-    why = "The predicate could not tell"
+    fields, why, remedy = reply.model_dump(), "The predicate could not tell", ""
+    error: type[MincontextError] = InputError
     if answers := experiment.ledger.judge_answers():
         why = f"The judge said neither YES nor NO, but: {one_line(answers[-1].summary(), 200)}"
     if reply.finish_reason == UNRECORDED_CALL:
         why = "The model made a tool call that was never recorded"
     elif reply.finish_reason == "length":
         why = "The reply hit the token limit, so what it lacks proves nothing"
-    return InputError(
+        remedy = Message("\n", about_the_limit(experiment.subject))
+    elif not is_whole(fields):
+        error, why = (
+            EndpointError,
+            f"The endpoint gave {why_not_whole(fields)}",
+        )
+        if is_empty(fields):
+            remedy = advice("\nIf an empty reply is the failure, pass {predicate:exact:}.")
+    return error(
         f"None of {counted(len(trials), 'trial')} of the full context could be judged. {why}. "
-        f"The last reply: {one_line(reply.summary(), 400)}"
+        f"The last reply: {one_line(reply.summary(), 400)}",
+        remedy,
     )

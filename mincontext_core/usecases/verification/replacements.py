@@ -1,4 +1,4 @@
-"""A package's request with another system prompt or other tools."""
+"""A package's request with another system prompt, other tools or other parameters."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ class Replacements:
     """Replaces every system message. Empty text removes them."""
     tools: str | Path | list[Json] | None = None
     """A file of tool definitions in the form of any API, or their list."""
+    params: Json | None = None
 
     def applied_to(self, package: Package) -> Trace:
         api, request = package.result.api, package.request
@@ -34,7 +35,7 @@ class Replacements:
                 "warnings": warnings,
             }
         )
-        return supply(trace, self.tools, None)
+        return supply(trace, self.tools, self.params)
 
 
 def _lost_text(package: Package, request: Json) -> list[str]:

@@ -7,6 +7,7 @@ from mincontext_core.artifacts.package import Package
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, advice
+from mincontext_core.experiments.doubts import about_the_limit, why_unresolved
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.experiments.trials import Trial, Trials, wording
 from mincontext_core.predicates import parse_predicate
@@ -69,11 +70,16 @@ class Rerun:
         return said.most_common(1)[0][0] if said else None
 
     def why_unclear(self) -> str:
-        if unresolved := [trial.reply for trial in self.trials if trial.outcome is None]:
-            last = unresolved[-1]
+        if unresolved := [trial for trial in self.trials if trial.outcome is None]:
+            last = unresolved[-1].reply
             why = last.error or f"{last.summary()} (finish reason: {last.finish_reason})"
             trials = counted(len(unresolved), "trial")
-            return f"{trials} could not be judged. The last: {one_line(why, 400)}"
+            limit = about_the_limit(self.subject) if last.finish_reason == "length" else ""
+            return Message(
+                f"{trials} could not be judged, because of {why_unresolved(unresolved[-1])}. ",
+                *((limit, " ") if limit else ()),
+                f"The last: {one_line(why, 400)}",
+            )
         return Message(
             f"It did not show in {counted(len(self.trials), 'sample')}, which could be luck. ",
             advice("A fix takes at least {trials}.", trials=self.standard.least_for_a_fix),
@@ -97,4 +103,4 @@ class Rerun:
         while (done := len(self.trials)) < total:
             indexes = range(FRESH + done, FRESH + min(done + self._batch, total))
             [drawn] = self._runner.run([(self.candidate, indexes)])
-            self.trials += (trial.as_proof_of_a_fix(self.predicate) for trial in drawn)
+            self.trials += (trial.as_proof_of_a_fix() for trial in drawn)

@@ -11,6 +11,7 @@ from mincontext_core.frontends.cli.model_options import (
 )
 from mincontext_core.frontends.cli.summary import summary
 from mincontext_core.frontends.cli.terminal import exit_unfinished, say, show, show_json
+from mincontext_core.frontends.cli.trace_options import param_option
 from mincontext_core.sampling.connection import Connection
 
 
@@ -27,6 +28,7 @@ from mincontext_core.sampling.connection import Connection
     metavar="DIR",
     help="The --results of the run that made the package. Default: results.",
 )
+@param_option
 @allow_script_option
 @json_option
 @model_options

@@ -12,6 +12,7 @@ from mincontext_core.frontends.cli.model_options import (
     model_options,
 )
 from mincontext_core.frontends.cli.terminal import INTERRUPTED, show, show_json
+from mincontext_core.frontends.cli.trace_options import param_option
 from mincontext_core.sampling.connection import Connection
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
@@ -37,6 +38,7 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
     help="Samples of each package. Default: 30, or more to call a rare failure fixed.",
 )
 @click.option("--junit", type=_FILE, help="Also write the verdicts as JUnit XML.")
+@param_option
 @allow_script_option
 @json_option
 @model_options
