@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import takewhile
 
 from mincontext_core.apis.edits import Path
 from mincontext_core.apis.outline import Slot
@@ -52,6 +53,8 @@ class Node:
     """Whether something is left when all its parts are removed."""
     finest = Grain.WORD
     """The depth limit of the search. Only that of the outermost node counts."""
+    members = 0
+    """Of a run of JSON members. Those keep their numbers, and runs are numbered after them."""
     _number = 0
     _children: "Sequence[Node] | None" = None
     _inside: "Sequence[Node] | None" = None
@@ -109,10 +112,18 @@ class Node:
                 pieces = below
             if len(pieces) == 1 and not pieces[0].unit and not self.has_frame:
                 pieces = ()
-            for number, piece in enumerate(pieces, 1):
+            for number, piece in enumerate(pieces, 1 + sum(run.members for run in pieces)):
                 piece.owner, piece._number = self, number
             self._inside = pieces
         return self._inside
+
+    def piece(self, number: int) -> "Node | None":
+        inside = self.inside()
+        for run in takewhile(lambda piece: piece.members, inside):
+            if number <= run.members:
+                return run.piece(number)
+            number -= run.members
+        return inside[number - 1] if 0 < number <= len(inside) else None
 
     def parts(self) -> Sequence["Node"]:
         """The largest pieces inside that may be removed."""

@@ -1,13 +1,17 @@
 """Nodes for prose and for JSON. Whatever is kept keeps its bytes, and JSON stays JSON."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 from mincontext_core.context import splitting
 from mincontext_core.context.nodes import Grain, Node
 
 _LONG_SENTENCE = 500
+_MANY_MEMBERS = 2000
+"""More are split into runs first, so that a candidate need not list every one that it lacks."""
 _MAX_JSON_DEPTH = 60
 """Deeper JSON is kept or dropped whole, so that rendering cannot overflow the stack."""
 
@@ -98,8 +102,16 @@ class JsonContainer(_JsonValue):
         if self.depth >= _MAX_JSON_DEPTH:
             return ()
         members = list(self._members())
-        self.spans = [(start, end) for start, _, end in members]
         grain = max(self.grain, Grain.PARAGRAPH)
+        if len(members) > _MANY_MEMBERS:
+            count = math.isqrt(len(members))
+            edges = list(pairwise(len(members) * run // count for run in range(count + 1)))
+            self.spans = [(members[first][0], members[after - 1][2]) for first, after in edges]
+            return [
+                JsonRun(self.text[start:end], after - first, self, grain)
+                for (start, end), (first, after) in zip(self.spans, edges, strict=True)
+            ]
+        self.spans = [(start, end) for start, _, end in members]
         types = {"{": JsonContainer, "[": JsonContainer, '"': JsonString}
         return [
             types.get(self.text[value], _JsonValue)(
@@ -131,6 +143,23 @@ class JsonContainer(_JsonValue):
         spans = self.spans
         comma = self.text[spans[0][1] : spans[1][0]] if len(spans) > 1 else ""
         return self.text[: spans[0][0]] + comma.join(kept) + self.text[spans[-1][1] :]
+
+
+class JsonRun(JsonContainer):
+    """Neighbouring members of a container, with the commas between them."""
+
+    has_frame = False
+
+    def __init__(self, text: str, members: int, whole: JsonContainer, grain: Grain) -> None:
+        super().__init__(text, -1, len(text) + 1, grain, whole.depth)  # The brackets lie outside.
+        self.members, self._whole = members, whole
+
+    @property
+    def is_array(self) -> bool:
+        return self._whole.is_array
+
+    def _around(self, value: str) -> str:
+        return ""
 
 
 class JsonString(_JsonValue):

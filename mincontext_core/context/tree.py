@@ -82,9 +82,7 @@ class Tree:
         unit_id, *numbers = piece_id.split(".")
         node = next((unit for unit in self.units if unit.id == unit_id), None)
         for number in numbers:
-            inside = node.inside() if node else ()
-            known = number.isdecimal() and 0 < int(number) <= len(inside)
-            node = inside[int(number) - 1] if known else None
+            node = node.piece(int(number)) if node and number.isdecimal() else None
         return node
 
     def holding(self, text: str) -> list[Node]:

@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from mincontext_core.apis import APIS
 from mincontext_core.base.errors import InputError
+from mincontext_core.context.tree import Tree
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.trace.labelled import compile_labelled
 from mincontext_core.trace.trace import Label, Trace
@@ -172,3 +174,16 @@ def test_show_lists_every_unit_of_the_example(cli):
 def test_show_keeps_escape_sequences_out_of_the_terminal(cli, tmp_path):
     (tmp_path / "t.json").write_text(json.dumps([{"role": "user", "content": "a\x1b[2Jb\ud83d"}]))
     assert r"a\x1b[2Jb\ud83d" in cli("show", "t.json").stdout
+
+
+@pytest.mark.parametrize("as_object", [False, True])
+def test_a_long_json_value_is_cut_in_runs_and_its_members_keep_their_ids(as_object):
+    value = {f"k{n}": n for n in range(3000)} if as_object else list(range(3000))
+    turns = [{"role": "system", "content": json.dumps(value)}, {"role": "user", "content": "Why?"}]
+    tree = Tree(APIS["openai-chat"], {"messages": turns})
+    [whole] = tree.roots
+    runs, member = whole.inside(), tree.find(f"{whole.id}.1501")
+    assert (len(runs), member.text.split()[-1], tree.find(member.id)) == (54, "1500", member)
+    others = [node for node in (*runs, *member.owner.inside()) if node not in member.lineage()]
+    for cut, left in ((others, 1), ([*others, member], 0), ([member], 2999)):
+        assert len(json.loads(tree.render(cut)["messages"][0]["content"])) == left
