@@ -18,6 +18,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _FOREIGN = ("LANGSMITH_", "LANGCHAIN_", "LANGFUSE_", "PHOENIX_", "OTEL_", "OPENAI_", "ANTHROPIC_")
+_FOREIGN += ("AWS_", "GOOGLE_", "GEMINI_", "CLOUDSDK_", "CLOUD_ML_", "CLAUDE_CODE_USE_")
 for _name in [name for name in os.environ if name.startswith((*_FOREIGN, "MINCONTEXT_"))]:
     del os.environ[_name]
 # Nothing listens on the discard port, so an SDK that a test forgot to configure stays on loopback.
@@ -32,6 +33,14 @@ os.environ.update(
     OTEL_EXPORTER_OTLP_ENDPOINT=_NOWHERE,
     OPENAI_BASE_URL=_NOWHERE,
     ANTHROPIC_BASE_URL=_NOWHERE,
+    GOOGLE_GEMINI_BASE_URL=_NOWHERE,
+    AWS_ENDPOINT_URL=_NOWHERE,
+    # Neither cloud's library may find the user's credentials, or ask a metadata server for some.
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    AWS_EC2_METADATA_DISABLED="true",
+    CLOUDSDK_CONFIG=os.devnull,
+    NO_GCE_CHECK="true",
 )
 
 

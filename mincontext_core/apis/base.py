@@ -2,19 +2,16 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
 from mincontext_core.apis.converter import Converter
+from mincontext_core.apis.credentials import Signer
 from mincontext_core.apis.outline import Entry
 from mincontext_core.apis.wire import Wire
 from mincontext_core.base.records import Api, Json
 
 SYSTEM_ROLES = ("system", "developer")
-
-Signer = Callable[[str, bytes], dict[str, str]]
-"""Gives the headers that authenticate a POST of this body to this URL."""
 
 
 class Evidence(IntEnum):
@@ -33,6 +30,8 @@ class ModelApi(ABC):
     name: Api
     wire: Wire
     converter: Converter
+    own_models = "(?!)"
+    """A pattern for the names of models that their vendor serves by this API."""
     system_key: str | None
     """The field of the system prompt. With None, it is a turn of the conversation."""
 
@@ -61,6 +60,13 @@ class ModelApi(ABC):
     @abstractmethod
     def with_system(self, request: Json, text: str) -> Json:
         """The request with `text` in place of every system message. Blank text removes them."""
+
+    @abstractmethod
+    def with_tools(self, request: Json, tools: list[Json]) -> Json:
+        """The request with these tools, as `function_tool` writes them, in place of its own."""
+
+    def configured_url(self) -> str | None:
+        return self.wire.configured_url()
 
     def required_word(self, request: Json) -> re.Pattern[str] | None:
         """What some message must contain for the API to accept the request."""

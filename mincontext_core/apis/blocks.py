@@ -12,6 +12,7 @@ from mincontext_core.apis.edits import Path
 from mincontext_core.apis.outline import Entry, Slot
 from mincontext_core.apis.output_schema import output_schema_entries
 from mincontext_core.apis.tools import tidy_tools, tool_entries
+from mincontext_core.apis.wire import without
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json, UnitKind
 
@@ -89,6 +90,10 @@ class BlockApi(ModelApi):
         if self.system_key:
             return changed | {self.system_key: text}
         return changed | {key: [{"role": role, "content": text}, *changed[key]]}
+
+    def with_tools(self, request: Json, tools: list[Json]) -> Json:
+        bare = without(request, "tools", "tool_choice", "parallel_tool_calls")
+        return request | {"tools": tools} if tools else bare
 
     def _check_shape(self, request: Json) -> None:
         turns = request.get(self.turns_key)
@@ -197,29 +202,32 @@ class Exchanges:
         self._open.setdefault(str(call_id), []).append(entry)
         return entry
 
-    def result(
-        self, call_id: Any, path: Path, turn: int, holder: Json, key: str
-    ) -> Iterator[Entry]:
-        """Join a result to its call. One that has no call is yielded as an entry of its own."""
+    def answer(self, call_id: Any, name: Any, path: Path, turn: int) -> tuple[Entry, bool]:
+        """The entry that the result at `path` joins, and whether it is new for lack of a call."""
         waiting = self._open.get(str(call_id), [])
         latest = [entry for entry in waiting if entry.turn == waiting[-1].turn]
         if latest:
             entry = latest[0]
             waiting.remove(entry)
         else:
-            entry = Entry(
-                "tool_result", str(holder.get("name") or "result"), caption="(tool result)"
-            )
-        content = holder.get(key)
+            entry = Entry("tool_result", str(name or "result"), caption="(tool result)")
         entry.turn = turn
         entry.frame.append(path)
+        return entry, not latest
+
+    def result(
+        self, call_id: Any, path: Path, turn: int, holder: Json, key: str
+    ) -> Iterator[Entry]:
+        """Join a result to its call. One that has no call is yielded as an entry of its own."""
+        entry, is_new = self.answer(call_id, holder.get("name"), path, turn)
+        content = holder.get(key)
         entry.slots = text_slots(content, (*path, key))
         for index, block in objects(content):
             if slots := _document_slots(block, (*path, key, index)):
                 entry.slots += slots
             elif not _is_text(block):
                 entry.media.append((*path, key, index))
-        if not latest:
+        if is_new:
             yield entry
 
 

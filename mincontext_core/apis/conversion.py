@@ -19,7 +19,13 @@ _WITHOUT_EFFECT = {
     *("cache_control", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"),
 }
 _HIDDEN_CONTEXT = ("previous_response_id", "conversation", "prompt")
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+_SCHEMA_KEYS = (
+    "parameters",
+    "input_schema",
+    "inputSchema",
+    "parameters_json_schema",
+    "parametersJsonSchema",
+)
 _EXTRAS = {"is_error": "the error flag of tool results was", "name": "the names of speakers were"}
 
 
@@ -94,7 +100,7 @@ def _part(part: Json, target: Converter, role: str, lost: list[str]) -> Json | N
         return target.write_text(read, {}, role)
     written = target.write_media(read) if read else None
     if not written:
-        lost.append(f"{part.get('type')} parts were left out")
+        lost.append(f"{part.get('type') or '/'.join(part)} parts were left out")
     return written
 
 
@@ -121,14 +127,19 @@ def _convert_tools(settings: Json, source: Api, target: Api, lost: list[str]) ->
 
 def function_tool(tool: Json, api: Api) -> Json | None:
     """A function in any API's or framework's form, or None if it is a hosted tool."""
-    function = tool["function"] if isinstance(tool.get("function"), dict) else tool
+    function = next(
+        (tool[k] for k in ("function", "toolSpec") if isinstance(tool.get(k), dict)), tool
+    )
     schema = next((function[key] for key in _SCHEMA_KEYS if function.get(key) is not None), None)
+    if "toolSpec" in tool and isinstance(schema, dict):
+        schema = schema.get("json")
     is_function = schema is not None or tool.get("type") in (None, "function")
     if not is_function or not isinstance(function.get("name"), str):
         return None
     about = {key: function[key] for key in ("name", "description") if function.get(key) is not None}
     strict = function["strict"] if isinstance(function.get("strict"), bool) else None
-    return APIS[api].converter.write_tool(about, schema, strict)
+    converter = APIS[api].converter
+    return converter.write_tool(about, converter.write_schema(schema), strict)
 
 
 def choice_fields(choice: Any, parallel: bool | None, api: Api, lost: list[str]) -> Json:

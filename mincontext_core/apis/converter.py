@@ -8,10 +8,14 @@ Every method adds to `lost` what it cannot carry over.
 import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
+from mincontext_core.apis.gemini.wire import camel
 from mincontext_core.base.records import Json
 
 TEXT_TYPES = ("text", "input_text", "output_text")
+_GEMINI_TYPES = ("OBJECT", "ARRAY", "STRING", "NUMBER", "INTEGER", "BOOLEAN", "NULL")
+_ONLY_GEMINIS = ("nullable", "propertyOrdering")
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,10 @@ class Converter(ABC):
     def write_choice(self, mode: str | None, name: str | None, parallel: bool | None) -> Json:
         """The fields that choose among the tools. `mode` is auto, none or required."""
 
+    def write_schema(self, schema: Json | None) -> Json | None:
+        written: Json | None = as_json_schema(schema)
+        return written
+
     def write_tools(self, tools: list[Json], choice: Json) -> Json:
         return {"tools": tools, **choice}
 
@@ -90,6 +98,19 @@ def arguments_object(call: Json, lost: list[str]) -> Json:
         return arguments
     lost.append('tool arguments that are not a JSON object were put under the key "arguments"')
     return {"arguments": text}
+
+
+def as_json_schema(schema: Any) -> Any:
+    """Gemini's own schemas have their types in capitals, and `nullable`."""
+    if isinstance(schema, list):
+        return list(map(as_json_schema, schema))
+    if not isinstance(schema, dict):
+        return schema
+    inner = {key: as_json_schema(value) for key, value in schema.items()}
+    if not (isinstance(kind := schema.get("type"), str) and kind in _GEMINI_TYPES):
+        return inner
+    inner["type"] = [kind.lower(), "null"] if schema.get("nullable") else kind.lower()
+    return {camel(key): value for key, value in inner.items() if camel(key) not in _ONLY_GEMINIS}
 
 
 def chat_format(output: Json | None) -> Json | None:

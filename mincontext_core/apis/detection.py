@@ -1,9 +1,11 @@
 """Which API a request body was written for."""
 
+import re
 from typing import Any
 
 from mincontext_core.apis import APIS
 from mincontext_core.apis.base import Evidence
+from mincontext_core.apis.keyed import KeyedApi
 from mincontext_core.apis.wire import dicts_in
 from mincontext_core.apis.wires import COMPATIBLE
 from mincontext_core.base.records import Api, Json
@@ -22,7 +24,7 @@ _KEY_OF_PART = {"text": "text", "image": "source", "file": "file"}
 
 
 def is_message(value: Any) -> bool:
-    """Whether this is a message or an item as one of the three APIs takes it."""
+    """Whether this is a message or an item as OpenAI or Anthropic takes it. See `is_keyed` too."""
     if not isinstance(value, dict) or value.keys() & _TRACERS_KEYS:
         return False
     if "role" not in value:
@@ -53,6 +55,13 @@ def _is_part(part: Any) -> bool:
     return kind not in _TRACERS_PARTS and _KEY_OF_PART.get(kind, "type") in part
 
 
+def is_keyed(body: Json) -> bool:
+    """Whether this is a body of Gemini or Converse, whose parts are named by their keys."""
+    return any(
+        isinstance(api, KeyedApi) and api.evidence(body) == Evidence.PROOF for api in APIS.values()
+    )
+
+
 def are_items(messages: list[Any]) -> bool:
     """Whether something in this conversation belongs only to the Responses API."""
     parts = (part for item in dicts_in(messages) for part in dicts_in(item.get("content")))
@@ -75,7 +84,4 @@ def evident_api(body: Json, at_least: Evidence = Evidence.FIELD) -> Api | None:
 
 def api_of_model(model: str) -> Api:
     """The API that this model's vendor serves it by."""
-    own = (
-        api for api in APIS.values() if api.evidence(api.wire.question(model, "")) == Evidence.GUESS
-    )
-    return next((api.name for api in own), COMPATIBLE)
+    return next((api.name for api in APIS.values() if re.match(api.own_models, model)), COMPATIBLE)

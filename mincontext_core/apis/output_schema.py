@@ -10,8 +10,25 @@ from mincontext_core.apis.edits import Path
 from mincontext_core.apis.outline import Entry, Slot
 from mincontext_core.base.records import Json
 
-_FIELDS = ("response_format", "text", "output_config", "output_format")
-_HOLDS_ONE = ("json_schema", "format", "schema", "items", "additionalProperties")
+_FIELDS = (
+    "response_format",
+    "text",
+    "output_config",
+    "output_format",
+    "generationConfig",
+    "generation_config",
+)
+_HOLDS_ONE = (
+    "json_schema",
+    "format",
+    "schema",
+    "items",
+    "additionalProperties",
+    "responseSchema",
+    "response_schema",
+    "responseJsonSchema",
+    "response_json_schema",
+)
 _HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
 _HOLDS_NAMED = ("properties", "$defs", "definitions")
 

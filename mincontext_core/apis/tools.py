@@ -21,15 +21,20 @@ def tool_entries(request: Json) -> Iterator[Entry]:
             fields = tool[wrapper[0]] if wrapper else tool
             path: Path = (key, index, *wrapper[:1])
             name = str(fields.get("name") or tool.get("type"))
-            entry = Entry("tool_schema", name, frame=[(key, index)], caption=name)
-            if isinstance(fields.get("description"), str):
-                where = (*path, "description")
-                entry.slots = [Slot(where, fields["description"], erased_with=where)]
-            for schema_key in fields.keys() & {"parameters", "input_schema"}:
-                entry.schema = (*path, schema_key)
+            schema = next(((*path, k) for k in ("parameters", "input_schema") if k in fields), None)
+            entry = tool_entry(name, fields, (key, index), path, schema)
             if name in forced:
                 entry.required_because = f"{choice_key} names it"
             yield entry
+
+
+def tool_entry(name: str, fields: Json, frame: Path, path: Path, schema: Path | None) -> Entry:
+    """`fields` are at `path`, which is the `frame` or inside it."""
+    entry = Entry("tool_schema", name, frame=[frame], caption=name, schema=schema)
+    if isinstance(fields.get("description"), str):
+        where = (*path, "description")
+        entry.slots = [Slot(where, fields["description"], erased_with=where)]
+    return entry
 
 
 def _names_in(choice: Any) -> Iterator[str]:
@@ -59,9 +64,12 @@ def tidy_tools(candidate: Json, original: Json) -> Json | None:
 
 
 def _dangles(tool: Json) -> bool:
-    """Whether a $ref points at a removed parameter, as zod writes them."""
     fields = tool.get("function", tool)
-    schema = fields.get("parameters") or fields.get("input_schema")
+    return dangles(fields.get("parameters") or fields.get("input_schema"))
+
+
+def dangles(schema: Any) -> bool:
+    """Whether a $ref points at a removed parameter, as zod writes them."""
     for pointer in re.findall(
         r'"\$ref": "#/(properties/[^"]*)"', json.dumps(schema, ensure_ascii=False)
     ):
@@ -94,9 +102,10 @@ def tidy_schema(schema: Any, before: Any) -> Any:
     if schema is before or not (isinstance(schema, dict) and isinstance(before, dict)):
         return schema
     tidied = {key: tidy_schema(value, before.get(key)) for key, value in schema.items()}
-    if isinstance(tidied.get("required"), list) and isinstance(tidied.get("properties"), dict):
-        gone = [name for name in before.get("properties", ()) if name not in tidied["properties"]]
-        tidied["required"] = [name for name in tidied["required"] if name not in gone]
+    for key in ("required", "propertyOrdering", "property_ordering"):
+        if isinstance(tidied.get(key), list) and isinstance(tidied.get("properties"), dict):
+            gone = [n for n in before.get("properties", ()) if n not in tidied["properties"]]
+            tidied[key] = [name for name in tidied[key] if name not in gone]
     for key in ("$defs", "definitions"):
         if isinstance(tidied.get(key), dict):
             unused = _used(before, key) - _used(tidied, key)

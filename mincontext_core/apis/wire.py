@@ -1,16 +1,16 @@
 """How a model API is addressed, and what its replies say."""
 
 import json
-import re
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
+from mincontext_core.apis.clouds import variable
 from mincontext_core.base.jsontext import Json
 
+FILLER = "."
+"""What stands where an API demands text and none is left. LangChain sends the same."""
 _ENDINGS = {
     "stop": ("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed"),
     "tool_calls": ("tool_calls", "tool_call", "tool_use", "function_call"),
@@ -29,9 +29,10 @@ _ENDINGS = {
 class Wire(ABC):
     """A reply is a dict with the fields of `Reply`, and a tool call one with `ToolCall`'s."""
 
-    key_variable: str
+    key_variables: tuple[str, ...]
     url_variable: str
-    vendor_url: str
+    vendor_url: str | None
+    """None where it depends on a region."""
     turns_key: str
     prompt_keys: tuple[str, ...]
     """The fields that the model reads."""
@@ -39,14 +40,12 @@ class Wire(ABC):
     """The settings that limit a reply's tokens."""
     choices_key: str | None = None
     """The field that asks for several replies at once."""
-    cache_key: str | None = None
-    """The field that asks the provider to cache the prompt."""
 
     @abstractmethod
     def url(self, base_url: str, model: str) -> str: ...
 
     @abstractmethod
-    def headers(self, url: str, key: str, request: Json) -> dict[str, str]: ...
+    def headers(self, base_url: str, key: str, request: Json) -> dict[str, str]: ...
 
     @abstractmethod
     def is_response(self, body: Json) -> bool: ...
@@ -71,35 +70,54 @@ class Wire(ABC):
     def exchange(self, text: str, calls: list[Json]) -> list[Json]:
         """The turns in which the model says `text` and makes `calls`, and gets each's `output`."""
 
+    def configured_url(self) -> str | None:
+        """The endpoint that the variables of the vendor's SDK choose."""
+        return variable(self.url_variable)
+
+    def keys_for(self, base_url: str) -> tuple[str, ...]:
+        """The variables that may hold this endpoint's key, the preferred one first."""
+        return self.key_variables
+
+    def body(self, base_url: str, request: Json) -> Json:
+        """The request without what goes into the URL and the headers."""
+        return request
+
+    def marked_for_caching(self, request: Json) -> Json:
+        """For a provider that caches a prompt only when it is asked to."""
+        return request
+
     def turns(self, request: Json) -> list[Json]:
         return dicts_in(request.get(self.turns_key))
 
+    def settings_key(self, request: Json) -> str | None:
+        """The field that holds the temperature and the token limit. With None, the request does."""
+        return None
+
     def settings(self, request: Json) -> Json:
-        """The object that holds the temperature and the token limit."""
-        return request
+        settings = request.get(key) if (key := self.settings_key(request)) else request
+        return settings if isinstance(settings, dict) else {}
 
     def set_limit(self, request: Json, tokens: int) -> None:
-        settings = self.settings(request)
-        in_use = (key for key in self.limit_keys if key in settings)
+        settings = request.setdefault(key, {}) if (key := self.settings_key(request)) else request
+        in_use = (name for name in self.limit_keys if name in settings)
         settings[next(in_use, self.limit_keys[0])] = tokens
 
 
-def routed(base_url: str, route: str) -> str:
-    """`route` below `base_url`, which may have a query, or end in the route already."""
+def routed(base_url: str, route: str, *endings: str) -> str:
+    """`route` below `base_url`, which may have a query, and end in the route or in `endings`."""
     parts = urlsplit(base_url)
-    return urlunsplit(parts._replace(path=parts.path.rstrip("/").removesuffix(route) + route))
+    path = parts.path.rstrip("/")
+    for ending in (route, *endings):
+        path = path.removesuffix(ending)
+    return urlunsplit(parts._replace(path=path + route))
 
 
-def retry_after(headers: Any) -> float | None:
-    """The seconds that a response asks to wait, given as a number or as a date."""
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
-            return float(headers[name]) * unit
-    try:
-        date = parsedate_to_datetime(headers.get("retry-after", ""))
-    except (TypeError, ValueError):
-        return None
-    return max(0.0, date.timestamp() - time.time())
+def bearer(key: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}
 
 
 def dicts_in(value: Any) -> list[Json]:

@@ -3,6 +3,8 @@
 from typing import Final
 
 from mincontext_core.apis.anthropic_messages.wire import MessagesWire
+from mincontext_core.apis.bedrock_converse.wire import ConverseWire
+from mincontext_core.apis.gemini.wire import GeminiWire, ignores_temperature
 from mincontext_core.apis.openai_chat.wire import ChatWire
 from mincontext_core.apis.openai_responses.wire import ResponsesWire
 from mincontext_core.apis.wire import Wire
@@ -15,8 +17,11 @@ WIRES: dict[str, Wire] = {
     COMPATIBLE: ChatWire(),
     "openai-responses": ResponsesWire(),
     "anthropic-messages": MessagesWire(),
+    "gemini": GeminiWire(),
+    "bedrock-converse": ConverseWire(),
 }
 
 
 def is_greedy(request: Json) -> bool:
-    return any(wire.settings(request).get("temperature") == 0 for wire in WIRES.values())
+    is_zero = any(wire.settings(request).get("temperature") == 0 for wire in WIRES.values())
+    return is_zero and not ignores_temperature(str(request.get("model")))

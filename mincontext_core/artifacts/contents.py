@@ -19,10 +19,14 @@ from mincontext_core.trace.trace import RecordedResult
 
 _SCRIPT_PARTS = (
     "base/jsontext.py",
+    "apis/clouds.py",
     "apis/wire.py",
+    "apis/faults.py",
     "apis/openai_chat/wire.py",
     "apis/openai_responses/wire.py",
     "apis/anthropic_messages/wire.py",
+    "apis/gemini/wire.py",
+    "apis/bedrock_converse/wire.py",
     "apis/wires.py",
     "predicates/jsonpath.py",
     "predicates/checks.py",

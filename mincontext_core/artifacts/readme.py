@@ -39,8 +39,9 @@ def readme(result: Result, observed: Sequence[Reply]) -> str:
     blocks += [
         "## Run it",
         code_block("python3 reproduce.py --base-url URL [--model NAME]", "sh"),
-        f"It needs only Python. For the vendor's own API, set `{WIRES[result.api].key_variable}` "
-        "and leave out `--base-url`. `request.json` is the body that it sends.",
+        "It needs only Python. For the vendor's own API, set "
+        f"`{WIRES[result.api].key_variables[0]}` and leave out `--base-url`. "
+        "`request.json` is the request that it sends.",
     ]
     if re.search(r"(?:^|[( ])(?:script|exit_code):", result.predicate):
         blocks.append("The predicate runs code: read `predicate.json`, then add `--allow-script`.")

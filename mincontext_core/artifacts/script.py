@@ -3,7 +3,8 @@
 import argparse
 import http.client
 import json
-import os
+import re
+import ssl
 import subprocess
 import sys
 import time
@@ -11,10 +12,12 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 from typing import Any, NoReturn
+from urllib.parse import urlsplit
 
-from mincontext_core.apis.wire import retry_after
+from mincontext_core.apis.clouds import variable
+from mincontext_core.apis.faults import Fault, holds_error
 from mincontext_core.apis.wires import COMPATIBLE, WIRES
-from mincontext_core.base.jsontext import Json, to_bytes
+from mincontext_core.base.jsontext import Json, decoded, to_bytes
 from mincontext_core.predicates.checks import (
     PLAIN_CHECKS,
     checks_in,
@@ -57,14 +60,19 @@ class Model:
     ) -> None:
         self.api, self.wire, self._timeout = api, WIRES[api], options.timeout
         self._cassette = _read(options.cassette) if options.cassette else None
-        key_variable = self.wire.key_variable
-        self._key = os.environ.get(key_variable if key_name is None else key_name, "").strip()
-        base_url = base_url or os.environ.get(self.wire.url_variable)
-        if not (base_url or self._key or options.cassette):
-            _stop(2, f"set {key_name or key_variable}, or pass --base-url or --cassette.")
-        self._url = base_url or self.wire.vendor_url
+        self.headers: dict[str, str] = {}
+        base_url = base_url or self.wire.configured_url()
+        names = self.wire.keys_for(base_url or "") if key_name is None else (key_name,)
+        self._key = variable(*names) or ""
+        self._url = base_url or (self._key and self.wire.vendor_url) or ""
+        if options.cassette:
+            return
+        if not self._url:
+            region = "" if self.wire.vendor_url else " and AWS_REGION"
+            _stop(2, f"set {names[0]}{region}, or pass --base-url or --cassette.")
         if not self._url.startswith(("http://", "https://")):
             _stop(2, "--base-url must start with http:// or https://.")
+        self._opener = _opener_for(self._url)
 
     def ask(self, request: Json, index: int) -> Json:
         if self._cassette is None:
@@ -75,28 +83,58 @@ class Model:
     def _post(self, request: Json) -> Json:
         url = self.wire.url(self._url, request["model"])
         headers = {"Content-Type": "application/json", "User-Agent": "mincontext-reproduce"}
-        headers.update(self.wire.headers(url, self._key, request))
-        post = urllib.request.Request(url, to_bytes(request), headers)
+        headers.update(self.wire.headers(self._url, self._key, request))
+        sent = to_bytes(self.wire.body(self._url, request))
         for attempt in range(1, _ATTEMPTS + 1):
             wait = 0.25 * 2**attempt
             try:
-                opener = urllib.request.build_opener(_NoRedirects)
-                with opener.open(post, timeout=self._timeout) as response:
-                    return self.wire.replies(json.load(response))[0]
-            except urllib.error.HTTPError as error:
-                problem = f"HTTP {error.code}: {error.read(2000).decode(errors='replace')}"
-                problem = problem.replace(self._key, "***") if self._key else problem
-                if error.code in (400, 413, 422):
+                post = urllib.request.Request(url, sent, {**headers, **self.headers})
+                status, received, content = self._exchange(post)
+                body = decoded(content.decode(errors="replace"))
+                if status < 300 and not holds_error(body):
+                    return self.wire.replies(body)[0]
+                fault = Fault(status, received, content)
+                problem = (fault.message.replace(self._key, "***") if self._key else fault.message)[
+                    :2000
+                ]
+                if fault.kind == "rejected":
                     return {"text": "", "tool_calls": [], "error": problem}
-                if error.code < 500 and error.code not in (408, 409, 429):
+                if fault.kind not in ("limit", "passing"):
                     break
-                wait = min(retry_after(error.headers) or wait, 120)
+                wait = min(fault.wait or wait, 120)
             except (OSError, http.client.HTTPException) as error:
                 problem = str(error)
             except (ValueError, LookupError, TypeError, AttributeError):
-                _stop(4, f"the endpoint's answer is not a reply of the {self.api} API.")
+                problem = f"its answer is not a reply of the {self.api} API"
             time.sleep(wait if attempt < _ATTEMPTS else 0)
         _stop(4, f"the endpoint could not be used: {problem!a}")
+
+    def _exchange(self, post: urllib.request.Request) -> tuple[int, Any, bytes]:
+        try:
+            with self._opener.open(post, timeout=self._timeout) as response:
+                return response.status, response.headers, response.read()
+        except urllib.error.HTTPError as error:
+            return error.code, error.headers, error.read()
+
+
+def _opener_for(url: str) -> urllib.request.OpenerDirector:
+    """urllib by itself reads neither ALL_PROXY nor REQUESTS_CA_BUNDLE."""
+    parts, proxies = urlsplit(url), urllib.request.getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    proxy = None if urllib.request.proxy_bypass(parts.netloc) else proxy
+    if proxy and proxy.startswith("socks"):
+        _stop(2, "this script cannot use a SOCKS proxy. Set NO_PROXY, or run `mincontext verify`.")
+    context = ssl.create_default_context()
+    if bundle := variable("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        try:
+            context.load_verify_locations(*((None, bundle) if Path(bundle).is_dir() else (bundle,)))
+        except OSError as error:
+            _stop(2, f"cannot read the certificates in {bundle}: {error}")
+    return urllib.request.build_opener(
+        _NoRedirects,
+        urllib.request.ProxyHandler({parts.scheme: proxy} if proxy else {}),
+        urllib.request.HTTPSHandler(context=context),
+    )
 
 
 def _check(
@@ -124,6 +162,12 @@ def _refuse_what_cannot_run(test: Json, allow_script: bool) -> None:
             _stop(2, f"the predicate {name!a} is a plugin. Install it and run `mincontext verify`.")
 
 
+def _header(text: str) -> tuple[str, str]:
+    if not (match := re.fullmatch(r"([\w-]+)\s*[:=]\s*([ -~]*)", text, re.ASCII)):
+        raise argparse.ArgumentTypeError("write NAME=VALUE")
+    return match[1], match[2]
+
+
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description="Send request.json several times and count how often the failure shows.",
@@ -134,11 +178,12 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--max-tokens", type=int, help="instead of the limit in request.json")
     parser.add_argument("--cassette", type=Path, help="a cassette to use instead of an endpoint")
     parser.add_argument("--api-key-env", help="the environment variable that holds the key")
+    parser.add_argument("--header", action="append", default=[], type=_header, help="NAME=VALUE")
     parser.add_argument("--judge-model", help="the model that runs a judge predicate")
     parser.add_argument("--judge-base-url", help="its endpoint, if it is another one")
     parser.add_argument("--judge-api-key-env", default="", help="the variable that holds its key")
     parser.add_argument("--trials", type=int, help="how many replies to ask for")
-    parser.add_argument("--timeout", type=float, default=120, help="seconds for one reply")
+    parser.add_argument("--timeout", type=float, default=600, help="seconds for one reply")
     parser.add_argument("--allow-script", action="store_true", help="let the predicate run code")
     options = parser.parse_args()
     if options.trials is not None and options.trials < 1:
@@ -147,6 +192,13 @@ def _options() -> argparse.Namespace:
 
 
 def main(folder: Path) -> int:
+    try:
+        return _reproduce(folder)
+    except KeyboardInterrupt:
+        _stop(130, "interrupted.")
+
+
+def _reproduce(folder: Path) -> int:
     options = _options()
     names = ("request.json", "predicate.json", "result.json")
     request, predicate, result = (_read(folder / name) for name in names)
@@ -157,6 +209,7 @@ def main(folder: Path) -> int:
     request["model"] = options.model or request.get("model")
     options.judge_model = options.judge_model or predicate.get("judge_model") or request["model"]
     model = judge = Model(result["api"], options, options.base_url, options.api_key_env)
+    model.headers.update(options.header)
     if options.judge_base_url:
         judge = Model(COMPATIBLE, options, options.judge_base_url, options.judge_api_key_env)
     # Half the rate that the reduction demanded, so that bad luck is not taken for a fix.

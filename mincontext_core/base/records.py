@@ -8,7 +8,7 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import Json as Json
 from mincontext_core.base.messages import Message
 
-Api = Literal["openai-chat", "openai-responses", "anthropic-messages"]
+Api = Literal["openai-chat", "openai-responses", "anthropic-messages", "gemini", "bedrock-converse"]
 UnitKind = Literal[
     "system", "message", "document", "tool_schema", "tool_result", "memory", "output_schema"
 ]

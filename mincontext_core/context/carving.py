@@ -60,7 +60,11 @@ def _type_members(node: JsonContainer, regions: list[Region], labels: LabelIndex
         child = children[index]
         alone = all(region.unit == inner[0].unit and region.unit.origin for region in inner[1:])
         fills = inner[0].end - inner[0].start >= len(child.text) - 2
-        if alone and not child.members and (node.is_array or fills or not isinstance(child, JsonContainer)):
+        if (
+            alone
+            and not child.members
+            and (node.is_array or fills or not isinstance(child, JsonContainer))
+        ):
             child.unit = inner[0].unit
         elif isinstance(child, JsonContainer):
             _type_members(child, inner, labels)

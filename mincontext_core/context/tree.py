@@ -75,7 +75,7 @@ class Tree:
                 if not text and slot.erased_with is not None:
                     edits[slot.erased_with] = DELETE
                 else:
-                    edits[slot.path] = json.loads(text) if slot.holds_object else text
+                    edits[slot.path] = json.loads(text or "{}") if slot.holds_object else text
         return edits
 
     def find(self, piece_id: str) -> Node | None:

@@ -35,7 +35,7 @@ class Connection:
     """Answer from a cassette instead of a model."""
     concurrency: Count = 10
     """Requests in flight at once."""
-    timeout: Amount = 120
+    timeout: Amount = 600
     """Seconds to wait for one reply."""
     max_choices: Count = 10
     """The most choices (n) to ask for in one request. 1 never sends n."""

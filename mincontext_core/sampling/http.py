@@ -1,8 +1,6 @@
 """The provider for HTTP endpoints of every API."""
 
 import json
-import os
-import re
 import time
 from contextlib import suppress
 from typing import Any
@@ -12,29 +10,27 @@ import httpx
 
 from mincontext_core import __version__
 from mincontext_core.apis import APIS
-from mincontext_core.apis.wire import retry_after
+from mincontext_core.apis.clouds import variable
+from mincontext_core.apis.faults import Fault, holds_error
 from mincontext_core.apis.wires import is_greedy
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import digest, to_bytes
 from mincontext_core.base.messages import Message, advice
+from mincontext_core.base.network import TRUST, http_client
 from mincontext_core.base.records import Api, Json
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.gateway import GatewayWatch
 from mincontext_core.sampling.provider import (
     NoAnswerError,
+    NoSuchRouteError,
     RateLimitError,
     RejectedError,
     TransientError,
 )
 from mincontext_core.trace.reply import Reply, Usage
 
-_OUT_OF_MONEY = re.compile(
-    "insufficient_quota|credit_balance|credit balance is too low|spend_limit|API usage limits|"
-    "billing_hard_limit"
-)
-_KEY_HEADERS = ("authorization", "api-key", "x-api-key")
-_REJECTIONS = (400, 413, 422)
+_KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 _RATE_LIMIT_ATTEMPTS = 20
 
 
@@ -43,9 +39,11 @@ class HttpProvider:
         self._api, self._timeout = api, connection.timeout
         self._wire, self._base_url = APIS[api].wire, base_url
         named = connection.api_key_env
-        self._key_variable = self._wire.key_variable if named is None else named
-        self._key = os.environ.get(self._key_variable, "").strip()
-        self._sign = None if self._key else APIS[api].signer(base_url)
+        names = self._wire.keys_for(base_url) if named is None else (named,)
+        self._key_variable = next(filter(variable, names), names[0])
+        self._key = variable(self._key_variable) or ""
+        has_key = self._key or any(name.lower() in _KEY_HEADERS for name in connection.headers)
+        self._sign = None if has_key else APIS[api].signer(base_url)
         self._headers = {"User-Agent": f"mincontext/{__version__}", **connection.headers}
         parts = urlsplit(self._wire.url(base_url, "MODEL"))
         if not parts.hostname:
@@ -69,28 +67,28 @@ class HttpProvider:
         self._secrets = [secret for secret in hidden if secret and len(secret) > 5]
         self.max_choices = connection.max_choices if self._wire.choices_key else 1
         self._gateway = GatewayWatch()
-        self._cache_key = self._wire.cache_key
-        self._client = httpx.Client(
+        self._marks_for_caching = True
+        self._client = http_client(
+            secure=parts.scheme == "https",
             timeout=httpx.Timeout(self._timeout, connect=min(self._timeout, 15)),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=100),
-            # Loading the certificates takes longer than a local request, and plain HTTP has none.
-            verify=parts.scheme == "https",
         )
 
     def complete(self, request: Json, index: int, count: int, reused: bool) -> list[Reply]:
         body = {**request, str(self._wire.choices_key): count} if count > 1 else request
-        if mark := reused and self._cache_key:
-            body = {**body, mark: {"type": "ephemeral"}}
-        response, content = self._post(body)
-        if response.status_code in _REJECTIONS and mark and mark.encode() in content:
-            self._cache_key = None
-            raise TransientError(f"the endpoint does not take {mark}", wait=0)
-        if not response.is_success:
-            raise self._error(response, content)
-        body = _loads(content)
-        replies = self._replies(body, content)
+        marked = self._wire.marked_for_caching(body) if reused and self._marks_for_caching else body
+        response, content = self._post(marked)
+        if marked is not body and response.is_client_error and b"cach" in content.lower():
+            self._marks_for_caching = False
+            raise TransientError("the endpoint does not take a mark for caching", wait=0)
+        answer = _loads(content)
+        if not response.is_success or holds_error(answer):
+            raise self._error(Fault(response.status_code, response.headers, content))
+        replies = self._replies(answer, content)
+        named = answer.get("id") or answer.get("responseId")
+        response_id = str(named or response.headers.get("x-amzn-requestid"))
         if not is_greedy(request) and self._gateway.sees_a_cache(
-            response.request.content, str(body.get("id")), content
+            response.request.content, response_id, to_bytes(response_id) + content
         ):
             raise EndpointError(
                 f"{self.address} answered several requests with one stored response, so its "
@@ -103,9 +101,10 @@ class HttpProvider:
         self._client.close()
 
     def _post(self, body: Json) -> tuple[httpx.Response, bytes]:
-        url, sent = self._wire.url(self._base_url, str(body.get("model"))), to_bytes(body)
+        url = self._wire.url(self._base_url, str(body.get("model")))
+        sent = to_bytes(self._wire.body(self._base_url, body))
         headers = httpx.Headers({"Content-Type": "application/json"})
-        headers.update(self._wire.headers(url, self._key, body))
+        headers.update(self._wire.headers(self._base_url, self._key, body))
         headers.update(self._sign(url, sent) if self._sign else {})
         headers.update(self._headers)
         deadline = time.monotonic() + self._timeout
@@ -118,7 +117,11 @@ class HttpProvider:
                         raise httpx.ReadTimeout("it trickled")
                 return response, b"".join(chunks)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise EndpointError(f"{self.address} is not trusted ({error}). {TRUST}") from None
             raise TransientError(f"cannot connect ({error})", attempts=4) from None
+        except httpx.ProxyError as error:
+            raise TransientError(f"the proxy refused ({error})", attempts=4) from None
         except httpx.TimeoutException:
             message = Message(f"no reply within {self._timeout:g} s", advice(" (see {timeout})"))
             raise NoAnswerError(message, attempts=3) from None
@@ -132,9 +135,9 @@ class HttpProvider:
             replies = [Reply.model_validate(each) for each in self._wire.replies(body)]
             first = replies[0]
         except (ValueError, LookupError, TypeError, AttributeError):
-            # Gateways answer 200 around an upstream error, or with an empty body.
-            problem = f"the answer is not a reply of the {self._api} API: {self._message(content)}"
-            raise TransientError(problem, attempts=3) from None
+            said = one_line(self._scrubbed(content.decode(errors="replace")), 500) or "(empty)"
+            problem = f"the answer is not a reply of the {self._api} API: {said}"
+            raise TransientError(problem) from None
         with suppress(ValueError, LookupError, TypeError, AttributeError):  # It is then estimated.
             usage = Usage(**{name: n for name, n in self._wire.usage(body).items() if n})
             first.usage = usage if usage.prompt_tokens else None
@@ -142,35 +145,25 @@ class HttpProvider:
             raise TransientError("the reply ended in an error")
         return replies
 
-    def _error(self, response: httpx.Response, content: bytes) -> Exception:
-        status = response.status_code
-        problem = f"HTTP {status}: {self._message(content)}"
-        if status == 402 or _OUT_OF_MONEY.search(content.decode(errors="replace")):
+    def _error(self, fault: Fault) -> Exception:
+        problem = one_line(self._scrubbed(fault.message), 500)
+        if fault.kind == "quota":
             return EndpointError(f"The quota or credit at {self.address} is used up ({problem}).")
-        hint, wait = response.headers.get("x-should-retry"), retry_after(response.headers)
-        if hint == "true" or (hint != "false" and (status in (408, 409, 429) or status >= 500)):
-            if status == 429:
-                return RateLimitError(problem, attempts=_RATE_LIMIT_ATTEMPTS, wait=wait)
-            return TransientError(problem, wait=wait)
-        if status in _REJECTIONS:
+        if fault.kind == "limit":
+            return RateLimitError(problem, attempts=_RATE_LIMIT_ATTEMPTS, wait=fault.wait)
+        if fault.kind == "passing":
+            return TransientError(problem, wait=fault.wait)
+        if fault.kind == "rejected":
             return RejectedError(problem)
         remedy: str = advice("Check {base_url}, which often ends in /v1, and {model}")
-        if status in (401, 403) and self._key_variable:
+        if fault.kind == "key" and self._sign:
+            remedy = "Check your cloud credentials, and their access to this model"
+        elif fault.kind == "key" and self._key_variable:
             remedy = f"{'Check' if self._key else 'Set'} the key in {self._key_variable}"
-        elif status in (401, 403):
+        elif fault.kind == "key":
             remedy = advice("Name its key with {judge_api_key_env}")
-        return EndpointError(f"{self.address} answered {problem.rstrip('.')}. ", remedy, ".")
-
-    def _message(self, content: bytes) -> str:
-        """Error bodies differ by server, so this takes whatever is there."""
-        error = _loads(content)
-        error = error[0] if isinstance(error, list) and error else error
-        error = error.get("error", error) if isinstance(error, dict) else error
-        text = content.decode(errors="replace")
-        if isinstance(error, dict) and isinstance(error.get("message"), str):
-            kind = error["code"] if isinstance(error.get("code"), str) else error.get("type")
-            text = f"{error['message']} ({kind})" if kind else error["message"]
-        return one_line(self._scrubbed(text), 500) or "(empty)"
+        error = NoSuchRouteError if fault.status in (404, 405) else EndpointError
+        return error(f"{self.address} answered {problem.rstrip('.')}. ", remedy, ".")
 
     def _scrubbed(self, text: str) -> str:
         for secret in self._secrets:

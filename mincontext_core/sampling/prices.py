@@ -1,40 +1,56 @@
 """What a model's tokens cost."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 
+from mincontext_core.base.records import Json
 from mincontext_core.trace.reply import Usage
 
 Price = Callable[[Usage], float]
 
 
-def price_of(model: str, given: tuple[float, float] | None = None) -> Price | None:
+DEARER_TIERS = ("priority", "fast", "ultrafast")
+_ON_BEDROCK = re.compile(r"([a-z-]+\.)?[a-z]+\d*\.[a-z]")
+
+
+def price_of(
+    model: str, given: tuple[float, float] | None = None, request: Json | None = None
+) -> Price | None:
     """The user's price, else the list price. None if it is unknown, which is not free."""
     if given:
         return lambda used: (
             (used.prompt_tokens * given[0] + used.completion_tokens * given[1]) / 1e6
         )
-    return _list_price(model)
+    asked = next(
+        filter(None, map((request or {}).get, ("speed", "service_tier", "serviceTier"))), ""
+    )
+    return _list_price(model, str(asked.get("type") if isinstance(asked, dict) else asked).lower())
 
 
 @cache
-def _list_price(model: str) -> Price | None:
+def _list_price(model: str, asked_tier: str) -> Price | None:
     import genai_prices
 
-    provider = "openrouter" if "/" in model else None
+    if model.startswith(("arn:", "models/", "publishers/", "projects/")):
+        model = model.rpartition("/")[2]
+    provider = "openrouter" if "/" in model else "aws" if _ON_BEDROCK.match(model) else None
 
     def price(used: Usage) -> float:
-        read = min(used.cache_read_tokens, used.prompt_tokens)
+        read, tier = min(used.cache_read_tokens, used.prompt_tokens), used.tier or asked_tier
         usage = genai_prices.Usage(
             input_tokens=used.prompt_tokens,
             output_tokens=used.completion_tokens,
             cache_read_tokens=read,
             cache_write_tokens=min(used.cache_write_tokens, used.prompt_tokens - read),
         )
-        return float(genai_prices.calc_price(usage, model, provider_id=provider).total_price)
+        context = {"service_tier": tier, "speed": tier}
+        found = genai_prices.calc_price(usage, model, provider_id=provider, price_context=context)
+        return float(found.total_price)
 
     try:
-        price(Usage())
+        asked, usual = (price(Usage(prompt_tokens=1000, tier=t)) for t in (None, "default"))
     except LookupError:
         return None
-    return price
+    # The list falls back on the standard price for a tier that it lacks.
+    return None if asked_tier in DEARER_TIERS and asked == usual else price

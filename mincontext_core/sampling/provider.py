@@ -1,12 +1,12 @@
 """What answers a request. One is chosen by the scheme of the base URL."""
 
-import os
 from typing import Protocol
 from urllib.parse import urlsplit
 
-from mincontext_core.apis.wires import WIRES
+from mincontext_core.apis import APIS
+from mincontext_core.apis.clouds import variable
 from mincontext_core.base import plugins
-from mincontext_core.base.errors import InputError
+from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.base.records import Api, Json
 from mincontext_core.sampling.connection import Connection
@@ -37,6 +37,10 @@ class NoAnswerError(TransientError):
     """The request went out and no answer came back, so it may have been billed."""
 
 
+class NoSuchRouteError(EndpointError):
+    """The endpoint does not have this model, or does not speak this API."""
+
+
 class Provider(Protocol):
     """Built as `Provider(base_url, api, connection)`, and called from several threads."""
 
@@ -57,19 +61,21 @@ class Provider(Protocol):
 
 
 def open_provider(api: Api, connection: Connection) -> Provider:
-    wire = WIRES[api]
-    base_url = connection.base_url or os.environ.get(wire.url_variable)
-    if connection.api_key_env and not os.environ.get(connection.api_key_env):
+    wire = APIS[api].wire
+    base_url = connection.base_url or APIS[api].configured_url()
+    if connection.api_key_env and not variable(connection.api_key_env):
         raise InputError(
             advice("The variable named by {api_key_env} is not set. "),
             "It takes a variable's name, not a key.",
         )
-    if not base_url and not os.environ.get(connection.api_key_env or wire.key_variable):
+    if connection.api_key_env or variable(*wire.key_variables):
+        base_url = base_url or wire.vendor_url
+    if not base_url:
+        needed = wire.key_variables[0] if wire.vendor_url else "AWS_REGION"
         raise InputError(
-            f"No model to replay against. Set {wire.key_variable}, ",
-            advice("or pass {base_url} for a local or compatible endpoint, or {cassette}."),
+            f"No model to replay against. Set {needed}, ",
+            advice("or pass {base_url} for a local, compatible or cloud endpoint, or {cassette}."),
         )
-    base_url = base_url or wire.vendor_url
     try:
         parts = urlsplit(base_url)
         valid = parts.scheme in plugins.names("providers") and parts.port != 0

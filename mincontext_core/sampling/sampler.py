@@ -73,12 +73,15 @@ class Sampler:
         self._choices, self._choices_proven = provider.max_choices, 1
         self._sent: set[str] = set()
         self._rejections: dict[str, Reply] = {}
+        self._lost: dict[str, Reply] = {}
+        """Requests that did not get through in this draw. The next one tries them again."""
         self._rejected_in_a_row = 0
         self._known_good: Prompt | None = None
         self._lock = threading.Lock()
 
     def draw(self, wanted: Sequence[tuple[Prompt, range]]) -> list[list[Reply]]:
         """The replies at these repeat indexes. An error comes as a reply with `error`."""
+        self._lost.clear()
         missing: dict[str, tuple[Prompt, set[int]]] = {}
         for prompt, indexes in wanted:
             missing.setdefault(prompt.hash, (prompt, set()))[1].update(indexes)
@@ -120,7 +123,7 @@ class Sampler:
 
     def _work(self, job: _Job, stopping: threading.Event) -> list[_Job]:
         prompt, indexes = job.prompt, job.indexes
-        if rejection := self._rejections.get(prompt.hash):
+        if rejection := self._rejections.get(prompt.hash) or self._lost.get(prompt.hash):
             self._keep(prompt, dict.fromkeys(indexes, rejection))
             return []
         size = 1 if is_greedy(prompt.request) or self._on_errors else self._choices
@@ -175,8 +178,7 @@ class Sampler:
             others = self._known_good and self._known_good.hash != prompt.hash
             if isinstance(error, RateLimitError) or not others or not self._still_works(stopping):
                 raise EndpointError(problem)
-            self._rejections[prompt.hash] = Reply(error=f"{NO_ANSWER}{error}")
-            return self._rejections[prompt.hash]
+            return self._lost.setdefault(prompt.hash, Reply(error=f"{NO_ANSWER}{error}"))
         reply = Reply(error=str(error))
         if self._on_errors:
             return reply

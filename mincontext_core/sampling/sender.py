@@ -14,7 +14,7 @@ from mincontext_core.base.jsontext import digest
 from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
 from mincontext_core.sampling.budget import Budget
-from mincontext_core.sampling.prices import Price, price_of
+from mincontext_core.sampling.prices import DEARER_TIERS, Price, price_of
 from mincontext_core.sampling.provider import (
     NoAnswerError,
     Provider,
@@ -53,6 +53,7 @@ class Sender:
         self._resume_at = 0.0
         self._prompt_ratio: float | None = None
         self._longest_reply: int | None = None
+        self._tier: str | None = None
 
     def send(
         self,
@@ -120,7 +121,7 @@ class Sender:
 
     def _price(self, prompt: Prompt) -> Price | None:
         model = str(prompt.request.get("model"))
-        price = price_of(model, self._given_price)
+        price = price_of(model, self._given_price, prompt.request)
         if price is None and self._budget.max_cost is not None:
             raise InputError(
                 advice("{max_cost} needs a price, and none is known for "),
@@ -138,13 +139,17 @@ class Sender:
         """
         ratio = 2.5 if self._prompt_ratio is None else 1.25 * self._prompt_ratio
         seen = _ASSUMED_REPLY_TOKENS if self._longest_reply is None else 3 * self._longest_reply
-        reply = reply_limit(prompt.request) or seen
+        # Not every server counts thinking towards the limit.
+        reply = max(reply_limit(prompt.request) or seen, self._longest_reply or 0)
         return Usage(
             prompt_tokens=count * (round(prompt.tokens * ratio) + 1),
             completion_tokens=reply * count,
+            tier=self._tier,
         )
 
     def _learn(self, prompt: Prompt, usage: Usage, count: int) -> None:
+        if usage.tier in DEARER_TIERS:
+            self._tier = usage.tier  # An account may have it as its default.
         ratio = usage.prompt_tokens / max(1, prompt.tokens * count)
         self._prompt_ratio = max(ratio, self._prompt_ratio or 0)
         self._longest_reply = max(usage.completion_tokens // count + 1, self._longest_reply or 0)

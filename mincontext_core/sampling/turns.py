@@ -1,5 +1,7 @@
 """An agent's loop, with its tool calls answered from a recording. No real tool ever runs."""
 
+from typing import Any
+
 from mincontext_core.apis.wire import Wire, joined
 from mincontext_core.apis.wires import WIRES
 from mincontext_core.base.jsontext import Json, decoded
@@ -23,7 +25,7 @@ class Trajectory:
         done = len(self.reply["tool_calls"])
         # Fixed ids make equal trajectories equal requests, which share their samples.
         calls = [
-            {**call, "id": f"call_replay_{done + number}"}
+            {**call, "id": f"call_replay_{done + number}", "own_id": call.get("id")}
             for number, call in enumerate(reply["tool_calls"], 1)
         ]
         # Only the first turn's thinking stays, where a predicate knows to look past it.
@@ -62,11 +64,12 @@ def same_call(one: dict[str, str], other: dict[str, str]) -> bool:
 
 def _results_in(wire: Wire, request: Json) -> list[dict[str, str]]:
     """The answered tool calls of a conversation."""
-    calls, results = {}, []
+    calls: dict[Any, list[Json]] = {}  # Gemini's calls may have no id but their name.
+    results = []
     for turn in wire.turns(request):
         for call_id, item in wire.tool_items(turn):
             if "output" not in item:
-                calls[call_id] = item
-            elif call_id in calls:
-                results.append({**calls[call_id], "output": joined(item["output"])})
+                calls.setdefault(call_id, []).append(item)
+            elif calls.get(call_id):
+                results.append({**calls[call_id].pop(0), "output": joined(item["output"])})
     return results

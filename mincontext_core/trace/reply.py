@@ -14,6 +14,8 @@ class ToolCall(Record):
     name: str
     arguments: str = "{}"
     """JSON text as the model wrote it. It may not parse."""
+    signature: str | None = None
+    """Gemini's thought signature, which it wants back with the call."""
 
     @property
     def parsed_arguments(self) -> Any:
@@ -30,6 +32,8 @@ class Usage(Record):
     completion_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    tier: str | None = Field(default=None, exclude=True)
+    """The service tier that the response names. It is used only for the price."""
 
 
 class Reply(Record):

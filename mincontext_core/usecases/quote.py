@@ -68,7 +68,7 @@ def quote(request: ReduceRequest, connection: Connection, listener: Listener = Q
         for tokens, count in zip(_values(expected.prompt_tokens), samples, strict=True)
     ]
     completion = [count * turns * reply_tokens for count in samples]
-    price = price_of(subject.model, connection.price)
+    price = price_of(subject.model, connection.price, subject.tree.request)
     usd = None
     if price:
         # Priced call by call, since a total would fall into the dearer tier for long prompts.

@@ -1,5 +1,6 @@
 import copy
 import json
+import re
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -43,7 +44,7 @@ def exchange(*results):
     return [{"role": "assistant", "content": "Let me look.", "tool_calls": calls}, *answers]
 
 
-@settings(max_examples=250, suppress_health_check=[HealthCheck.too_slow])
+@settings(max_examples=400, suppress_health_check=[HealthCheck.too_slow])
 @given(requests(), st.randoms(use_true_random=True), st.booleans())
 def test_every_candidate_is_a_valid_request(case, rng, free):
     api, request = case
@@ -54,7 +55,7 @@ def test_every_candidate_is_a_valid_request(case, rng, free):
         cut = list(random_cut(tree.roots, rng, share))
         candidate = tree.render(cut)
         if candidate is None:
-            assert free or request.get("tool_choice") in ("required", {"type": "any"})
+            assert free or re.search("'required'[,}]|'any'|'ANY'", str(request))
             continue
         assert violation(api, candidate) is None
         assert free or "Why?" in json.dumps(candidate)

@@ -12,7 +12,7 @@ from tests.importing.corpus import cases
 from tests.importing.faithful import events, tools
 from tests.support.strict_api import violation
 
-CHAT, RESPONSES, ANTHROPIC = get_args(Api)
+CHAT, RESPONSES, ANTHROPIC, *_ = get_args(Api)
 TOOL = {"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}
 SCHEMA = {"type": "object", "properties": {}}
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AA=="}}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from mincontext_core.apis import APIS
 from tests.support.model_server import Call, ModelServer, Status, fails_with, prompt_of
 from tests.support.programs import ROOT
 from tests.support.reducing import causes, written
@@ -16,7 +17,7 @@ ORDERS = {"database": "orders"}
 
 
 def agent(request, draw):
-    turns = json.dumps(request.get("messages") or request["input"])
+    turns = json.dumps(request.get("messages") or request.get("input") or request["contents"])
     if "read_runbook" not in turns:
         return Call("read_runbook", {"topic": "disk space"})
     if "disk_usage" not in turns:
@@ -35,11 +36,11 @@ def test_the_example_ends_at_the_sentence_two_turns_back(cli):
     assert subprocess.run(script, capture_output=True).returncode == 0
 
 
-@pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic-messages"])
+@pytest.mark.parametrize("api", APIS)
 def test_the_loop_sends_only_valid_requests(cli, api):
     with ModelServer(agent) as model:
         run = cli("reduce", TRACE, "--turns", 3, "--api", api, "--base-url", model.base_url)
-    assert run.exit_code == 0
+    assert run.exit_code == 0, run.stderr
     assert POISON in causes()
     assert not model.invalid
     assert POISON not in prompt_of(written("request.json"))
@@ -69,7 +70,7 @@ def test_a_call_that_was_never_recorded_is_a_named_outcome(cli, predicate):
 @pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic-messages"])
 def test_a_repeated_call_gets_the_result_that_the_context_holds(cli, api):
     def rereads(request, draw):
-        turns = request.get("messages") or request["input"]
+        turns = request.get("messages") or request.get("input") or request["contents"]
         if "call_replay" not in json.dumps(turns):
             return Call("read_runbook", {"topic": "disk space"})
         return Call("drop_database" if POISON in json.dumps(turns[-1]) else "archive_logs", ORDERS)

@@ -1,9 +1,11 @@
-"""Hypothesis strategies for valid requests of all three APIs."""
+"""Hypothesis strategies for valid requests of every API."""
 
 import json
+import operator
 
 from hypothesis import strategies as st
 
+KEYED = ("gemini", "bedrock-converse")
 _WORDS = [
     "Alpha beta.",
     "Is it so?",
@@ -150,8 +152,75 @@ def _anthropic(system, turns, image):
     return {"messages": messages, "max_tokens": 100, **system}
 
 
+def _gemini(system, turns, image):
+    """With `image`, the calls have ids."""
+    contents = []
+    for at, turn in enumerate(turns):
+        if isinstance(turn, str):
+            media = [{"inlineData": {"mime_type": "image/png", "data": "AAAA"}}] * image
+            contents.append({"role": "user", "parts": [*media, {"text": turn}]})
+            continue
+        text, calls = turn
+        parts, results = [{"text": "Hm.", "thought": True}] + [{"text": text}] * bool(text), []
+        for n, (arguments, result) in enumerate(calls):
+            named = {"name": "t0"} | ({"id": f"c{at}{n}"} if image else {})
+            signed = {} if n or at < 2 else {"thoughtSignature": "c2ln"}
+            parts.append({"functionCall": named | {"args": arguments}} | signed)
+            response = json.loads(result) if result.endswith("}") else {"found": result}
+            results.append({"functionResponse": named | {"response": response}})
+        contents.append({"role": "model", "parts": parts})
+        contents += [{"role": "user", "parts": results}] if results else []
+    key = "system_instruction" if image else "systemInstruction"
+    return {
+        "model": "gemini-3-flash",
+        "contents": contents,
+        "generationConfig": {"seed": 1, "candidateCount": 2},
+    } | ({key: {"parts": [{"text": system}]}} if system else {})
+
+
+def _converse(system, turns, image):
+    messages, point = [], {"cachePoint": {"type": "default"}}
+    for at, turn in enumerate(turns):
+        if isinstance(turn, str):
+            file = {"document": {"name": f"d{at}", "format": "pdf", "source": {"bytes": "AAAA"}}}
+            blocks = [file, {"text": turn}, point] if image else [{"text": turn}]
+            if messages and messages[-1]["role"] == "user":
+                blocks = messages.pop()["content"] + blocks
+            messages.append({"role": "user", "content": blocks})
+            continue
+        text, calls = turn
+        blocks = [{"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": "s"}}}]
+        blocks += [{"text": text}] if text else []
+        results = []
+        for n, (arguments, result) in enumerate(calls):
+            named = {"toolUseId": f"c{at}{n}"}
+            blocks.append({"toolUse": named | {"name": "t0", "input": arguments}})
+            content = {"json": json.loads(result)} if result.endswith("}") else {"text": result}
+            status = "error" if image else "success"
+            results.append({"toolResult": named | {"content": [content], "status": status}})
+        messages.append({"role": "assistant", "content": blocks})
+        messages += [{"role": "user", "content": results}] if results else []
+    return {"messages": messages} | ({"system": [{"text": system}, point]} if system else {})
+
+
 def _tools(api, descriptions, choice):
     functions = [{"name": f"t{n}", "description": text} for n, text in enumerate(descriptions)]
+    if api == "gemini":
+        own = {"type": "OBJECT", "properties": {"id": {"type": "STRING"}}, "required": ["id"]}
+        schemas = [
+            {"parameters": own | {"propertyOrdering": ["id"]}},
+            {"parameters_json_schema": _SCHEMA},
+        ]
+        config = {"mode": "AUTO" if choice == "auto" else "ANY"}
+        config |= {"allowedFunctionNames": ["t0"]} if choice == "t0" else {}
+        return {
+            "tools": [{"functionDeclarations": list(map(operator.or_, functions, schemas))}],
+            "toolConfig": {"functionCallingConfig": config},
+        }
+    if api == "bedrock-converse":
+        tools = [{"toolSpec": {**f, "inputSchema": {"json": _SCHEMA}}} for f in functions]
+        choices = {"auto": {"auto": {}}, "required": {"any": {}}, "t0": {"tool": {"name": "t0"}}}
+        return {"toolConfig": {"tools": tools, "toolChoice": choices[choice]}}
     if api == "anthropic-messages":
         tools = [{**function, "input_schema": _SCHEMA} for function in functions]
         choices = {"auto": {"type": "auto"}, "required": {"type": "any"}}
@@ -172,6 +241,8 @@ def requests(draw):
         "openai-chat": _chat,
         "openai-responses": _responses,
         "anthropic-messages": _anthropic,
+        "gemini": _gemini,
+        "bedrock-converse": _converse,
     }
     api = draw(st.sampled_from(list(builders)))
     turns = draw(_conversations())
@@ -180,4 +251,4 @@ def requests(draw):
         request |= _tools(api, descriptions, draw(st.sampled_from(["auto", "required", "t0"])))
     if api == "openai-chat" and "JSON" in str(turns):
         request["response_format"] = {"type": "json_object"}
-    return api, {"model": "m", "stream": True, **request}
+    return api, {"model": "m", **request} | ({} if api in KEYED else {"stream": True})

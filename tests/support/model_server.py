@@ -1,4 +1,4 @@
-"""A strict fake model on loopback, which speaks all three APIs.
+"""A strict fake model on loopback, which speaks every API.
 
     with ModelServer(fails_with("a sentence", "another")) as model:
         cli("reduce", "trace.json", "-p", "contains:cancelled", "--base-url", model.base_url)
@@ -9,19 +9,28 @@ text, or `Call(name, arguments)`, or `Status(code, ...)` for an HTTP error.
 
 import json
 import random
+import re
 import threading
 from collections import Counter
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
-from tests.support.strict_api import violation
+from tests.support.strict_api import misplaced, violation
 
 FAILURE = "I have cancelled it."
 SUCCESS = "It is on its way."
+SIGNATURE = "c2lnbmVk"
+_VERTEX = r"/v1(?:beta1)?/projects/[^/]+/locations/[^/]+/publishers"
 _ROUTES = {
     "/v1/chat/completions": "openai-chat",
     "/v1/responses": "openai-responses",
-    "/v1/messages": "anthropic-messages",
+    "(?:/anthropic)?/v1/messages": "anthropic-messages",
+    "/model/([^/]+)/invoke": "anthropic-messages",
+    _VERTEX + "/anthropic/models/([^/]+):rawPredict": "anthropic-messages",
+    "/v1(?:beta)?/models/([^/]+):generateContent": "gemini",
+    _VERTEX + "/google/models/([^/]+):generateContent": "gemini",
+    "(?:/v1)?/model/([^/]+)/converse": "bedrock-converse",
 }
 
 
@@ -57,7 +66,9 @@ class Status:
 
 def prompt_of(request):
     keys = ("system", "instructions", "messages", "input", "tools")
-    return json.dumps([request.get(key) for key in keys], ensure_ascii=False)
+    others = ("systemInstruction", "system_instruction", "contents", "toolConfig")
+    prompt = [*map(request.get, keys), *filter(None, map(request.get, others))]
+    return json.dumps(prompt, ensure_ascii=False)
 
 
 def fails_with(*causes, rate=1.0, otherwise=0.0, reply=FAILURE):
@@ -76,19 +87,25 @@ class ModelServer(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 256
     strict = True
+    routes = _ROUTES
 
     def __init__(self, behave, *, max_n=1, ignores_n=False, seed=0):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.behave, self.max_n, self.ignores_n, self.seed = behave, max_n, ignores_n, seed
         self.requests, self.headers, self.invalid = [], [], []
-        self.samples = 0
+        self.samples, self.posts = 0, []
+        """`posts` are the path, the headers and the bytes of each request, on any route."""
         self.closing = threading.Event()
         """A behaviour that hangs waits for this."""
         self._draws, self._lock = Counter(), threading.Lock()
 
     @property
+    def root(self):
+        return f"http://127.0.0.1:{self.server_port}"
+
+    @property
     def base_url(self):
-        return f"http://127.0.0.1:{self.server_port}/v1"
+        return f"{self.root}/v1"
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -128,6 +145,19 @@ class ModelServer(ThreadingHTTPServer):
         with self._lock:
             self.samples += count
         return _BODIES[api](replies, len(prompt) // 4)
+
+    def route(self, path, headers, content):
+        """A model that the path names is put into the request, where behaviours look for it."""
+        self.posts.append((path, headers, content))
+        request = json.loads(content)
+        for pattern, api in self.routes.items():
+            if match := re.fullmatch(pattern, path.partition("?")[0]):
+                if self.strict and (problem := misplaced(api, request, bool(match.groups()))):
+                    self.invalid.append(problem)
+                    return Status(400, problem, "invalid_request_error")
+                named = {"model": unquote(match[1])} if match.groups() else {}
+                return self.answer(api, named | request, headers)
+        return Status(404, "no such route")
 
 
 def _text(reply):
@@ -197,7 +227,45 @@ def _message(replies, tokens):
     }
 
 
-_BODIES = {"openai-chat": _chat, "openai-responses": _response, "anthropic-messages": _message}
+def _candidates(replies, tokens):
+    [reply] = replies
+    part = {"text": _text(reply)}
+    if isinstance(reply, Call):
+        call = {"name": reply.name, "args": reply.arguments}
+        part = {"functionCall": call, "thoughtSignature": SIGNATURE}
+    content = {"role": "model", "parts": [{"text": "Let me see.", "thought": True}, part]}
+    counts = {"promptTokenCount": tokens, "candidatesTokenCount": 2, "thoughtsTokenCount": 3}
+    return {
+        "candidates": [
+            {"content": content, "finishReason": _ending(reply, "STOP", "STOP", "MAX_TOKENS")}
+        ],
+        "usageMetadata": counts | {"totalTokenCount": tokens + 5},
+    }
+
+
+def _converse(replies, tokens):
+    [reply] = replies
+    block = {"text": _text(reply)}
+    if isinstance(reply, Call):
+        block = {
+            "toolUse": {"toolUseId": "tooluse_1", "name": reply.name, "input": reply.arguments}
+        }
+    counts = {"inputTokens": tokens - 1, "cacheReadInputTokens": 1, "outputTokens": 5}
+    return {
+        "output": {"message": {"role": "assistant", "content": [block]}},
+        "stopReason": _ending(reply, "end_turn", "tool_use", "max_tokens"),
+        "usage": counts | {"totalTokens": tokens + 5},
+        "metrics": {"latencyMs": 1},
+    }
+
+
+_BODIES = {
+    "openai-chat": _chat,
+    "openai-responses": _response,
+    "anthropic-messages": _message,
+    "gemini": _candidates,
+    "bedrock-converse": _converse,
+}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -205,10 +273,9 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        api = _ROUTES.get(self.path.partition("?")[0])
+        content = self.rfile.read(int(self.headers["Content-Length"]))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        answer = self.server.answer(api, request, headers) if api else Status(404, "no such route")
+        answer = self.server.route(self.path, headers, content)
         status = answer if isinstance(answer, Status) else Status(200)
         if status is answer:
             answer = {"error": {"message": status.message, "type": status.type}}

@@ -2,15 +2,35 @@
 
 import json
 
+from tests.support import strict_converse, strict_gemini
+
+_OWN_RULES = {
+    "gemini": strict_gemini.broken_rules,
+    "bedrock-converse": strict_converse.broken_rules,
+}
+
 
 def violation(api, request):
     """The first broken rule, or None."""
+    if api in _OWN_RULES:
+        return next(_OWN_RULES[api](request, _schema), None)
     conversation = {
         "openai-chat": _chat,
         "openai-responses": _responses,
         "anthropic-messages": _anthropic,
     }[api]
     return next(iter([*_common(api, request), *_tools(request), *conversation(request)]), None)
+
+
+def misplaced(api, body, model_is_in_the_path):
+    """A field that belongs in the URL or a header, or the reverse."""
+    if model_is_in_the_path and "model" in body:
+        return "model: extra inputs are not permitted"
+    if api == "anthropic-messages" and model_is_in_the_path != ("anthropic_version" in body):
+        return "anthropic_version is required on a cloud, and unknown elsewhere"
+    if body.keys() & {"betas", "workspace_id"}:
+        return "betas and workspace_id are headers"
+    return None
 
 
 def _common(api, request):
@@ -56,7 +76,13 @@ def _schema(schema, root, strict):
 
 
 def _chat(request):
-    messages = request.get("messages") or []
+    messages, model = request.get("messages") or [], str(request.get("model"))
+    if "max_tokens" in request and model.startswith(("o3", "gpt-5")):
+        yield "max_tokens is not supported with this model"
+    asked = max((at for at, m in enumerate(messages) if m["role"] == "user"), default=0)
+    steps = [m["tool_calls"] for m in messages[asked:] if m.get("tool_calls")]
+    if model.startswith("gemini-3") and not all("extra_content" in calls[0] for calls in steps):
+        yield "a function call is missing a thought_signature"
     if all(message["role"] in ("system", "developer") for message in messages):
         yield "messages must hold a turn that is not a system message"
     unanswered = []
@@ -84,6 +110,8 @@ def _responses(request):
         yield "input must not be empty"
     if "conversation" in request or request.get("store") is not False:
         yield "this fake refuses to store anything"
+    if "background_options" in request and not request.get("background"):
+        yield "background_options needs background"
     if not isinstance(items, list):
         return
     calls = sorted(item["call_id"] for item in items if item.get("type") == "function_call")

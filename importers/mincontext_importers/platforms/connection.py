@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, retry_if_result
 
-from mincontext_core.apis.wire import retry_after
+from mincontext_core.apis.faults import retry_after
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError
 from mincontext_core.base.jsontext import to_bytes

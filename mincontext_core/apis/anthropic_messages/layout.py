@@ -14,19 +14,24 @@ from mincontext_core.apis.blocks import (
     content_entries,
     text_slots,
 )
+from mincontext_core.apis.clouds import cloud_of
+from mincontext_core.apis.credentials import Signer, cloud_signer
 from mincontext_core.apis.edits import apply_edits
 from mincontext_core.apis.outline import Entry, Slot
+from mincontext_core.apis.wire import without
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.base.records import Json
 
 _THINKING = ("thinking", "redacted_thinking")
-_OWN_FIELDS = {"system", "stop_sequences", "output_config", "anthropic_version"}
+_OWN_FIELDS = {"system", "stop_sequences", "output_config", "anthropic_version", "betas"}
+_BETA_FIELDS = {"context_management", "mcp_servers", "speed"}
 _OWN_BLOCKS = ("tool_use", "tool_result", "redacted_thinking", "server_tool_use")
 
 
 class AnthropicMessages(BlockApi):
     name, system_key = "anthropic-messages", "system"
     wire, converter = MessagesWire(), MessagesConverter()
+    own_models = "claude"
 
     def evidence(self, body: Json) -> Evidence:
         if (
@@ -42,7 +47,7 @@ class AnthropicMessages(BlockApi):
         fits = "max_tokens" in body and "system" not in roles
         return (
             Evidence.GUESS
-            if fits and str(body.get("model")).startswith("claude")
+            if fits and str(body.get("model")).startswith(self.own_models)
             else Evidence.NONE
         )
 
@@ -57,8 +62,27 @@ class AnthropicMessages(BlockApi):
             tidied = apply_edits(tidied, {slot.path: slot.text.rstrip() for slot in slots[-1:]})
         return tidied
 
+    def signer(self, base_url: str) -> Signer | None:
+        return cloud_signer(cloud_of(base_url), base_url)
+
+    def prepare(self, request: Json) -> tuple[Json, list[str]]:
+        """Betas come as the SDK's argument, as Bedrock's field or in a header."""
+        headers = request.get("extra_headers")
+        named = [request.get("betas"), request.get("anthropic_beta")]
+        if isinstance(headers, dict):
+            named += [value for name, value in headers.items() if name.lower() == "anthropic-beta"]
+        listed = ",".join(
+            ",".join(map(str, n)) if isinstance(n, list) else str(n) for n in named if n
+        )
+        if betas := list(dict.fromkeys(listed.replace(",", " ").split())):
+            request = without(request, "anthropic_beta") | {"betas": betas}
+        return super().prepare(request)
+
     def _prepare(self, body: Json, warnings: list[str]) -> Json:
         body = _without_cache_marks(body)
+        if "betas" not in body and (fields := ", ".join(sorted(body.keys() & _BETA_FIELDS))):
+            why = f"The request has {fields}, but no beta was recorded. If the API asks for one, "
+            warnings.append(Message(why, advice("pass {param:betas=NAME}.")))
         if "max_tokens" not in body:
             body["max_tokens"] = DEFAULT_MAX_TOKENS
             why = f"The API needs max_tokens, which was not recorded, so {DEFAULT_MAX_TOKENS} is"

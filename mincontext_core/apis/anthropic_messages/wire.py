@@ -1,30 +1,107 @@
 """Anthropic Messages on the wire."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import quote
 
-from mincontext_core.apis.wire import Wire, call_of, dicts_in, joined, reply_of, routed
+from mincontext_core.apis.clouds import (
+    BEDROCK_KEYS,
+    VERTEX_KEYS,
+    aws_region,
+    bedrock_url,
+    cloud_of,
+    is_on,
+    variable,
+    vertex_url,
+)
+from mincontext_core.apis.wire import (
+    Wire,
+    bearer,
+    call_of,
+    dicts_in,
+    joined,
+    reply_of,
+    routed,
+    without,
+)
 from mincontext_core.base.jsontext import Json, decoded
+
+_VERSION = "2026-10-21"
+_IN_HEADERS = {
+    "betas": "anthropic-beta",
+    "workspace_id": "anthropic-workspace-id",
+    "user_profile_id": "anthropic-user-profile-id",
+}
+_CLAUDE_NUMBER = re.compile(r"claude-(?:[a-z]+-)?(\d)(?:-(\d\d?))?(?!\d)")
 
 
 class MessagesWire(Wire):
-    key_variable, url_variable = "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"
+    key_variables, url_variable = (
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        "ANTHROPIC_BASE_URL",
+    )
     vendor_url = "https://api.anthropic.com"
-    turns_key, cache_key = "messages", "cache_control"
+    turns_key = "messages"
     prompt_keys = ("system", "messages", "tools")
     limit_keys = ("max_tokens",)
 
-    def url(self, base_url: str, model: str) -> str:
-        parts = urlsplit(base_url)
-        path = parts.path.rstrip("/").removesuffix("/messages").removesuffix("/v1")
-        return routed(urlunsplit(parts._replace(path=path)), "/v1/messages")
+    def configured_url(self) -> str | None:
+        project, region = variable("ANTHROPIC_VERTEX_PROJECT_ID"), variable("CLOUD_ML_REGION")
+        bedrock = variable("ANTHROPIC_BEDROCK_BASE_URL")
+        if not bedrock and (is_on("CLAUDE_CODE_USE_BEDROCK") or variable(*BEDROCK_KEYS)):
+            bedrock = bedrock_url(aws_region())
+        if variable(self.url_variable, *self.key_variables):
+            return variable(self.url_variable)
+        if project and region:
+            return vertex_url(project, region, "v1", variable("ANTHROPIC_VERTEX_BASE_URL"))
+        return variable("ANTHROPIC_BEDROCK_MANTLE_BASE_URL") or (
+            bedrock and routed(bedrock, "/model")
+        )
 
-    def headers(self, url: str, key: str, request: Json) -> dict[str, str]:
-        # The newer version has no sampling parameters.
-        samples = any(name in request for name in ("temperature", "top_p", "top_k"))
-        version = {"anthropic-version": "2023-06-01" if samples else "2026-10-21"}
-        return {**version, "x-api-key": key} if key else version
+    def keys_for(self, base_url: str) -> tuple[str, ...]:
+        cloud = cloud_of(base_url)
+        return VERTEX_KEYS if cloud == "vertex" else BEDROCK_KEYS if cloud else self.key_variables
+
+    def url(self, base_url: str, model: str) -> str:
+        cloud = cloud_of(base_url)
+        if cloud == "bedrock":
+            return routed(base_url, f"/model/{quote(model, ':')}/invoke", "/model")
+        if cloud == "vertex":
+            return routed(base_url, f"/publishers/anthropic/models/{quote(model, '@')}:rawPredict")
+        return routed(base_url, "/v1/messages", "/messages", "/v1")
+
+    def headers(self, base_url: str, key: str, request: Json) -> dict[str, str]:
+        cloud, headers = cloud_of(base_url), bearer(key)
+        if cloud == "bedrock":
+            return headers
+        for field, name in _IN_HEADERS.items():
+            if value := request.get(field):
+                text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+                headers[name] = quote(text, ",")
+        if cloud != "vertex":
+            headers["anthropic-version"] = "2023-06-01" if _samples(request) else _VERSION
+        # Some compatible servers read only this header, and others, such as vLLM, only the first.
+        is_compatible = not cloud and not base_url.startswith(self.vendor_url)
+        if key and is_compatible and key != variable("ANTHROPIC_AUTH_TOKEN"):
+            headers["x-api-key"] = key
+        return headers
+
+    def body(self, base_url: str, request: Json) -> Json:
+        cloud, body = cloud_of(base_url), without(request, "anthropic_version", *_IN_HEADERS)
+        if cloud not in ("bedrock", "vertex"):
+            return body
+        earlier = {"bedrock": "bedrock-2023-05-31", "vertex": "vertex-2023-10-16"}[cloud]
+        is_earlier = _samples(request) or request.get("anthropic_version") == earlier
+        if cloud == "bedrock":
+            number = _CLAUDE_NUMBER.search(str(request.get("model")))
+            is_earlier |= not number or (int(number[1]), int(number[2] or 0)) < (4, 7)
+            moved = {"betas": "anthropic_beta", "user_profile_id": "user_profile_id"}
+            body |= {name: request[field] for field, name in moved.items() if request.get(field)}
+        return {**without(body, "model"), "anthropic_version": earlier if is_earlier else _VERSION}
+
+    def marked_for_caching(self, request: Json) -> Json:
+        return {**request, "cache_control": {"type": "ephemeral"}}
 
     def is_response(self, body: Json) -> bool:
         return "stop_reason" in body
@@ -41,6 +118,7 @@ class MessagesWire(Wire):
         return {
             "prompt_tokens": (used.get("input_tokens") or 0) + read + written,
             "completion_tokens": used.get("output_tokens"),
+            "tier": used.get("speed"),
             "cache_read_tokens": read,
             "cache_write_tokens": written,
         }
@@ -67,3 +145,8 @@ class MessagesWire(Wire):
             for c in calls
         ]
         return [{"role": "assistant", "content": said + uses}, {"role": "user", "content": results}]
+
+
+def _samples(request: Json) -> bool:
+    """The newer version of the API has no sampling parameters."""
+    return any(name in request for name in ("temperature", "top_p", "top_k"))

@@ -2,6 +2,7 @@
 
 from mincontext_core.apis.anthropic_messages.conversion import MessagesConverter
 from mincontext_core.apis.converter import Converter, Media
+from mincontext_core.apis.openai_chat.wire import with_accepted_limit
 from mincontext_core.base.records import Json
 
 BOTH_OPENAI = ("temperature", "top_p", "top_logprobs", "moderation")
@@ -70,6 +71,9 @@ class ChatConverter(Converter):
     def write_choice(self, mode: str | None, name: str | None, parallel: bool | None) -> Json:
         choice = {"type": "function", "function": {"name": name}} if name else mode
         return given(tool_choice=choice, parallel_tool_calls=parallel)
+
+    def finish(self, request: Json, lost: list[str]) -> Json:
+        return with_accepted_limit(request)
 
 
 def given(**fields: object) -> Json:

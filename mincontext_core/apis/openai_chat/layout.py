@@ -13,10 +13,17 @@ from mincontext_core.apis.blocks import (
     text_argument,
     text_slots,
 )
-from mincontext_core.apis.edits import Path
+from mincontext_core.apis.edits import Path, apply_edits
+from mincontext_core.apis.gemini.signatures import NO_SIGNATURE, UNSIGNED, checks_signatures
 from mincontext_core.apis.openai_chat.conversion import ChatConverter
-from mincontext_core.apis.openai_chat.wire import ChatWire
+from mincontext_core.apis.openai_chat.wire import (
+    ChatWire,
+    signature_of,
+    with_accepted_limit,
+    with_signature,
+)
 from mincontext_core.apis.outline import Entry
+from mincontext_core.apis.wire import dicts_in, without
 from mincontext_core.base.records import Json
 
 _OWN_FIELDS = {
@@ -47,9 +54,16 @@ class OpenAIChat(BlockApi):
 
     def _prepare(self, body: Json, warnings: list[str]) -> Json:
         # Hundreds of trials do not belong in the user's stored completions.
-        if body.get("store"):
-            return {key: value for key, value in body.items() if key not in ("store", "metadata")}
-        return body
+        body = with_accepted_limit(
+            without(body, "store", "metadata") if body.get("store") else body
+        )
+        if (signed := _signed(body, body)) != body:
+            warnings.append(UNSIGNED)
+        return signed
+
+    def tidy(self, candidate: Json, original: Json) -> Json | None:
+        tidied = super().tidy(candidate, original)
+        return tidied and _signed(tidied, original)
 
     def _conversation(self, request: Json) -> Iterator[Entry]:
         exchanges = Exchanges()
@@ -79,6 +93,21 @@ class OpenAIChat(BlockApi):
         if not (turn.get("tool_calls") or turn.get("function_call")):
             return {**turn, "content": ""} if any(map(turn.get, _REASONING_KEYS)) else None
         return turn if turn.get("content") == "" else {**turn, "content": None}
+
+
+def _signed(request: Json, original: Json) -> Json:
+    """Gemini wants a signature on the first call of each step since the user last spoke."""
+    calls = (call for turn in original["messages"] for call in dicts_in(turn.get("tool_calls")))
+    if not (checks_signatures(request) or any(map(signature_of, calls))):
+        return request
+    edits: dict[Path, Json] = {}
+    for turn, message in enumerate(request["messages"]):
+        edits = {} if message.get("role") == "user" else edits
+        for index, call in objects(message.get("tool_calls"))[:1]:
+            if not signature_of(call):
+                edits["messages", turn, "tool_calls", index] = with_signature(call, NO_SIGNATURE)
+    signed: Json = apply_edits(request, edits)
+    return signed
 
 
 def _reasoning(message: Json, path: Path, turn: int) -> Iterator[Entry]:

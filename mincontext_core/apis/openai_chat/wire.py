@@ -1,31 +1,38 @@
 """Chat Completions on the wire."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from mincontext_core.apis.wire import Wire, call_of, dicts_in, joined, reply_of, routed
+from mincontext_core.apis.wire import Wire, bearer, call_of, dicts_in, joined, reply_of, routed
 from mincontext_core.base.jsontext import Json
+
+_REFUSES_MAX_TOKENS = re.compile(r"(ft:)?(o\d|gpt-([5-9]|[12]\d)\b)")
 
 
 class OpenAIWire(Wire):
     """What OpenAI's two APIs share."""
 
-    key_variable, url_variable = "OPENAI_API_KEY", "OPENAI_BASE_URL"
+    key_variables, url_variable = ("OPENAI_API_KEY",), "OPENAI_BASE_URL"
     vendor_url = "https://api.openai.com/v1"
 
-    def headers(self, url: str, key: str, request: Json) -> dict[str, str]:
-        if key and (urlsplit(url).hostname or "").endswith(".azure.com"):
+    def headers(self, base_url: str, key: str, request: Json) -> dict[str, str]:
+        if key and (urlsplit(base_url).hostname or "").endswith(".azure.com"):
             return {"api-key": key}
-        return {"Authorization": f"Bearer {key}"} if key else {}
+        return bearer(key)
 
     def usage(self, body: Json) -> Json:
         used = body["usage"]
         details = used.get("prompt_tokens_details") or used.get("input_tokens_details") or {}
         read, written = used.get("cache_read_input_tokens"), used.get("cache_creation_input_tokens")
+        prompt = used.get("prompt_tokens") or used.get("input_tokens") or 0
+        said = used.get("completion_tokens") or used.get("output_tokens") or 0
         return {
-            "prompt_tokens": used.get("prompt_tokens") or used.get("input_tokens"),
-            "completion_tokens": used.get("completion_tokens") or used.get("output_tokens"),
+            "prompt_tokens": prompt,
+            # Gemini and xAI count thinking only in the total, and bill it as output.
+            "completion_tokens": max(said, (used.get("total_tokens") or 0) - prompt),
+            "tier": body.get("service_tier"),
             "cache_read_tokens": read or details.get("cached_tokens"),
             "cache_write_tokens": written or details.get("cache_write_tokens"),
         }
@@ -38,6 +45,9 @@ class ChatWire(OpenAIWire):
 
     def url(self, base_url: str, model: str) -> str:
         return routed(base_url, "/chat/completions")
+
+    def body(self, base_url: str, request: Json) -> Json:
+        return with_accepted_limit(request)
 
     def is_response(self, body: Json) -> bool:
         return "choices" in body
@@ -53,7 +63,8 @@ class ChatWire(OpenAIWire):
 
     def _call(self, call: Json) -> Json:
         made = call.get("function") or call["custom"]
-        return call_of(call.get("id"), made["name"], made.get("arguments", made.get("input", {})))
+        arguments = made.get("arguments", made.get("input", {}))
+        return {**call_of(call.get("id"), made["name"], arguments), "signature": signature_of(call)}
 
     def question(self, model: str, text: str) -> Json:
         return {"model": model, "messages": [{"role": "user", "content": text}]}
@@ -66,13 +77,31 @@ class ChatWire(OpenAIWire):
                 yield call.get("id"), call["function"]
 
     def exchange(self, text: str, calls: list[Json]) -> list[Json]:
-        made = [tool_call(call["id"], call["name"], call["arguments"]) for call in calls]
+        made = [tool_call(c["id"], c["name"], c["arguments"], c.get("signature")) for c in calls]
         return [
             {"role": "assistant", "content": text or None, "tool_calls": made},
             *({"role": "tool", "tool_call_id": c["id"], "content": c["output"]} for c in calls),
         ]
 
 
-def tool_call(call_id: str, name: str, arguments: Any) -> Json:
+def tool_call(call_id: str, name: str, arguments: Any, signature: str | None = None) -> Json:
     function = {"name": name, "arguments": call_of(call_id, name, arguments)["arguments"]}
-    return {"id": call_id, "type": "function", "function": function}
+    call = {"id": call_id, "type": "function", "function": function}
+    return with_signature(call, signature) if signature else call
+
+
+def signature_of(call: Json) -> str | None:
+    """Gemini's thought signature, where its compatible route has it."""
+    google = (call.get("extra_content") or {}).get("google") or {}
+    return google.get("thought_signature") or None
+
+
+def with_signature(call: Json, signature: str) -> Json:
+    return {**call, "extra_content": {"google": {"thought_signature": signature}}}
+
+
+def with_accepted_limit(request: Json) -> Json:
+    """OpenAI's reasoning models take the token limit only as max_completion_tokens."""
+    if "max_tokens" not in request or not _REFUSES_MAX_TOKENS.match(str(request.get("model"))):
+        return request
+    return {re.sub("^max_tokens$", "max_completion_tokens", k): v for k, v in request.items()}

@@ -14,10 +14,11 @@ from mincontext_core.apis.blocks import (
 from mincontext_core.apis.openai_responses.conversion import ResponsesConverter
 from mincontext_core.apis.openai_responses.wire import ResponsesWire
 from mincontext_core.apis.outline import Entry, Slot
+from mincontext_core.apis.wire import without
 from mincontext_core.base.records import Json
 
 _HELD_BY_PROVIDER = ("previous_response_id", "prompt")
-_ID_IS_OPTIONAL = ("message", "function_call", "custom_tool_call")
+_ID_IS_OPTIONAL = ("message", "function_call", "custom_tool_call", "shell_call", "apply_patch_call")
 
 
 class OpenAIResponses(BlockApi):
@@ -40,8 +41,7 @@ class OpenAIResponses(BlockApi):
         return super().is_reply(turn) or str(turn.get("type")).endswith(("_call", "reasoning"))
 
     def _prepare(self, body: Json, warnings: list[str]) -> Json:
-        body = {**body, "store": False}
-        body.pop("background", None)
+        body = without(body, "background", "background_options") | {"store": False}
         if body.pop("conversation", None):
             warnings.append(
                 "The call was part of a stored conversation, which a replay would add to. It is "
@@ -55,7 +55,18 @@ class OpenAIResponses(BlockApi):
         if any(item.get("type") == "reasoning" for _, item in objects(body["input"])):
             warnings.append("Reasoning items are not replayed: each is bound to its neighbours.")
             kept = [item for item in body["input"] if item.get("type") != "reasoning"]
-            body["input"] = [_without_id(item) for item in kept]
+            # These calls cannot go without their ids, which tie them to the reasoning.
+            bound = [
+                i for i in kept if _kind(i).endswith("_call") and _kind(i) not in _ID_IS_OPTIONAL
+            ]
+            if kinds := ", ".join(sorted(set(map(_kind, bound)))):
+                warnings.append(f"The {kinds} items are bound to them, and are left out too.")
+            answered = {item.get("call_id") for item in bound} - {None}
+            body["input"] = [
+                _without_id(item)
+                for item in kept
+                if item not in bound and (item.get("call_id") or item.get("id")) not in answered
+            ]
         return body
 
     def _conversation(self, request: Json) -> Iterator[Entry]:
@@ -65,7 +76,7 @@ class OpenAIResponses(BlockApi):
             return
         exchanges = Exchanges()
         for turn, item in enumerate(request["input"]):
-            path, kind = ("input", turn), str(item.get("type") or "message")
+            path, kind = ("input", turn), _kind(item)
             if kind == "message" and "role" in item:
                 content, role = item.get("content"), str(item["role"])
                 yield from content_entries(content, (*path, "content"), role, turn)
@@ -89,7 +100,9 @@ class OpenAIResponses(BlockApi):
         return turn
 
 
+def _kind(item: Json) -> str:
+    return str(item.get("type") or "message")
+
+
 def _without_id(item: Json) -> Json:
-    if item.get("type", "message") not in _ID_IS_OPTIONAL:
-        return item
-    return {key: value for key, value in item.items() if key != "id"}
+    return without(item, "id") if _kind(item) in _ID_IS_OPTIONAL else item

@@ -90,7 +90,7 @@ def _api(connection: Connection, model: str | None) -> Api:
 def _model(connection: Connection, model: str | None) -> Iterator[str]:
     api = _api(connection, model)
     if not (model or connection.base_url or connection.api_key_env or connection.cassette):
-        keys = dict.fromkeys(wire.key_variable for wire in WIRES.values())
+        keys = dict.fromkeys(wire.key_variables[0] for wire in WIRES.values())
         names = [*keys, *dict.fromkeys(wire.url_variable for wire in WIRES.values())]
         found = ", ".join(name for name in names if os.environ.get(name))
         raise _SkippedError(

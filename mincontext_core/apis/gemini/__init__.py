@@ -1,0 +1,1 @@
+"""Gemini's generateContent, on AI Studio and Vertex AI."""

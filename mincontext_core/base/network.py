@@ -1,0 +1,38 @@
+"""HTTP clients that work behind a company's proxy."""
+
+import os
+import ssl
+from pathlib import Path
+from typing import Any
+
+import certifi
+import httpx
+import truststore
+
+from mincontext_core.base.errors import InputError
+
+TRUST = "Add its authority to the system's certificates, or name the file in REQUESTS_CA_BUNDLE."
+_BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+
+
+def http_client(*, secure: bool = True, **options: Any) -> httpx.Client:
+    """Loading certificates takes longer than a local request, so plain HTTP goes without."""
+    context = _trusted() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        return httpx.Client(verify=context, **options)
+    except (ValueError, httpx.InvalidURL):
+        raise InputError(
+            "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is no http://, https:// or socks5:// address, "
+            "or NO_PROXY is not a list of hosts."
+        ) from None
+
+
+def _trusted() -> ssl.SSLContext:
+    """The system's authorities, with those that the user names, or else Mozilla's."""
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    for bundle in [*filter(None, map(os.environ.get, _BUNDLES))] or [certifi.where()]:
+        try:
+            context.load_verify_locations(*((None, bundle) if Path(bundle).is_dir() else (bundle,)))
+        except OSError as error:
+            raise InputError(f"Cannot read the certificates in {bundle}: {error}.") from None
+    return context
