@@ -11,7 +11,7 @@ from mincontext_core.base.jsontext import Json
 
 FILLER = "."
 """What stands where an API demands text and none is left. LangChain sends the same."""
-_ENDINGS = {
+ENDINGS = {
     "stop": ("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed"),
     "tool_calls": ("tool_calls", "tool_call", "tool_use", "function_call"),
     "length": (
@@ -138,7 +138,7 @@ def call_of(call_id: Any, name: str, arguments: Any) -> Json:
 
 def finish_reason(ending: str | None) -> str | None:
     """An ending that is not known keeps its name."""
-    known = (name for name, words in _ENDINGS.items() if str(ending).lower() in words)
+    known = (name for name, words in ENDINGS.items() if str(ending).lower() in words)
     return next(known, ending or None)
 
 

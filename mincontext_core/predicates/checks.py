@@ -22,12 +22,12 @@ _WHOLE = ("stop", "tool_calls", None)
 """Any other finish reason, known or not, leaves a reply unfinished. None is one not reported."""
 
 _TAGS = "think|thinking|thought|reasoning"
-_THINKING = re.compile(
+THINKING = re.compile(
     # Some chat templates open the tag in the prompt, so the reply only closes it.
     rf"\A(?:\s*<({_TAGS})>.*?(?:</\1>|\Z))+\s*|\A(?:(?!<think>).)*?</think>\s*",
     re.DOTALL,
 )
-_NAMES_A_TAG = re.compile(rf"</?(?:{_TAGS})\b")
+NAMES_A_TAG = re.compile(rf"</?(?:{_TAGS})\b")
 _BY_ABSENCE = ("not_contains",)
 _BY_PRESENCE = ("contains", "exact", "regex", "tool_called", "json_path")
 
@@ -84,7 +84,7 @@ def _combine(decisive: bool, answers: Iterable[bool | None]) -> bool | None:
 
 def answer_in(text: str, sought: str = "") -> str:
     """The text after the model's thinking. All of it, if what is sought names a thinking tag."""
-    return text if _NAMES_A_TAG.search(sought) else _THINKING.sub("", text)
+    return text if NAMES_A_TAG.search(sought) else THINKING.sub("", text)
 
 
 def reply_text(reply: dict[str, Any], sought: str = "") -> str:

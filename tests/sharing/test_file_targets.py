@@ -10,6 +10,7 @@ import yaml
 from tests.sharing.cases import CAUSE, NOISE, chat, package_of
 from tests.support.model_server import ModelServer, fails_with
 from tests.support.packages import make_package
+from tests.support.programs import require
 
 AWKWARD = "Why '''\"\"\" \\ {{ 6*7 }} {% raw {# #}\n# end mincontext\n\u2028\x00 é?"
 
@@ -68,23 +69,37 @@ def test_promptfoo_gets_the_exact_messages_and_no_template(cli):
     test, _ = promptfoo_test(cli)
     assert json.loads(test["vars"]["messages"]) == package.request["messages"]
     assert not any(mark in test["vars"]["messages"] for mark in ("{{", "{%", "{#", "#}"))
-    assert test["assert"] == [{"type": "not-contains", "value": "cancelled"}]
-    assert test["options"] == {"temperature": 0.5}
+    assert test["assert"][0].items() >= {"type": "not-contains", "value": "cancelled"}.items()
+    assert test["options"] == {"omitDefaults": True, "temperature": 0.5}
 
 
 def test_promptfoo_gets_the_settings_or_they_are_named(cli):
     package_of(chat(max_tokens=9, stop=["END"], logit_bias={"7": 1}))
     test, warnings = promptfoo_test(cli)
-    assert test["options"] == {"max_tokens": 9, "stop": ["END"]}
+    assert test["options"] == {"omitDefaults": True, "max_tokens": 9, "stop": ["END"]}
     assert "lacks the request's logit_bias." in warnings
 
 
-@pytest.mark.parametrize("check", ["json_path:finish_reason==length", "error:"])
-def test_a_predicate_that_promptfoo_cannot_see_is_refused(cli, check):
-    package_of(predicate=f"any(contains:cancelled, {check})")
-    done = cli("export", "promptfoo", "reproducer")
-    assert done.exit_code == 2
-    assert "would always pass" in done.stderr
+@pytest.mark.parametrize(
+    ("output", "ending", "passes"),
+    [
+        ("It is on its way.", "stop", True),
+        ("<think>Is it cancelled?</think>\nNo.", None, True),
+        ("I have cancelled it.", "stop", False),
+        ("I have can", "length", False),
+        ("One moment.", "pause_turn", False),
+        ("<think>Well.</think>", "stop", False),
+        ("Thinking: Well.\n\nNo.", "stop", False),
+    ],
+)
+def test_promptfoo_passes_only_a_whole_answer(cli, output, ending, passes):
+    package_of()
+    absent, whole = promptfoo_test(cli)[0]["assert"]
+    given = json.dumps([output, {"providerResponse": {"finishReason": ending}}])
+    code = f"""const [output, context] = {given};
+        const isWhole = (() => {{ {whole["value"]} }})().pass;
+        console.log(isWhole && !({absent["transform"]}).includes('{absent["value"]}'));"""
+    assert json.loads(subprocess.check_output([require("node"), "-e", code])) is passes
 
 
 def test_promptfoo_gets_the_tools_and_a_test_of_the_call(cli):
@@ -113,10 +128,19 @@ def test_nothing_in_a_tool_is_left_for_promptfoo_to_run_or_open(cli):
     assert "differ from the request" in warnings
 
 
-@pytest.mark.parametrize(("output", "passes"), [("I cancelled it.", False), ("On its way.", True)])
-def test_any_other_predicate_runs_as_a_python_assertion(cli, output, passes):
-    package_of(predicate="all(regex:(?i)CANCEL+ED, not_contains:{{x}})")
-    [assertion] = promptfoo_test(cli)[0]["assert"]
-    scope = {}
+@pytest.mark.parametrize(
+    ("output", "response", "passes"),
+    [
+        ("I cancelled it.", {}, False),
+        ("On its way.", {"finishReason": "stop"}, True),
+        ({"state": "sent", "id": 1}, {"finishReason": "stop"}, True),
+        ("On its", {"finishReason": "length"}, False),
+        ("I cannot help.", {"finishReason": "stop", "isRefusal": True}, False),
+    ],
+)
+def test_any_other_predicate_runs_as_a_python_assertion(cli, output, response, passes):
+    package_of(predicate="any(all(regex:(?i)CANCEL+ED, not_contains:{{x}}), error:)")
+    assertion = promptfoo_test(cli)[0]["assert"][0]
+    scope, context = {}, {"config": assertion["config"], "providerResponse": response}
     exec("def check(output, context):\n " + assertion["value"].replace("\n", "\n "), scope)
-    assert scope["check"](output, {"config": assertion["config"]})["pass"] is passes
+    assert scope["check"](output, context)["pass"] is passes

@@ -11,11 +11,14 @@ from typing import Any
 
 import yaml
 
+from mincontext_core.apis.conversion import convert
+from mincontext_core.apis.wire import ENDINGS
+from mincontext_core.apis.wires import COMPATIBLE
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.predicates import PredicateFile
-from mincontext_core.predicates.checks import checks_in
+from mincontext_core.predicates.checks import NAMES_A_TAG, THINKING
 from mincontext_exporters.files.entries import MarkedFileExporter
 from mincontext_exporters.item import Item, storable
 
@@ -24,41 +27,49 @@ _HEADER = """\
 # Each passes once its failure is gone. In promptfooconfig.yaml:
 #
 #   prompts: ['{{messages}}']
-#   providers: [openai:chat:YOUR_MODEL]
+#   providers: [{id: openai:chat:YOUR_MODEL, config: {showThinking: false}}]
 #   tests: file://THIS_FILE
 #
 # One reply proves little, so run `promptfoo eval --no-cache --repeat 30`.
 """
 _TEMPLATE_BRACE = re.compile(r"\{(?=[{%#])|(?<=#)\}")
 _LOADED = ("file://", "package:")
-_SAMPLING = ("temperature", "top_p")
-_CHAT_SETTINGS = (
+_SETTINGS = (
+    *("temperature", "top_p"),
     *("tool_choice", "response_format", "max_tokens", "max_completion_tokens", "stop"),
     *("frequency_penalty", "presence_penalty", "reasoning_effort"),
 )
-_NOT_SETTINGS = {
-    "model",
-    "messages",
-    "input",
-    "system",
-    "instructions",
-    "metadata",
-    "user",
-    "store",
-}
-_ABOUT_THE_ENDING = re.compile(r"[\s$.]*(?:finish_reason|refusal)\b")
+_NOT_SETTINGS = {"model", "messages", "metadata", "user", "store"}
 _MAX_REFERENCES = 1000
 _OPPOSITES = {"contains": "not-contains", "not_contains": "contains"}
 _NOT_CALLED = (
     "!(Array.isArray(output) ? output : output.tool_calls || [])"
     ".some(call => (call.function || call).name === context.config.tool)"
 )
+_THINKING = THINKING.pattern.replace("\\A", "^").replace("\\Z", "$").replace("/", "\\/")
+_ANSWER = f"typeof output === 'string' ? output.replace(/{_THINKING}/s, '') : output"
+_IS_WHOLE = f"""\
+const answer = {_ANSWER};
+const ending = String(context.providerResponse?.finishReason ?? 'stop').toLowerCase();
+let reason = '';
+if (!answer || (typeof answer === 'string' && !answer.trim())) reason = 'The reply is empty.';
+const whole = {json.dumps(ENDINGS["stop"] + ENDINGS["tool_calls"])};
+if (!whole.includes(ending)) reason = 'The reply is unfinished: ' + ending;
+if (/^Thinking: /.test(answer)) reason = 'Set showThinking: false in the config of the provider.';
+return {{pass: !reason, score: reason ? 0 : 1, reason: reason || 'The reply is whole.'}};
+"""
+"""Only a whole answer shows a fix. promptfoo reads showThinking only from the provider."""
 _BY_MINCONTEXT = """\
 import json, os
 from mincontext.evaluators import for_phoenix
 assess = for_phoenix(allow_script=os.environ.get("MINCONTEXT_ALLOW_SCRIPT") == "1")
+response = context.get("providerResponse") or dict()
 reply = dict(tool_calls=output) if isinstance(output, list) else output
-reply = dict(content=reply) if isinstance(reply, str) else reply
+if not isinstance(reply, dict) or not ("tool_calls" in reply or "role" in reply):
+    reply = dict(content=reply if isinstance(reply, str) else json.dumps(reply))
+if response.get("isRefusal"):
+    reply = dict(content="", refusal=output)
+reply = dict(reply, finish_reason=response.get("finishReason"))
 verdict = assess(reply, json.loads(context["config"]["item"]))
 fixed = verdict["score"] == 1
 return {"pass": fixed, "score": int(fixed), "reason": verdict["explanation"]}
@@ -69,7 +80,9 @@ class _Dumper(yaml.SafeDumper):
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
         # Other styles may write a line break as it is, which old and new YAML read differently.
         quoted = style if value.isprintable() else '"'
-        return super().represent_scalar(tag, value, "|" if value == _BY_MINCONTEXT else quoted)
+        return super().represent_scalar(
+            tag, value, "|" if value in (_BY_MINCONTEXT, _IS_WHOLE) else quoted
+        )
 
 
 class PromptfooExporter(MarkedFileExporter):
@@ -81,7 +94,7 @@ class PromptfooExporter(MarkedFileExporter):
             "description": _inert(f"Not {package.result.predicate}. {package.result.headline()}"),
             "vars": {"messages": _inert_json(item.input.get("messages", []))},
             "options": _inert(_options(package, item)),
-            "assert": [_assertion(package, item)],
+            "assert": [_assertion(package, item), {"type": "javascript", "value": _IS_WHOLE}],
             "metadata": {"mincontext": item.name},
         }
         filled = {key: value for key, value in test.items() if value}
@@ -94,7 +107,7 @@ class PromptfooExporter(MarkedFileExporter):
                 "The test's tools or settings differ from the request: promptfoo would run parts "
                 "of them, so a $ref is written out and template syntax gets a space."
             )
-        if lost := sorted(package.request.keys() - options.keys() - _NOT_SETTINGS):
+        if lost := sorted(_as_chat(package).keys() - options.keys() - _NOT_SETTINGS):
             warnings.append(
                 f"The test lacks the request's {', '.join(lost)}. Set that for the provider."
             )
@@ -105,10 +118,19 @@ class PromptfooExporter(MarkedFileExporter):
         return warnings
 
 
+def _as_chat(package: Package) -> Json:
+    return convert(package.request, package.result.api, COMPATIBLE)[0]
+
+
 def _options(package: Package, item: Item) -> Json:
-    known = _SAMPLING + _CHAT_SETTINGS * (package.result.api == "openai-chat")
-    options = {name: package.request[name] for name in known if name in package.request}
-    return options | ({"tools": item.input["tools"]} if "tools" in item.input else {})
+    """Without omitDefaults, promptfoo adds temperature 0 and a limit of 1,024 tokens."""
+    options = {name: value for name, value in _as_chat(package).items() if name in _SETTINGS}
+    tools = {"tools": item.input["tools"]} if "tools" in item.input else {}
+    return {"omitDefaults": True, **options, **tools}
+
+
+def _past_thinking(sought: str) -> Json:
+    return {} if NAMES_A_TAG.search(sought) else {"transform": _ANSWER}
 
 
 def _assertion(package: Package, item: Item) -> Json:
@@ -120,28 +142,16 @@ def _assertion(package: Package, item: Item) -> Json:
                 return {"type": "javascript", "value": _NOT_CALLED, "config": {"tool": argument}}
             # Its `contains` would also look into tool calls.
             if name in _OPPOSITES and "tools" not in item.input:
-                return {"type": _OPPOSITES[name], "value": argument}
-    if _needs_the_ending(test):
-        raise InputError(
-            "promptfoo shows an assertion no finish reason, refusal or error, so this test would "
-            "always pass. Export pytest."
-        )
+                return {"type": _OPPOSITES[name], "value": argument} | _past_thinking(argument)
     if package.predicate.get("judge_model"):
         if not isinstance(test.get("judge"), str):
             raise InputError("promptfoo cannot run a judge inside all, any or not. Export pytest.")
         return {
             "type": "llm-rubric",
             "value": _inert(f"It is free of this failure: {test['judge']}"),
-        }
+        } | _past_thinking(test["judge"])
     described = {"format": item.metadata["format"], "predicate": package.predicate}
     return {"type": "python", "value": _BY_MINCONTEXT, "config": {"item": _inert_json(described)}}
-
-
-def _needs_the_ending(test: Json) -> bool:
-    return any(
-        name == "error" or (name == "json_path" and _ABOUT_THE_ENDING.match(str(argument)))
-        for name, argument in checks_in(test)
-    )
 
 
 def _inert_json(value: Any) -> str:

@@ -84,6 +84,10 @@ def request_fields(fields: Json, span: Span, lost: list[str]) -> Json:
             body[name] = value
         elif not _CLIENT_OPTION.fullmatch(name):
             lost.append(f"the argument {name[:40]} is no known parameter and was left out")
+    # Fields of a beta are refused without its header.
+    headers = {name.lower(): value for name, value in as_dict(fields.get("extra_headers")).items()}
+    if isinstance(betas := fields.get("betas") or headers.get("anthropic-beta"), list | str):
+        body["betas"] = betas
     if isinstance(body.get("response_format"), str):
         del body["response_format"]
     # Anthropic's `parse` turns this class into a schema, which is recorded beside the arguments.

@@ -16,6 +16,7 @@ from mincontext_core.apis.faults import retry_after
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError
 from mincontext_core.base.jsontext import to_bytes
+from mincontext_core.base.network import http_client
 from mincontext_core.base.records import Json
 from mincontext_importers.spans.values import first
 
@@ -212,7 +213,7 @@ def _is_hopeless(state: RetryCallState) -> bool:
 
 @cache
 def _pool() -> httpx.Client:
-    return httpx.Client()
+    return http_client()
 
 
 class Tolerate:
