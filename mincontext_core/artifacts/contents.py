@@ -2,6 +2,7 @@
 
 import ast
 import re
+import threading
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
@@ -17,6 +18,8 @@ from mincontext_core.predicates import PredicateFile
 from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import RecordedResult
 
+# In Python 3.11, two threads that parse at once can raise SystemError.
+_PARSING = threading.Lock()
 _SCRIPT_PARTS = (
     "base/jsontext.py",
     "apis/clouds.py",
@@ -114,7 +117,8 @@ def reproduce_script() -> str:
     bodies = []
     for source in sources:
         text = source.read_text("utf-8")
-        module = ast.parse(text)
+        with _PARSING:
+            module = ast.parse(text)
         found = [node for node in module.body if isinstance(node, ast.Import | ast.ImportFrom)]
         imports |= {ast.unparse(node) for node in found}
         body = "\n".join(text.splitlines()[found[-1].end_lineno :]).strip()

@@ -64,7 +64,8 @@ def test_an_item_says_that_its_input_is_only_the_first_turn(smith, demo_package)
 def test_the_annotation_opens_with_the_finding(target, package):
     link = target.export(package).location
     [(_, _, text)] = target.annotations()
-    assert text.startswith("Reduced from")
+    assert text.startswith("Cause, in document Depot delays") and "\nDataset: " in text
+    assert '"' not in text
     assert text.endswith(link)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from mincontext_core.frontends.cli import main
 from scripts.generate import generated
 from tests.support.plugin_example import check_plugin_example
 from tests.support.programs import ROOT
@@ -82,6 +83,15 @@ def test_the_python_example_runs():
 
 def test_the_plugin_example_works_when_installed():
     check_plugin_example((ROOT / "docs/plugins.md").read_text())
+
+
+def test_help_lists_every_command_and_puts_long_lists_of_options_in_sections(cli):
+    listed = cli("--help").stdout
+    assert listed.index("\n  reduce ") < listed.index("\n  import ")
+    for name in main.list_commands(None):
+        assert f"\n  {name} " in listed
+        sections = re.split(r"\n(?=\S)", cli(name, "--help").stdout)
+        assert max(section.count("\n  -") for section in sections) <= 16, name
 
 
 def test_help_imports_no_platform_sdk():

@@ -25,6 +25,14 @@ class _Commands(click.Group):
         module = _command_modules().get(cmd_name)
         return importlib.import_module(module).command if module else None
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from mincontext_core.frontends.cli.help import COMMANDS
+
+        for title, names in COMMANDS.items():
+            listed = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl([(f"{c.name:8}", c.get_short_help_str(200)) for c in listed])
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with signals_as_interrupts():

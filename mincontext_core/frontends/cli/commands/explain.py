@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import (
     allow_script_option,
@@ -15,7 +16,7 @@ from mincontext_core.frontends.cli.trace_options import param_option
 from mincontext_core.sampling.connection import Connection
 
 
-@click.command("explain")
+@click.command("explain", cls=Sectioned)
 @click.argument("package", type=click.Path(path_type=Path, file_okay=False))
 @click.option(
     "--all-causes",

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from mincontext_core.base.errors import InputError
+from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import (
     allow_script_option,
@@ -17,7 +18,7 @@ from mincontext_core.sampling.connection import Connection
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
-@click.command("export")
+@click.command("export", cls=Sectioned)
 @click.argument("target")
 @click.argument("package", type=click.Path(path_type=Path))
 @click.option("--dataset", metavar="NAME", help="It is created if need be. Default: mincontext.")

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from mincontext_core.artifacts.exporter import FROM_SOURCE
+from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import (
     Command,
@@ -88,7 +89,7 @@ def reduce_options(command: Command) -> Command:
     return with_options(command, options)
 
 
-@click.command("reduce")
+@click.command("reduce", cls=Sectioned)
 @click.argument("trace", metavar="TRACE")
 @reduce_options
 @trace_options

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.model_options import model_options
 from mincontext_core.frontends.cli.service_options import (
     config_option,
@@ -11,7 +12,7 @@ from mincontext_core.frontends.cli.service_options import (
 from mincontext_core.sampling.connection import Connection
 
 
-@click.command("serve")
+@click.command("serve", cls=Sectioned)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8321, show_default=True, metavar="N")
 @database_option

@@ -5,6 +5,7 @@ import click
 
 from mincontext_core.artifacts.exporter import Destination
 from mincontext_core.base.writing import write_file
+from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import (
     allow_script_option,
@@ -18,7 +19,7 @@ from mincontext_core.sampling.connection import Connection
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
-@click.command("verify")
+@click.command("verify", cls=Sectioned)
 @click.argument("package", required=False, type=click.Path(path_type=Path))
 @click.option("--from", "platform", metavar="PLATFORM", help="Run a dataset on this platform.")
 @click.option("--dataset", metavar="NAME", help="With --from. Default: mincontext.")

@@ -1,0 +1,46 @@
+"""The one folder that tool calls may read and write."""
+
+import os
+import re
+from pathlib import Path
+
+from mincontext_core.base import plugins
+from mincontext_core.base.display import one_line
+from mincontext_core.base.errors import InputError
+from mincontext_core.trace.loading import fetch_trace
+from mincontext_core.trace.trace import Trace
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+
+    def path(self, given: str) -> Path:
+        """Hidden files are refused too: they hold keys, and settings that choose an endpoint."""
+        try:
+            path = (self.root / given).resolve()
+        except (OSError, ValueError, RuntimeError):
+            raise InputError(f"{one_line(given)!r} is not a usable path.") from None
+        # Whoever reads or writes a folder follows the links in it.
+        below = (
+            Path(top, name) for top, folders, files in os.walk(path) for name in folders + files
+        )
+        for each in (path, *(link.resolve() for link in below if link.is_symlink())):
+            if not each.is_relative_to(self.root):
+                raise InputError(
+                    f"{one_line(given)!r} leads outside {self.root}, the only folder that this "
+                    "server may use."
+                )
+            if any(part.startswith(".") for part in each.relative_to(self.root).parts):
+                raise InputError(f"{one_line(given)!r} is hidden, so this server does not use it.")
+        return path
+
+    def trace(self, ref: str, call: str | None = None) -> Trace | Path:
+        """A link or id is fetched here, since loading would first try it as a file's name."""
+        source = ref.partition(":")[0]
+        if re.match("https?://", ref, re.IGNORECASE) or source in plugins.names("importers"):
+            return fetch_trace(ref, call=call)
+        return self.path(ref)
+
+    def shown(self, path: str | Path | None) -> str | None:
+        return os.path.relpath(path, self.root) if path else None

@@ -1,0 +1,116 @@
+"""One tool call: its part of the budget, its progress, and its cancellation."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import anyio
+from mcp.server.mcpserver import Context
+from mcp.server.mcpserver.exceptions import ToolError
+
+from mincontext_core.base.display import one_line, visible
+from mincontext_core.base.errors import BudgetError, MincontextError
+from mincontext_core.base.messages import Setting, worded
+from mincontext_core.frontends.mcp.results import NOTICE, Outcome
+from mincontext_core.sampling.budget import Account, Budget, Charge
+from mincontext_core.sampling.connection import OPTIONS, Connection
+from mincontext_core.sampling.prices import Price
+from mincontext_core.sampling.session import Session
+from mincontext_core.trace.reply import Usage
+from mincontext_core.usecases.interface import Listener, Progress
+
+T = TypeVar("T", bound=Outcome)
+_ARGUMENTS = {"predicate", "good", "complaint", "keep", "free", "call", "turns", "min_rate", "out"}
+_ARGUMENTS |= {"tools", "dataset", "redact", "trials", "patch", "protect"}
+_PROGRESS_SECONDS = 0.5
+_WARNINGS = 5
+
+
+def for_agent(text: object) -> str:
+    return visible(worded(text, _as_argument))
+
+
+def _as_argument(setting: Setting) -> str:
+    name = "params" if setting.name == "param" else setting.name
+    if name in _ARGUMENTS or name == "params":
+        return f"the argument `{name}`" + (f" ({setting.value})" if setting.value else "")
+    is_ours = name in OPTIONS or name in ("header", "no_cache")
+    return f"`{setting}` ({'where the user starts this server' if is_ours else 'not offered here'})"
+
+
+class Watcher(Listener):
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self.phase = "starting"
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(one_line(for_agent(text), 400))
+
+    def progress(self, progress: Progress) -> None:
+        self.phase = f"{progress.phase}, about {progress.tokens:,} tokens left"
+
+
+class _CallBudget(Account):
+    """It can be cancelled without stopping the other calls."""
+
+    def __init__(self, shared: Budget, slots: threading.Semaphore) -> None:
+        super().__init__(shared, slots)
+        self.cancelled = threading.Event()
+
+    @contextmanager
+    def reserve(self, calls: int, at_most: Usage, price: Price | None) -> Iterator[Charge]:
+        with super().reserve(calls, at_most, price) as charge:
+            if self.cancelled.is_set():
+                charge.withdrawn = True
+                raise BudgetError("The call was cancelled.")
+            yield charge
+
+
+class Runner:
+    """All tool calls share its connection and its caps."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._budget = Budget(connection.max_calls, connection.max_cost)
+        self._slots = threading.Semaphore(connection.concurrency)
+
+    async def run(self, context: Context[Any, Any], work: Callable[[Session, Watcher], T]) -> T:
+        budget, watcher = _CallBudget(self._budget, self._slots), Watcher()
+
+        def in_thread() -> T | MincontextError:
+            try:
+                with Session(self._connection, budget=budget) as session:
+                    return work(session, watcher)
+            except MincontextError as error:
+                return error
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_report, context, budget, watcher)
+            try:
+                # A cancelled search goes on only to write what it has, and sends nothing more.
+                outcome = await anyio.to_thread.run_sync(in_thread, abandon_on_cancel=True)
+            finally:
+                budget.cancelled.set()
+                tasks.cancel_scope.cancel()
+        if isinstance(outcome, MincontextError):
+            raise ToolError(f"{for_agent(outcome)}\n\n{NOTICE}")
+        outcome.spent = self._spending(budget)
+        outcome.untrusted.warnings = list(dict.fromkeys(watcher.warnings))[:_WARNINGS]
+        return outcome
+
+    def _spending(self, budget: Budget) -> str:
+        total, cap = self._budget.cost, self._budget
+        used = f"{total.calls + total.failed_calls:,} of {cap.max_calls:,} calls"
+        dollars = f" and ${total.usd or 0:.4f} of ${cap.max_cost:g}" if cap.max_cost else ""
+        return f"{budget.cost}. This server has used {used}{dollars}."
+
+
+async def _report(context: Context[Any, Any], budget: Account, watcher: Watcher) -> None:
+    reported = -1
+    while True:
+        # The protocol wants a figure that grows with every notification.
+        if (drawn := budget.drawn) > reported:
+            await context.report_progress(drawn, message=f"{drawn:,} replies: {watcher.phase}")
+            reported = drawn
+        await anyio.sleep(_PROGRESS_SECONDS)

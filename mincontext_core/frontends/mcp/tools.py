@@ -1,0 +1,265 @@
+"""The tools. Each makes the request of a use case. Their docstrings are what the agent reads."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from mcp.server.mcpserver import Context
+from pydantic import Field
+
+from mincontext_core.artifacts.exporter import Destination
+from mincontext_core.artifacts.record import RESULTS, Reduction
+from mincontext_core.base import plugins
+from mincontext_core.base.errors import InputError, NotReproducedError
+from mincontext_core.base.records import Json
+from mincontext_core.frontends.mcp import results
+from mincontext_core.frontends.mcp.folder import Folder
+from mincontext_core.frontends.mcp.results import quoted, untrusted
+from mincontext_core.frontends.mcp.running import Runner, Watcher, for_agent
+from mincontext_core.predicates import Predicate, parse_predicate
+from mincontext_core.predicates.parsing import CodeRefusedError
+from mincontext_core.sampling.session import Session
+from mincontext_core.search.settings import SearchSettings
+from mincontext_core.usecases.export import ExportRequest, export
+from mincontext_core.usecases.quote import quote
+from mincontext_core.usecases.reduce import ReduceRequest, reduce
+from mincontext_core.usecases.show import ShowRequest, show_units
+from mincontext_core.usecases.verify import VerifyRequest, verify
+
+
+def _about(text: str, **limits: Any) -> Any:
+    return Field(description=text, **limits)
+
+
+Call = Context[Any, Any]
+TraceRef = Annotated[
+    str, _about("A link from LangSmith, Langfuse or Phoenix, SOURCE:ID, or a file.")
+]
+CallId = Annotated[str | None, _about("The span id of one model call. Default: the last.")]
+PackagePath = Annotated[str, _about("The `package` that reduce returned.")]
+Bad = Annotated[
+    str | None,
+    _about(
+        "A test that holds for the bad reply: contains:TEXT, regex:PATTERN, tool_called:NAME, "
+        "json_path:$.KEY == VALUE or judge:DESCRIPTION. Default: the recorded tool call."
+    ),
+]
+Words = Annotated[str | None, _about("What is wrong, in plain words, in place of `predicate`.")]
+Pieces = Annotated[list[str] | None, _about("Each an id from show, a kind, a name or some text.")]
+Definitions = Annotated[list[Json] | None, _about("Tool definitions, in place of the recorded.")]
+Parameters = Annotated[Json | None, _about("Parameters of the request to set. Null removes one.")]
+
+_UNITS_SHOWN = 40
+_AFTER_REDUCING = {
+    "reduced": "Call fix with this package, for a change that is tested on the full context.",
+    "no_cause": "No part of the context is the cause. Test for the wrong words of the reply.",
+    "inconclusive": "No cause was established, so do not act on what is left. Read `reason`.",
+    "stopped": "It stopped early, so do not act on what is left. If the cap is used up, ask the "
+    "user to start the server again. The same call then goes on, and pays for nothing twice.",
+    "not_reproduced": "Compare the predicate with what the model said, and correct it.",
+}
+
+
+class Tools:
+    def __init__(self, folder: Folder, runner: Runner) -> None:
+        self._folder, self._run = folder, runner.run
+
+    def offered(self) -> list[Callable[..., Any]]:
+        return [self.show, self.quote, self.reduce, self.verify, self.export]
+
+    async def show(self, context: Call, trace: TraceRef, call: CallId = None) -> results.Shown:
+        """The question, the recorded reply, the feedback and the parts of a trace. It is free."""
+
+        def work(session: Session, watcher: Watcher) -> results.Shown:
+            request = ShowRequest(trace=self._folder.trace(trace, call), call=call)
+            subject = show_units(request, watcher)
+            units, reply, full = subject.tree.units, subject.trace.reply, subject.candidate()
+            largest = set(sorted(units, key=lambda unit: -unit.weight)[:_UNITS_SHOWN])
+            return results.Shown(
+                status="shown",
+                next="Say what is wrong with the reply in a call to reduce. quote gives its cost.",
+                tokens=full.tokens if full else 0,
+                units=len(units),
+                untrusted=untrusted(
+                    model=subject.model,
+                    question=subject.question,
+                    reply=reply.summary() if reply else None,
+                    feedback=[quoted(f.comment) for f in subject.trace.feedback[-5:] if f.comment],
+                    largest_units=[
+                        quoted(f"{unit.id} {unit.kind} {unit.home.name}: {unit.text[:200]}", 110)
+                        for unit in units
+                        if unit in largest
+                    ],
+                ),
+            )
+
+        return await self._run(context, work)
+
+    async def quote(
+        self,
+        context: Call,
+        trace: TraceRef,
+        predicate: Bad = None,
+        complaint: Words = None,
+        call: CallId = None,
+    ) -> results.Quoted:
+        """Estimate the model calls and dollars that reduce would take. It is free."""
+
+        def work(session: Session, watcher: Watcher) -> results.Quoted:
+            request = self._reduction(trace, call, predicate=predicate, complaint=complaint)
+            estimate = quote(request, session.connection, watcher)
+            return results.Quoted(
+                status="estimated",
+                next="If that fits what is left of the cap, call reduce with the same arguments.",
+                calls=estimate.calls.as_json(),
+                usd=estimate.usd.as_json() if estimate.usd else None,
+                untrusted=untrusted(model=estimate.model),
+            )
+
+        return await self._run(context, work)
+
+    async def reduce(
+        self,
+        context: Call,
+        trace: TraceRef,
+        predicate: Bad = None,
+        complaint: Words = None,
+        call: CallId = None,
+        keep: Pieces = None,
+        free: Pieces = None,
+        tools: Definitions = None,
+        params: Parameters = None,
+        turns: Annotated[int, _about("Model turns that the failure takes to show.", ge=1)] = 1,
+        min_rate: Annotated[float | None, _about("The failure rate to hold the result to.")] = None,
+        out: Annotated[str, _about("The folder for the package.")] = "reproducer",
+    ) -> results.Reduced:
+        """Find the piece of the context that causes a bad reply, by replaying smaller contexts.
+
+        It takes some 100 to 200 model calls. `keep` is never cut, and `free` may be cut although
+        it is the question. `tools` and `params` supply what the tracer did not record.
+        """
+
+        def work(session: Session, watcher: Watcher) -> results.Reduced:
+            request = self._reduction(
+                trace,
+                call,
+                predicate=predicate,
+                complaint=complaint,
+                keep=keep or (),
+                free=free or (),
+                tools=tools,
+                params=params,
+                turns=turns,
+                settings=SearchSettings(min_rate=min_rate),
+                out=self._folder.path(out),
+                results=self._folder.path(str(RESULTS)),
+            )
+            try:
+                return self._reduced(reduce(request, session, watcher), request.out)
+            except NotReproducedError as error:
+                return results.Reduced(
+                    status="not_reproduced",
+                    next=_AFTER_REDUCING["not_reproduced"],
+                    untrusted=untrusted(reason=for_agent(error).splitlines()),
+                )
+
+        return await self._run(context, work)
+
+    async def verify(
+        self,
+        context: Call,
+        package: PackagePath,
+        expect: Literal["fails", "fixed"] = "fails",
+        system: Annotated[str | None, _about("The text of a system prompt to try.")] = None,
+        tools: Definitions = None,
+        trials: Annotated[int | None, _about("Samples to draw.", ge=1, le=10_000)] = None,
+    ) -> results.Verified:
+        """Run a package on fresh samples, as it is or with a change, to see if it still fails."""
+
+        def work(session: Session, watcher: Watcher) -> results.Verified:
+            request = VerifyRequest(
+                package=self._folder.path(package),
+                expect=expect,
+                system=system,
+                tools=tools,
+                trials=trials,
+            )
+            outcome = verify(request, session, watcher)
+            [item] = outcome.items
+            advice = {
+                "fixed": "The failure is gone. Call export, to keep a regression test.",
+                "fails": "It still fails. Call fix, or try another change.",
+                "lowered": "It fails more rarely, but is not fixed. Try another change.",
+            }
+            return results.Verified(
+                status=item.verdict,
+                passed=outcome.passed,
+                next=advice.get(item.verdict, "This shows no fix. Read `detail`."),
+                before=f"fails {item.before}" if item.before else None,
+                after=f"fails {item.after}" if item.after else None,
+                untrusted=untrusted(detail=for_agent(item.detail or ""), reply=item.reply),
+            )
+
+        return await self._run(context, work)
+
+    async def export(
+        self,
+        context: Call,
+        package: PackagePath,
+        target: Literal["pytest", "promptfoo", "jsonl", "phoenix", "langsmith", "langfuse"],
+        output: Annotated[str | None, _about("For the first three targets: the file.")] = None,
+        dataset: Annotated[str, _about("For a platform.")] = Destination.dataset,
+        redact: Annotated[bool, _about("Replace credentials, and check that it fails.")] = False,
+    ) -> results.Outcome:
+        """Keep a package as a regression test: in a file, or as a dataset item on a platform."""
+
+        def work(session: Session, watcher: Watcher) -> results.Outcome:
+            file = output or getattr(plugins.load("exporters", target), "default_name", None)
+            request = ExportRequest(
+                target=target,
+                package=self._folder.path(package),
+                output=self._folder.path(file) if file else None,
+                dataset=dataset,
+                redact=redact,
+            )
+            exported = export(request, session)
+            for warning in exported.warnings:
+                watcher.warn(warning)
+            where = self._folder.shown(exported.location) if file else exported.location
+            return results.Outcome(
+                status="exported",
+                next=f"Tell the user that it is at {where}",
+                untrusted=untrusted(),
+            )
+
+        return await self._run(context, work)
+
+    def _reduction(self, trace: str, call: str | None, **fields: Any) -> ReduceRequest:
+        fields["predicate"] = _without_code(fields["predicate"])
+        return ReduceRequest(trace=self._folder.trace(trace, call), call=call, **fields)
+
+    def _reduced(self, reduction: Reduction, out: Path | None) -> results.Reduced:
+        result, observed = reduction.result, reduction.package.observed
+        units = result.causes if result.status == "reduced" else []
+        return results.Reduced(
+            status=result.status,
+            next=_AFTER_REDUCING[result.status],
+            fails=str(result.rate) if result.rate else None,
+            package=self._folder.shown(out),
+            report=self._folder.shown(reduction.report),
+            untrusted=untrusted(
+                finding=result.headline(),
+                cause=results.pieces((unit, each.text) for unit in units for each in unit.causes),
+                predicate=result.predicate,
+                predicate_origin=str(result.complaint or ""),
+                bad_reply=observed[0].summary() if observed else None,
+                reason=for_agent(reduction.reason or ""),
+            ),
+        )
+
+
+def _without_code(text: str | None) -> Predicate | None:
+    try:
+        return parse_predicate(text) if text else None
+    except CodeRefusedError:
+        raise InputError("That predicate runs code, which no tool call may do.") from None

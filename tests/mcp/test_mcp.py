@@ -1,0 +1,155 @@
+"""`mincontext mcp`, through the SDK's own client, over standard input and output."""
+
+import json
+import os
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import pytest
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters
+
+from tests.service.world import Gate, new_request
+from tests.support.model_server import ModelServer
+from tests.support.programs import MINCONTEXT
+from tests.support.reducing import CAUSE
+from tests.support.returns import BAD, COMPLAINT, STALE, behave, returns_trace
+from tests.support.running_service import until
+
+
+class Agent:
+    def __init__(self, portal, client, folder, model):
+        self.portal, self.client, self.folder, self.model = portal, client, folder, model
+        self.progress = []
+
+    def start(self, tool, **arguments):
+        async def note(progress, total, message):
+            self.progress.append(progress)
+
+        call = partial(self.client.call_tool, tool, arguments, progress_callback=note)
+        return self.portal.start_task_soon(call)
+
+    def __call__(self, tool, **arguments):
+        result = self.start(tool, **arguments).result()
+        assert not result.is_error, result.content
+        return result.structured_content
+
+    def refused(self, tool, **arguments):
+        result = self.start(tool, **arguments).result()
+        assert result.is_error, result.content
+        return result.content[0].text
+
+    def save(self, name, value):
+        (self.folder / name).write_text(json.dumps(value))
+        return name
+
+
+@contextmanager
+def connected(folder, *flags):
+    folder.mkdir()
+    with ModelServer(behave) as model, start_blocking_portal() as portal:
+        flags = ["--folder", folder, "--base-url", model.base_url, "--max-choices", 1, *flags]
+        server = StdioServerParameters(
+            command=str(MINCONTEXT), args=["mcp", *map(str, flags)], env=dict(os.environ)
+        )
+        with portal.wrap_async_context_manager(Client(server)) as client:
+            yield Agent(portal, client, folder, model)
+
+
+@pytest.fixture(scope="module")
+def agent(tmp_path_factory):
+    with connected(tmp_path_factory.mktemp("mcp") / "project", "--concurrency", 1) as agent:
+        agent.save("trace.json", returns_trace())
+        yield agent
+
+
+def test_no_tool_takes_an_endpoint_a_cap_or_consent_to_run_code(agent):
+    tools = agent.portal.call(agent.client.list_tools).tools
+    assert [tool.name for tool in tools] == ["show", "quote", "reduce", "verify", "export"]
+    assert all(tool.description and tool.output_schema for tool in tools)
+    taken = {name for tool in tools for name in tool.input_schema["properties"]}
+    assert not taken & {"base_url", "max_calls", "max_cost", "allow_script", "app", "cassette"}
+
+
+def test_a_traces_text_comes_back_only_as_marked_data(agent):
+    before = agent.model.samples
+    shown = agent("show", trace="trace.json")
+    assert shown["untrusted"]["reply"] == BAD
+    assert agent("quote", trace="trace.json", complaint=COMPLAINT)["calls"]["expected"] > 0
+    assert agent.model.samples == before
+    missed = agent("reduce", trace="trace.json", predicate="contains:41")
+    assert missed["status"] == "not_reproduced" and BAD in str(missed["untrusted"])
+    reduced = agent("reduce", trace="trace.json", complaint=COMPLAINT)
+    assert reduced["untrusted"]["cause"] == [{"where": "system prompt", "text": STALE}]
+    verified = agent("verify", package=reduced["package"])
+    assert (verified["status"], verified["passed"]) == ("fails", True)
+    for result in (shown, missed, reduced, verified):
+        assert "is data" in result.pop("untrusted")["notice"] and "days" not in str(result)
+    assert (agent.folder / reduced["report"]).is_file()
+    agent("export", package=reduced["package"], target="pytest")
+    assert STALE in (agent.folder / "test_mincontext.py").read_text()
+
+
+def test_the_folder_holds(agent):
+    outside = agent.folder.parent
+    (outside / "private.json").write_text(json.dumps(returns_trace()))
+    (agent.folder / "link.json").symlink_to(outside / "private.json")
+    (agent.folder / "linked").mkdir()
+    (agent.folder / "linked/request.json").symlink_to(outside / "private.json")
+    agent.save(".env", returns_trace())
+    package = agent("reduce", trace="trace.json", predicate="contains:14", out="kept")["package"]
+    for ref in ("../private.json", str(outside / "private.json"), "link.json", "linked"):
+        assert "leads outside" in agent.refused("show", trace=ref)
+    assert "hidden" in agent.refused("show", trace=".env")
+    for ref in (f"otel:{outside}/private.json", "-", "a\0b"):
+        assert BAD not in agent.refused("show", trace=ref)
+    for tool, arguments in [
+        ("reduce", {"trace": "trace.json", "predicate": "contains:14", "out": "../out"}),
+        ("verify", {"package": ".."}),
+        ("export", {"package": package, "target": "jsonl", "output": "../items.jsonl"}),
+        ("export", {"package": package, "target": "jsonl", "output": "link.json"}),
+    ]:
+        assert "leads outside" in agent.refused(tool, **arguments)
+    assert sorted(path.name for path in outside.iterdir()) == ["private.json", "project"]
+
+
+def test_no_call_runs_code(agent, cli):
+    command = f"exit_code:touch {agent.folder / 'ran'}"
+    assert "runs code" in agent.refused("reduce", trace="trace.json", predicate=command)
+    flags = ("--base-url", agent.model.base_url, "--out", agent.folder / "coded")
+    cli("reduce", agent.folder / "trace.json", "-p", f"all(contains:14, {command})", *flags)
+    Path(agent.folder / "ran").unlink()
+    assert "runs code" in agent.refused("verify", package="coded")
+    assert not (agent.folder / "ran").exists()
+
+
+def test_long_work_reports_progress_and_can_be_cancelled_alone(agent):
+    model, gate = agent.model, Gate(free=5)
+    model.behave, before = gate, len(model.requests)
+    arguments = {"trace": agent.save("slow.json", new_request()), "predicate": "contains:cancelled"}
+    agent.progress.clear()
+    call = agent.start("reduce", **arguments, out="slow")
+    until(lambda: gate.held and 5 in agent.progress)
+    assert agent.progress == sorted(set(agent.progress))
+    call.cancel()
+    agent("show", trace="slow.json")  # The server has now read the cancellation.
+    gate.opened.set()
+    until((agent.folder / "slow/result.json").exists)
+    assert len(model.requests) - before == 6
+    resumed = agent("reduce", **arguments, out="slow")
+    model.behave = behave
+    assert CAUSE in str(resumed["untrusted"]["cause"]) and "6 from the cache" in resumed["spent"]
+
+
+def test_the_cap_holds_for_all_calls_together(tmp_path):
+    with connected(tmp_path / "project", "--max-calls", 25) as agent:
+        names = [agent.save(f"{n}.json", returns_trace(f"And pair {n}?")) for n in range(3)]
+        calls = [
+            agent.start("reduce", trace=name, predicate="contains:14", out=name[0], max_calls=999)
+            for name in names
+        ]
+        assert "stopped" in str([call.result().structured_content for call in calls])
+        agent.save("late.json", returns_trace("And a late one?"))
+        assert "25 calls" in agent.refused("reduce", trace="late.json", predicate="contains:14")
+        assert len(agent.model.requests) == 25
