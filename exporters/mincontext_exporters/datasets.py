@@ -16,7 +16,6 @@ from mincontext_core.trace.trace import Source
 from mincontext_exporters.item import Item, is_ours, storable, unpack
 from mincontext_importers.platforms.connection import RefusedError
 
-DATASET_DESCRIPTION = "Minimal contexts that reproduce a failure, found by mincontext."
 ALTERED = (
     "The item cannot hold some control characters or numbers of the request, so it differs "
     "slightly. The package is exact."
@@ -41,6 +40,19 @@ class DatasetExporter(ABC):
     """Every write is an upsert under an id made from the package, so any step can be repeated."""
 
     platform: ClassVar[str]
+    steps: ClassVar[str]
+    """How an item is run in the platform's playground."""
+    distortions: ClassVar[dict[str, str]]
+    """What that playground does to an item's `tools`, `calls` and content `parts`."""
+
+    @property
+    def description(self) -> str:
+        return (
+            "Minimal contexts that reproduce a failure, found by mincontext. To run them as they "
+            f"were sent: `mincontext verify --from {self.platform} --dataset NAME`. To try them "
+            f"here, {self.steps}. Then set the model, the tools and the parameters as in an item's "
+            "`metadata.request`. An item with `metadata.playground` does not replay truly here."
+        )
 
     @abstractmethod
     def annotate(self, source: Source, label: str, text: str, key: str = RESULT_KEY) -> None:
@@ -66,6 +78,13 @@ class DatasetExporter(ABC):
             item.warnings.append(ALTERED)
         if package.result.turns > 1:
             item.warnings.append(_FIRST_TURN)
+        if changes := [self.distortions[n] for n in _features(item.input) if n in self.distortions]:
+            which = ", and ".join(changes)
+            item.metadata["playground"] = (
+                f"This item does not replay truly in the playground, which {which}. "
+                f"`mincontext verify --from {self.platform}` sends the exact request."
+            )
+            item.warnings.append(item.metadata["playground"])
         return item
 
     def preview(self, package: Package, destination: Destination) -> Json:
@@ -131,6 +150,16 @@ class DatasetExporter(ABC):
     def _package(self, stored: Stored) -> Package:
         attached = None if stored.metadata.get("zip_base64") else self._attachment(stored)
         return unpack(stored.metadata, attached, f"the item {stored.id}")
+
+
+def _features(context: Json) -> list[str]:
+    messages = context.get("messages", [])
+    has = {
+        "tools": context.get("tools"),
+        "calls": any(message.get("tool_calls") for message in messages),
+        "parts": any(isinstance(message.get("content"), list) for message in messages),
+    }
+    return [name for name, is_there in has.items() if is_there]
 
 
 def refuse_file(target: str, destination: Destination) -> None:

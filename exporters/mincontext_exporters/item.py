@@ -49,6 +49,8 @@ class ItemMetadata(Record):
     survivors: list[Survivor] = Field(default_factory=list)
     request: Json | None = None
     """The minimal request body. Absent only where the item would be too large with it."""
+    playground: str | None = None
+    """Why the item does not replay truly in its platform's playground, if it does not."""
     zip_sha256: str
     zip_media: str | None = None
     """The package as a reference to Langfuse media."""

@@ -6,19 +6,20 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import ClassVar
 
 import httpx
 from langfuse.api import CreateScoreRequest, MediaContentType, ScoreDataType
 
 from mincontext_core.artifacts.answer import RESULT_KEY
 from mincontext_core.artifacts.exporter import Exported
-from mincontext_core.base.errors import InputError
+from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
-from mincontext_exporters.datasets import ALTERED, DATASET_DESCRIPTION, DatasetExporter, Stored
+from mincontext_exporters.datasets import ALTERED, DatasetExporter, Stored
 from mincontext_exporters.item import Item, storable
-from mincontext_importers.platforms.connection import RefusedError, Tolerate, segment
+from mincontext_importers.platforms.connection import Tolerate, segment
 from mincontext_importers.platforms.langfuse import links
 from mincontext_importers.platforms.langfuse.client import LangfuseClient
 
@@ -33,6 +34,12 @@ _TOO_LARGE = "The item was too large for Langfuse, so only its package has the e
 
 class LangfuseExporter(DatasetExporter):
     platform = "langfuse"
+    steps = "run a prompt experiment whose prompt is only a message placeholder named `messages`"
+    distortions: ClassVar = {
+        "tools": "ignores the item's tools",
+        "calls": 'sends a tool call as the text "null" and its result as an assistant message',
+        "parts": "sends content parts as JSON text",
+    }
 
     @cached_property
     def _client(self) -> LangfuseClient:
@@ -55,7 +62,10 @@ class LangfuseExporter(DatasetExporter):
         # Scores are stored by day as well as by id, so an unchanged one is not sent again.
         held = self._client.scores(source.trace_id)
         if (score.id, label, score.comment) not in map(_content_of_score, held):
-            self._client.call(lambda api: api.scores.create(request=score))
+            # Without its trace's environment, the score would be hidden by the UI's filter.
+            environment = self._client.environment(source.trace_id)
+            placed = score.model_copy(update={"environment": environment} if environment else {})
+            self._client.call(lambda api: api.scores.create(request=placed))
 
     def answer_on(self, source: Source) -> tuple[str, str] | None:
         scores = map(_content_of_score, self._client.scores(source.trace_id or ""))
@@ -63,21 +73,40 @@ class LangfuseExporter(DatasetExporter):
         return next(((str(label), str(text or "")) for _, label, text in ours), None)
 
     def _store(self, item: Item, dataset: str, source: Source | None) -> Exported:
-        held = self._dataset(dataset) or self._client.call(
-            lambda api: api.datasets.create(name=dataset, description=DATASET_DESCRIPTION)
+        held = self._dataset(dataset)
+        existing = self._earlier(item, held) if held else None
+        held = held or self._client.call(
+            lambda api: api.datasets.create(name=dataset, description=self.description)
         )
-        # An id is unique across the project's datasets.
-        item_id = f"{item.name}-{digest(dataset)[:8]}"
-        existing = self._read_item(item_id) or {}
-        token = self._upload(item.archive, held["id"], item_id)
-        warnings = [] if token else [_NO_MEDIA]
+        # An id stays with its dataset for good, also after that was renamed or the item deleted.
+        first, spare = _ids(item, held)
+        with Tolerate(409):
+            return self._write(item, held, existing or {"id": first}, source)
+        # Or someone else was writing the same item.
+        existing = self._earlier(item, held)
+        return self._write(item, held, existing or {"id": spare}, source)
+
+    def _earlier(self, item: Item, dataset: Json) -> Json | None:
+        """The item as it was exported before, under this or a former name of the dataset."""
+        for item_id in _ids(item, dataset):
+            if (found := self._read_item(item_id)) and found["datasetId"] == dataset["id"]:
+                return found
+        same = (each for each in self._items(dataset["name"]) if each["id"].startswith(item.name))
+        return next(same, None)
+
+    def _write(self, item: Item, dataset: Json, existing: Json, source: Source | None) -> Exported:
+        item_id, warnings = existing["id"], list[str]()
         metadata = item.metadata_over(existing.get("metadata"))
+        token = self._upload(item.archive, dataset["id"], item_id, warnings)
         metadata |= {"zip_media": token} if token else item.inline_archive
+        # Every write makes a new version of the dataset.
+        if (existing.get("input"), existing.get("metadata")) == (item.input, metadata):
+            return Exported(self._stored(existing).url, item_id, warnings)
 
         def upsert(metadata: Json) -> Json:
             reply: Json = self._client.call(
                 lambda api: api.dataset_items.create(
-                    dataset_name=dataset,
+                    dataset_name=dataset["name"],
                     id=item_id,
                     input=item.input,
                     metadata=metadata,
@@ -88,20 +117,19 @@ class LangfuseExporter(DatasetExporter):
             )
             return reply
 
-        try:
+        written = None
+        with Tolerate(413):
             written = upsert(metadata)
-        except RefusedError as error:
-            if error.status == 413:
-                metadata = {k: v for k, v in metadata.items() if k not in _REPEATED_TEXT}
-                warnings.append(_TOO_LARGE)
-            elif error.status != 409:  # Someone else was writing the same item.
-                raise
-            written = upsert(metadata)
+        if written is None:
+            written = upsert({k: v for k, v in metadata.items() if k not in _REPEATED_TEXT})
+            warnings.append(_TOO_LARGE)
         if written.get("input") != item.input:
             warnings.append(ALTERED)
         return Exported(self._stored(written).url, item_id, warnings)
 
-    def _upload(self, archive: bytes, dataset_id: str, item_id: str) -> str | None:
+    def _upload(
+        self, archive: bytes, dataset_id: str, item_id: str, warnings: list[str]
+    ) -> str | None:
         """The token that refers to the stored zip, or None if this server cannot keep it."""
         checksum = base64.b64encode(hashlib.sha256(archive).digest()).decode()
         place = None
@@ -118,12 +146,18 @@ class LangfuseExporter(DatasetExporter):
                 )
             )
         if place is None:
+            warnings.append(_NO_MEDIA)
             return None
         if url := place.get("uploadUrl"):
             headers = {"Content-Type": _ZIP}
             if not httpx.URL(url).host.endswith("storage.googleapis.com"):
                 headers |= {"x-amz-checksum-sha256": checksum, "x-ms-blob-type": "BlockBlob"}
-            status = self._client.connection.transfer("PUT", url, headers, archive).status_code
+            try:
+                status = self._client.connection.transfer("PUT", url, headers, archive).status_code
+            except EndpointError as error:
+                # The stock set-up signs its URLs for localhost, which only the server can reach.
+                warnings.append(f"{error} So the package is in the item's metadata.")
+                return None
             self._client.call(
                 lambda api: api.media.patch(
                     place["mediaId"], uploaded_at=datetime.now(UTC), upload_http_status=status
@@ -135,10 +169,13 @@ class LangfuseExporter(DatasetExporter):
         if self._dataset(dataset) is None:
             name = self._client.project.get("name")
             raise InputError(f"The Langfuse project {name!r} has no dataset {dataset!r}.")
-        items = self._client.numbered_pages(
+        items = self._items(dataset)
+        return (self._stored(item) for item in items if item.get("status") != "ARCHIVED")
+
+    def _items(self, dataset: str) -> Iterator[Json]:
+        return self._client.numbered_pages(
             lambda api, page: api.dataset_items.list(dataset_name=dataset, page=page, limit=50)
         )
-        return (self._stored(item) for item in items if item.get("status") != "ARCHIVED")
 
     def _find(self, item: str, dataset: str | None) -> Stored | None:
         found = self._read_item(links.item_id(item))
@@ -166,6 +203,11 @@ class LangfuseExporter(DatasetExporter):
 
 def _score_id(source: Source, key: str) -> str:
     return digest([key, source.trace_id, source.call_id])[:32]
+
+
+def _ids(item: Item, dataset: Json) -> list[str]:
+    """An id is unique across the project's datasets."""
+    return [f"{item.name}-{digest(dataset[key])[:8]}" for key in ("name", "id")]
 
 
 def _content_of_score(score: Json) -> tuple[object, object, object]:

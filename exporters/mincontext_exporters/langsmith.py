@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
+from typing import ClassVar
 
 from langsmith.schemas import AttachmentsOperations
 
@@ -12,7 +13,7 @@ from mincontext_core.artifacts.exporter import Exported
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
-from mincontext_exporters.datasets import DATASET_DESCRIPTION, DatasetExporter, Stored
+from mincontext_exporters.datasets import DatasetExporter, Stored
 from mincontext_exporters.item import Item, storable
 from mincontext_importers.platforms.connection import RefusedError, Tolerate
 from mincontext_importers.platforms.langsmith import links
@@ -27,6 +28,11 @@ _MOST_DELETED_COPIES = 20
 
 class LangSmithExporter(DatasetExporter):
     platform = "langsmith"
+    steps = "open the playground, and make the prompt only a message placeholder named `messages`"
+    distortions: ClassVar = {
+        "tools": "takes its tools from the prompt, and not from the item",
+        "parts": "may change or drop content parts",
+    }
 
     @cached_property
     def _client(self) -> LangSmithClient:
@@ -145,7 +151,7 @@ class LangSmithExporter(DatasetExporter):
     def _create_dataset(self, name: str) -> Json:
         # The SDK's create_dataset would also upload this machine's OS and Python versions.
         with Tolerate(409):
-            body = {"name": name, "description": DATASET_DESCRIPTION, "data_type": "kv"}
+            body = {"name": name, "description": self.description, "data_type": "kv"}
             return dict(self._client.request("POST", "/datasets", body=body))
         held = self._dataset(name)
         if held is None:

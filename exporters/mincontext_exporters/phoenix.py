@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from mincontext_core.artifacts.answer import RESULT_KEY
 from mincontext_core.artifacts.exporter import Destination, Exported
@@ -13,7 +13,7 @@ from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
 from mincontext_core.trace.reply import ToolCall
 from mincontext_core.trace.trace import Source
-from mincontext_exporters.datasets import DATASET_DESCRIPTION, DatasetExporter, Stored
+from mincontext_exporters.datasets import DatasetExporter, Stored
 from mincontext_exporters.item import Item, storable
 from mincontext_importers.platforms.connection import Tolerate, segment
 from mincontext_importers.platforms.phoenix import links
@@ -22,6 +22,11 @@ from mincontext_importers.platforms.phoenix.client import PhoenixClient
 
 class PhoenixExporter(DatasetExporter):
     platform = "phoenix"
+    steps = (
+        "open the Playground, empty the prompt, and set the experiment's \"Appended dataset "
+        'messages path" to `messages`'
+    )
+    distortions: ClassVar = {"tools": "ignores the item's tools", "parts": "drops images and files"}
 
     @cached_property
     def _client(self) -> PhoenixClient:
@@ -71,7 +76,7 @@ class PhoenixExporter(DatasetExporter):
         if source and source.call_id:
             upload["span_ids"] = [source.call_id]
         if dataset_id is None:
-            upload["description"] = DATASET_DESCRIPTION
+            upload["description"] = self.description
         reply = self._client.request("POST", "/v1/datasets/upload", {"sync": True}, upload)
         url = links.example_url(self._client.ui_url, reply["data"]["dataset_id"], item.name)
         return Exported(url, item.name)

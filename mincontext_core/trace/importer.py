@@ -1,9 +1,11 @@
 """What an importer implements. It is built with no arguments."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
-from mincontext_core.trace.trace import Run
+from mincontext_core.trace.query import Query
+from mincontext_core.trace.trace import Call, Run
 
 
 class Importer(Protocol):
@@ -18,3 +20,11 @@ class Importer(Protocol):
 
         `call` is a span or trace id that the user asked for, so a large file need not be kept.
         """
+
+
+@runtime_checkable
+class Searchable(Protocol):
+    """An importer whose platform can be asked for many traces."""
+
+    def find(self, query: Query) -> Iterator[Call]:
+        """Newest first. A trace is fetched only when its call is loaded, from any thread."""

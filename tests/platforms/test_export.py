@@ -19,7 +19,8 @@ from tests.support.packages import DEMO_CAUSES
 def test_the_item_is_the_minimal_context_and_the_trace_gets_the_finding(target, package):
     exported = target.export(package)
     assert isinstance(target.exporter, Platform)
-    assert not exported.warnings and exported.location.startswith(target.server.url)
+    [about_its_tools] = exported.warnings
+    assert "playground" in about_its_tools and exported.location.startswith(target.server.url)
 
     ((given, expected, metadata, source_call),) = target.items()
     assert given == {name: package.request[name] for name in ("messages", "tools")}
@@ -177,7 +178,7 @@ def test_a_trace_that_is_gone_costs_only_the_annotation(target, package):
     gone = target.source.model_copy(update={"call_id": "0" * 16, "project_id": "other"})
     exported = target.export(edited(package, source=gone))
     assert len(target.items()) == 1
-    assert ["got no annotation" in warning for warning in exported.warnings] == [True]
+    assert "got no annotation" in exported.warnings[-1]
 
 
 def test_the_preview_is_what_would_be_sent_and_sends_nothing(target, package, monkeypatch):
@@ -201,7 +202,7 @@ def test_a_package_from_another_platform_still_annotates_its_trace(
     assert exported.location in home.annotations()[0][2]
 
     monkeypatch.delenv("LANGFUSE_SECRET_KEY")
-    (warning,) = away.export(package).warnings
+    warning = away.export(package).warnings[-1]
     assert "got no annotation" in warning and "LANGFUSE_SECRET_KEY" in warning
 
 

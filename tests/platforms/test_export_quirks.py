@@ -3,6 +3,7 @@
 import pytest
 
 from mincontext_core.base.errors import EndpointError, InputError
+from mincontext_core.base.jsontext import digest
 from tests.platforms.samples import asking
 from tests.platforms.targets import Langfuse, LangSmith, Phoenix, edited
 
@@ -110,7 +111,7 @@ def test_langfuse_stores_the_package_once_and_an_unchanged_score_once(fuse, demo
 def test_langfuse_without_a_bucket_keeps_the_package_in_the_metadata(fuse, demo_package):
     fuse.server.has_bucket = False
     exported = fuse.export(demo_package)
-    assert "package is in the metadata" in exported.warnings[0]
+    assert "package is in the metadata" in exported.warnings[-1]
     assert fuse.exporter.pull(exported.item_id).files == demo_package.files
 
 
@@ -139,11 +140,52 @@ def test_an_archived_langfuse_item_stays_archived_and_is_not_run(fuse, demo_pack
     assert list(fuse.exporter.items(fuse.dataset)) == []
 
 
-def test_a_refused_upload_does_not_show_the_signed_url(fuse, demo_package):
-    fuse.server.fail("PUT /bucket", 403)
-    with pytest.raises(EndpointError, match="file storage") as caught:
-        fuse.export(demo_package)
-    assert "s3cret" not in str(caught.value) and not fuse.items()
+@pytest.mark.parametrize("status", [403, None])
+def test_a_bucket_out_of_reach_does_not_stop_the_export(fuse, demo_package, status):
+    fuse.server.fail("PUT /bucket", status)
+    exported = fuse.export(demo_package)
+    assert "file storage" in exported.warnings[-1] and "s3cret" not in str(exported.warnings)
+    assert fuse.exporter.pull(exported.item_id).files == demo_package.files
+
+
+def test_a_renamed_langfuse_dataset_keeps_its_item_and_frees_its_name(fuse, demo_package):
+    first = fuse.export(demo_package, "old").item_id
+    assert first.endswith(digest("old")[:8])  # Earlier releases use this id too.
+    fuse.server.rename_dataset("old", "new")
+    assert fuse.export(demo_package, "new").item_id == first
+    assert fuse.export(demo_package, "old").item_id == fuse.export(demo_package, "old").item_id
+    assert [len([*fuse.exporter.items(name)]) for name in ("old", "new")] == [1, 1]
+
+
+def test_an_unchanged_langfuse_item_adds_no_version(fuse, demo_package):
+    fuse.export(demo_package)
+    fuse.export(demo_package)
+    assert len(fuse.server.seen("POST .*/dataset-items")) == 1
+
+
+def test_a_langfuse_score_is_in_its_traces_environment(fuse):
+    fuse.server.observations[fuse.source.call_id]["environment"] = "production"
+    fuse.exporter.annotate(fuse.source, "reduced", "Why.")
+    assert [score["environment"] for score in fuse.server.scores.values()] == ["production"]
+
+
+def test_an_item_says_if_the_playground_would_change_it(target, demo_package):
+    plain = asking("Where is it?")
+    tools = [{"type": "function", "function": {"name": "track"}}]
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    for request in (plain, plain | {"tools": tools}, asking([image])):
+        exported = target.export(edited(demo_package, request))
+        [note] = [m.get("playground") for _, _, m, _ in target.items() if m["request"] == request]
+        assert (note in exported.warnings and "does not replay truly" in note) == (request != plain)
+
+
+@pytest.mark.parametrize("name", ["smith", "fuse"])
+def test_the_dataset_says_how_to_run_it(name, request, demo_package):
+    target = request.getfixturevalue(name)
+    target.export(demo_package)
+    [dataset] = target.server.datasets.values()
+    assert "placeholder named `messages`" in dataset["description"]
+    assert f"verify --from {target.name}" in dataset["description"]
 
 
 @pytest.mark.parametrize("name", ["smith", "fuse"])

@@ -27,6 +27,11 @@ def test_a_trace_id_an_observation_id_and_a_link_all_work(server):
     assert fetch_trace(trace.source.url).source.call_id == first
 
 
+def test_the_link_of_the_traces_own_row_takes_its_last_call(server):
+    call = server.add_call(REQUEST, MESSAGE, trace_id="t1")
+    assert fetch_trace(server.link(call).replace(call, "trace-t1")).source.call_id == call
+
+
 def test_short_and_empty_pages_do_not_end_the_trace(langfuse):
     calls = [langfuse.add_call(asking(str(n)), MESSAGE, trace_id="t") for n in range(5)]
     langfuse.page_size, langfuse.empty_pages = 2, True

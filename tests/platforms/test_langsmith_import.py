@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mincontext_core.base.errors import InputError
+from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.trace.loading import fetch_run, fetch_trace
 from mincontext_importers.platforms import connection
 from tests.platforms import samples
@@ -29,6 +29,30 @@ def test_a_bare_run_id_is_found_among_many_projects_and_months(server, cli):
     trace = json.loads(Path("trace.json").read_bytes())
     assert trace["request"] == REQUEST
     assert trace["source"]["url"].startswith(server.link(run))
+
+
+def test_a_bare_id_costs_few_queries_among_many_experiments(langsmith):
+    for days in range(300):
+        start = datetime.now(UTC) - timedelta(days=days)
+        about = {"reference_dataset_id": WORKSPACE, "start_time": start.isoformat()}
+        langsmith.add_project(f"experiment {days}", **about)
+    traced = langsmith.add_call(REQUEST, COMPLETION)
+    start = datetime.now(UTC) - timedelta(days=200, hours=-1)
+    tried = langsmith.add_call(REQUEST, COMPLETION, project="experiment 200", start=start)
+    for run, queries in ((traced, 1), (tried, 2)):
+        langsmith.requests.clear()
+        assert fetch_trace(run, source="langsmith").source.call_id == run
+        assert len(langsmith.seen("POST")) == queries
+
+
+def test_a_project_that_the_key_may_not_read_does_not_end_the_search(langsmith):
+    projects = [langsmith.add_project(f"project {number}") for number in range(30)]
+    run = langsmith.add_call(REQUEST, COMPLETION)
+    langsmith.forbidden_projects = {projects[7]}
+    assert fetch_trace(run, source="langsmith").request == REQUEST
+    langsmith.forbidden_projects = set(langsmith.projects)
+    with pytest.raises(EndpointError, match=r"refused access.*--project"):
+        fetch_trace(run, source="langsmith")
 
 
 def test_the_configured_project_spares_the_search(langsmith, monkeypatch):

@@ -3,6 +3,7 @@
 import hmac
 import json
 import time
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
@@ -70,9 +71,11 @@ def test_an_experiment_without_a_payload_reduces_each_item_once(world, service):
     assert signed(service, experiment("{}")).json()["ids"] == [job_id]
 
 
-def test_a_thread_rule_reduces_the_last_turn(world, service):
-    runs = [world.langsmith.add_call(quick_request(), completion()) for _ in range(2)]
-    turns = [run | {"start_time": str(n)} for n, run in enumerate(world.rule_body(*runs)["runs"])]
+@pytest.mark.parametrize("fields", [("id", "start_time", "session_id"), ("trace_id",)])
+def test_a_thread_rule_reduces_the_last_turn(world, service, fields):
+    starts = [datetime.now(UTC) - timedelta(minutes=age) for age in (2, 1)]
+    runs = [world.langsmith.add_call(quick_request(), completion(), start=at) for at in starts]
+    turns = [{name: world.langsmith.runs[run][name] for name in fields} for run in runs]
     [job_id] = service.webhook("langsmith", {"threads": [{"runs": turns[::-1]}]})
     assert service.finished(job_id)["source"]["call_id"] == runs[-1]
 

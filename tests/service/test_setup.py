@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.fake_langsmith import KEY, WORKSPACE, FakeLangSmith
-from tests.support.fake_platform import route
+from tests.support.fake_platform import Refusal, route
 from tests.support.model_server import ModelServer, Status
 from tests.support.running_service import TOKEN
 
@@ -24,7 +24,14 @@ class LangSmithWithRules(FakeLangSmith):
 
     @route("GET", "/api/v1/runs/rules")
     def list_rules(self, request):
+        if self.version > "0.17":
+            raise Refusal(410, "This route was removed")
         return [rule for rule in self.rules if rule["session_id"] == request.param("session_id")]
+
+    @route("GET", "/api/v2/runs/rules")
+    def list_rules_v2(self, request):
+        project = request.param("project_id")
+        return {"items": [rule for rule in self.rules if rule["session_id"] == project]}
 
     @route("POST", "/api/v1/runs/rules")
     def create_rule(self, request):
@@ -47,7 +54,9 @@ def with_rules(monkeypatch):
         yield fake.configure(monkeypatch)
 
 
-def test_setup_creates_the_langsmith_rule_once(cli, with_rules):
+@pytest.mark.parametrize("version", ["0.13.9", "0.17.2"])
+def test_setup_creates_the_langsmith_rule_once(cli, with_rules, version):
+    with_rules.version = version
     for _ in range(2):
         done = cli("setup", "langsmith", "--project", "shop", "--url", URL + "/")
         assert done.exit_code == 0 and TOKEN not in done.stdout

@@ -53,6 +53,16 @@ def _parsed(text):
         return text
 
 
+def _meets(row, type, column, operator, value):
+    if (type, operator) == ("arrayOptions", "any of"):
+        return bool(set(row[column]) & set(value))
+    if type == "datetime" and operator in (">=", "<"):
+        is_before = datetime.fromisoformat(row[column]) < datetime.fromisoformat(value)
+        return is_before == (operator == "<")
+    assert (type, operator) == ("string", "=")
+    return row[column] == value
+
+
 def _media_id(digest):
     return base64.urlsafe_b64encode(digest).decode()[:22]
 
@@ -73,6 +83,8 @@ class FakeLangfuse(FakePlatform):
         self.response_limit, self.body_limit = 5_000_000, 4_500_000
         self.observations, self.scores, self.comments = {}, {}, []
         self.datasets, self.items, self.media = {}, {}, {}
+        self.owners = {}
+        """The dataset of each item id that was ever used."""
         self.environment = {
             "LANGFUSE_BASE_URL": self.url,
             "LANGFUSE_PUBLIC_KEY": PUBLIC_KEY,
@@ -88,7 +100,17 @@ class FakeLangfuse(FakePlatform):
                     row[name] = json.dumps(row[name], ensure_ascii=False)
             row["usageDetails"] = row["usageDetails"] or {}
             row["level"] = row["level"] or "DEFAULT"
-            self.observations[row["id"]] = row | {"projectId": PROJECT, "environment": "default"}
+            # The server stores numbers as JavaScript does.
+            row["modelParameters"] = row["modelParameters"] and {
+                name: int(value) if isinstance(value, float) and value.is_integer() else value
+                for name, value in row["modelParameters"].items()
+            }
+            row["environment"] = row["environment"] or "default"
+            row["traceTags"] = record.get("traceTags", [])
+            self.observations[row["id"]] = row | {"projectId": PROJECT}
+
+    def rename_dataset(self, old, new):
+        self.datasets[new] = self.datasets.pop(old) | {"name": new}
 
     def add_call(self, request, message, *, trace_id=None, **fields):
         """A generation as `langfuse.openai` records a chat call. Returns its id."""
@@ -172,13 +194,13 @@ class FakeLangfuse(FakePlatform):
 
     def _select(self, request):
         wanted = {n: request.param(n) for n in ("traceId", "sessionId", "type") if request.param(n)}
-        for condition in json.loads(request.param("filter", "[]")):
-            wanted[condition["column"]] = condition["value"]
+        conditions = json.loads(request.param("filter", "[]"))
         end = datetime.fromisoformat(request.param("toStartTime", "9999-01-01T00:00Z"))
         rows = [
             row
             for row in self.observations.values()
             if wanted.items() <= row.items() and datetime.fromisoformat(row["startTime"]) < end
+            if all(_meets(row, **condition) for condition in conditions)
         ]
         return sorted(rows, key=lambda row: row["startTime"], reverse=True)
 
@@ -257,6 +279,9 @@ class FakeLangfuse(FakePlatform):
             raise Refusal(400, "limit must be at most 100")
         wanted = {n: request.param(n) for n in ("traceId", "name", "id") if request.param(n)}
         scores = [self._score(s) for s in self.scores.values() if wanted.items() <= s.items()]
+        for name, operator in (("fromTimestamp", ">="), ("toTimestamp", "<")):
+            if bound := request.param(name):
+                scores = [s for s in scores if _meets(s, "datetime", "timestamp", operator, bound)]
         rows, cursor = page(scores, request.param("cursor"), min(limit, self.page_size))
         for row in rows:
             trace_id, observation_id = row.pop("traceId"), row.pop("observationId", None)
@@ -318,7 +343,7 @@ class FakeLangfuse(FakePlatform):
         )
         new = {"id": item_id, "datasetId": dataset["id"], "status": "ACTIVE", "mediaReferences": []}
         item = self.items.get(item_id, blank | new | self._stamped())
-        if item["datasetId"] != dataset["id"]:
+        if self.owners.setdefault(item_id, item["datasetId"]) != dataset["id"]:
             raise Refusal(409, "The item's id exists in another dataset")
         if len(item_id) > 255 or set(_MEDIA_TOKEN.findall(json.dumps(given))) - set(self.media):
             raise Refusal(400, "Invalid id, or a reference to unknown media")

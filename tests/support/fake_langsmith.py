@@ -3,6 +3,7 @@
 import email
 import email.policy
 import json
+import re
 import uuid
 from datetime import UTC, datetime, timedelta
 
@@ -17,6 +18,7 @@ _V1_NAMES = {"project_id": "session_id", "manifest": "serialized"}
 _V1_FIELDS = (
     *("id", "name", "run_type", "status", "start_time", "end_time", "error", "extra", "inputs"),
     *("outputs", "serialized", "parent_run_id", "parent_run_ids", "trace_id", "dotted_order"),
+    "tags",
 )
 _TOKENS = ("prompt_tokens", "completion_tokens")
 
@@ -34,6 +36,8 @@ def _amend(spec):
         if parameter["name"].endswith("start_time"):
             parameter["required"] = False
     trace += [{"name": name, "in": "query", "schema": {}} for name in ("page_size", "cursor")]
+    by_project = [{"name": "project_id", "in": "query", "schema": {}}]
+    paths["/api/v2/runs/rules"] = {"get": {"parameters": by_project, "responses": {"200": {}}}}
     examples = paths["/api/v1/examples"]["get"]["parameters"]
     examples.append({"name": "inline_s3_urls", "in": "query", "schema": {}})
     schemas["FeedbackCreateSchema"]["properties"]["extend_trace_retention"] = {"type": "boolean"}
@@ -80,6 +84,7 @@ class FakeLangSmith(FakePlatform):
         self.out_of_line = False
         """v1 routes give a signed URL in place of inputs and outputs."""
         self.page_size = 100
+        self.forbidden_projects = set()
         self.projects, self.runs, self.shared = {}, {}, {}
         self.datasets, self.examples, self.feedback, self.files = {}, {}, {}, {}
         self.deleted_examples, self.feedback_configs = set(), []
@@ -88,10 +93,10 @@ class FakeLangSmith(FakePlatform):
     def become_old(self):
         self.version, self.v1_reads = "0.13.9", True
 
-    def add_project(self, name, project_id=None):
+    def add_project(self, name, project_id=None, **fields):
         project_id = project_id or str(uuid.uuid5(uuid.NAMESPACE_DNS, name))
         project = {"id": project_id, "name": name, "tenant_id": WORKSPACE, "start_time": _now()}
-        return self.projects.setdefault(project_id, project)["id"]
+        return self.projects.setdefault(project_id, project | fields)["id"]
 
     def add_runs(self, records, project="demo"):
         """Store runs of either API generation, as an export holds them."""
@@ -169,7 +174,12 @@ class FakeLangSmith(FakePlatform):
 
     @route("GET", "/api/v1/sessions")
     def list_projects(self, request):
-        return _listing(request, _matching(request, self.projects.values(), name="name", id="id"))
+        rows = _matching(request, self.projects.values(), name="name", id="id")
+        if request.param("reference_free", "").lower() == "true":
+            rows = [row for row in rows if "reference_dataset_id" not in row]
+        if request.param("sort_by") == "start_time":
+            rows.sort(key=lambda row: row["start_time"], reverse=True)
+        return _listing(request, rows)
 
     @route("GET", "/api/v1/public/download")
     def download(self, request):
@@ -214,6 +224,9 @@ class FakeLangSmith(FakePlatform):
             trace_id=query.get("trace") and [query["trace"]],
             run_type=query.get("run_type") and [query["run_type"]],
         )
+        runs = self._of_kind(runs, query.get("is_root"), query.get("error"))
+        if before := re.fullmatch(r'lt\(start_time, "(.*)"\)', query.get("filter", "")):
+            runs = [run for run in runs if _time(run["start_time"]) < _time(before[1])]
         if query.get("start_time"):
             runs = [run for run in runs if _time(run["start_time"]) >= _time(query["start_time"])]
         runs, cursor = page(runs, query.get("cursor"), self.page_size)
@@ -262,6 +275,8 @@ class FakeLangSmith(FakePlatform):
         query = request.json
         if not query.get("project_ids"):
             raise Refusal(400, "project_ids is required")
+        if self.forbidden_projects & set(query["project_ids"]):
+            raise Refusal(403, "Forbidden")
         end = _time(query.get("max_start_time") or _now())
         start = _time(query.get("min_start_time") or (end - timedelta(days=1)).isoformat())
         runs = self._select(
@@ -269,8 +284,17 @@ class FakeLangSmith(FakePlatform):
             id=query.get("ids"),
             run_type=query.get("run_type") and [query["run_type"].lower()],
         )
+        runs = self._of_kind(runs, query.get("is_root"), query.get("has_error"))
         runs = self._within(runs, start, end)
         return self._v2_page(runs, query.get("selects"), query.get("cursor"))
+
+    def _of_kind(self, runs, is_root, has_error):
+        return [
+            run
+            for run in runs
+            if is_root in (None, not run["parent_run_id"])
+            if has_error in (None, bool(run["error"]))
+        ]
 
     def _within(self, runs, start, end):
         if end - start > timedelta(days=401):
@@ -297,7 +321,9 @@ class FakeLangSmith(FakePlatform):
 
     @route("GET", "/api/v1/feedback")
     def list_feedback(self, request):
-        rows = _matching(request, self.feedback.values(), run="run_id", key="key")
+        rows = _matching(
+            request, self.feedback.values(), run="run_id", key="key", session="session_id"
+        )
         since = _time(request.param("min_created_at", "2000-01-01"))
         return _listing(request, [row for row in rows if _time(row["created_at"]) >= since])
 

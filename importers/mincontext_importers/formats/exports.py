@@ -1,6 +1,7 @@
 """An export file or folder, read as one platform's spans, in bounded memory."""
 
 import heapq
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,6 +20,7 @@ from mincontext_importers.dialects.loss import refusing_odd_shapes
 from mincontext_importers.dialects.replies import response_id
 from mincontext_importers.formats import tables
 from mincontext_importers.formats.protobuf import protobuf_records
+from mincontext_importers.formats.shelf import Shelf
 from mincontext_importers.rebuild.calls import Server, build_run, time_order
 from mincontext_importers.spans.span import Span
 from mincontext_importers.tracers import interpreted
@@ -46,6 +48,8 @@ class _Export(Server):
     spans_of: SpansOf
     notes: dict[str, None] = field(default_factory=dict)
     is_recognised: bool = False
+    _shelf: Shelf | None = None
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def is_large(self) -> bool:
         return sum(map(_unpacked_size, self._files())) > LARGE_EXPORT_BYTES
@@ -95,12 +99,14 @@ class _Export(Server):
 
     def _unread(self, head: Span) -> Call:
         start = head.start.isoformat() if head.start else None
-        load = partial(self._load, head.id)
-        return Call(head.id, load, head.name, head.model, start, head.trace_id)
+        return Call(head.id, partial(self._load, head), head.name, head.model, start, head.trace_id)
 
-    def _load(self, call: str) -> Trace:
-        run = read_export(self.path, call, self.platform, self.spans_of)
-        return choose_call(run or Run([]), call).load()
+    def _load(self, head: Span) -> Trace:
+        with self._lock:
+            if self._shelf is None:
+                self._shelf = Shelf((_trace_of(span), span) for span in self._spans())
+            spans = self._shelf.take(_trace_of(head))
+        return choose_call(self._run(spans, head.id, self), head.id).load()
 
     def earlier(self, response: str, span: Span) -> list[Span]:
         spans = map(interpreted, self._spans())

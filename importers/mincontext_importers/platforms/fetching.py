@@ -9,11 +9,13 @@ from itertools import islice
 from typing import ClassVar
 
 from mincontext_core.base.errors import EndpointError, InputError, MincontextError
-from mincontext_core.trace.trace import Run
+from mincontext_core.trace.loading import choose_call, load_call
+from mincontext_core.trace.trace import Call, Run, Trace
 from mincontext_importers.dialects.replies import response_id
 from mincontext_importers.platforms import connection
 from mincontext_importers.rebuild.calls import Server, build_run
 from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import as_time
 from mincontext_importers.tracers import interpreted
 
 RECENT = timedelta(minutes=15)
@@ -73,6 +75,17 @@ class Fetch(Server, ABC):
             return False
         starts = [span.start for span in spans if span.start]
         return not starts or datetime.now(UTC) - max(starts) < RECENT
+
+
+def found_call(fetch: Fetch, found_id: str, trace_id: str, start: object) -> Call:
+    """The call that a span or trace stands for, which a search has shown to be there."""
+
+    def load() -> Trace:
+        run = fetch.run(patience=0)
+        return load_call(run, choose_call(run))
+
+    time = as_time(start)
+    return Call(found_id, load, start_time=time.isoformat() if time else None, trace_id=trace_id)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """Langfuse: observations by id, by link or from an export file."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from mincontext_core.trace.trace import Run
+from mincontext_core.trace.query import Query
+from mincontext_core.trace.trace import Call, Run
 from mincontext_importers.formats.exports import read_export
 from mincontext_importers.platforms.langfuse import links, records
 
@@ -16,6 +18,11 @@ class LangfuseImporter:
         from mincontext_importers.platforms.langfuse.fetch import fetch
 
         return fetch(ref.strip(), project)
+
+    def find(self, query: Query) -> Iterator[Call]:
+        from mincontext_importers.platforms.langfuse.search import find
+
+        return find(query)
 
     def read(self, path: Path, call: str | None = None) -> Run | None:
         return read_export(path, call, "langfuse", records.spans_of)

@@ -11,7 +11,7 @@ from langfuse.api import LangfuseAPI
 from langfuse.api.core.api_error import ApiError
 from pydantic import ValidationError
 
-from mincontext_core.base.errors import EndpointError
+from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.records import Json
 from mincontext_importers.platforms.connection import ServerConnection, Tolerate, segment
 
@@ -82,19 +82,40 @@ class LangfuseClient:
             raise EndpointError(f"The Langfuse keys belong to no project. {_KEY_ADVICE}")
         return projects[0]
 
+    def check_project(self, wanted: str | None) -> None:
+        own = self.project
+        if wanted and wanted not in (own.get("id"), own.get("name")):
+            raise InputError(
+                f"The Langfuse keys belong to the project {own.get('name')!r} ({own.get('id')}), "
+                f"not to {wanted!r}. Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to its keys."
+            )
+
     def scores(self, trace_id: str) -> list[Json]:
         """Empty on a server without the v3 route, whose traces hold their scores."""
+        with Tolerate(404):
+            return list(self.scores_where(trace_id=trace_id))
+        return []
 
+    def scores_where(self, **conditions: Any) -> Iterator[Json]:
         def get_page(cursor: str | None) -> Any:
             return self.call(
                 lambda api: api.scores.get_many(
-                    trace_id=trace_id, fields="details,subject", limit=100, cursor=cursor
+                    **conditions, fields="details,subject", limit=100, cursor=cursor
                 )
             )
 
-        with Tolerate(404):
-            return list(self.connection.pages(get_page, "data"))
-        return []
+        return self.connection.pages(get_page, "data")
+
+    def environment(self, trace_id: str) -> str | None:
+        """None if the server does not say."""
+        with Tolerate(404, 405, 501):
+            reply = self.call(
+                lambda api: api.observations.get_many(trace_id=trace_id, fields="basic", limit=1)
+            )
+            return next(
+                (row.get("environment") for row in self.connection.rows(reply, "data")), None
+            )
+        return None
 
     def comments(self, object_type: str, object_id: str) -> list[Json]:
         """`object_type` is TRACE or OBSERVATION."""

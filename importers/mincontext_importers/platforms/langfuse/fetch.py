@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Feedback, Run
 from mincontext_importers.platforms import urls
@@ -23,17 +22,12 @@ def fetch(ref: str, project: str | None) -> Run:
     target, client = links.parse(ref), LangfuseClient()
     advice = urls.host_advice(ref, client.ui_url, "LANGFUSE_BASE_URL")
     with advising(advice):
-        own, wanted = client.project, target.project_id or project
-        if wanted and wanted not in (own.get("id"), own.get("name")):
-            raise InputError(
-                f"The Langfuse keys belong to the project {own.get('name')!r} ({own.get('id')}), "
-                f"not to {wanted!r}. Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to its keys."
-            )
+        client.check_project(target.project_id or project)
         notes = ["The link is to a session, so its last trace was taken."] * bool(target.session_id)
-        return _Fetch(client, target).run(0 if advice else _USUAL_INGESTION_SECONDS, notes)
+        return TraceFetch(client, target).run(0 if advice else _USUAL_INGESTION_SECONDS, notes)
 
 
-class _Fetch(Fetch):
+class TraceFetch(Fetch):
     platform = "Langfuse"
 
     def __init__(self, client: LangfuseClient, target: links.Target) -> None:

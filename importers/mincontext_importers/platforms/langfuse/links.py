@@ -13,7 +13,7 @@ _SHORT = re.compile(r"/(?:trace|public/traces)/([^/]+)/?$")
 _ITEM = re.compile(r"/datasets/[^/]+/items/([^/]+)")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Target:
     """A bare id can be a trace's or an observation's, so it is given as both."""
 
@@ -21,6 +21,11 @@ class Target:
     observation_id: str | None = None
     session_id: str | None = None
     project_id: str | None = None
+
+    def __post_init__(self) -> None:
+        # The UI gives the trace's own row an id that no observation has.
+        if self.observation_id and self.observation_id == f"trace-{self.trace_id}":
+            self.observation_id = None
 
 
 def is_link(url: str) -> bool:

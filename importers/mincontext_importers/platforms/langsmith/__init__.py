@@ -1,8 +1,10 @@
 """LangSmith: runs by id, by link or from an export file."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from mincontext_core.trace.trace import Run
+from mincontext_core.trace.query import Query
+from mincontext_core.trace.trace import Call, Run
 from mincontext_importers.formats.exports import read_export
 from mincontext_importers.formats.pasted import read_pasted
 from mincontext_importers.platforms.langsmith import links, records
@@ -17,6 +19,11 @@ class LangSmithImporter:
         from mincontext_importers.platforms.langsmith.fetch import fetch
 
         return fetch(ref.strip(), project)
+
+    def find(self, query: Query) -> Iterator[Call]:
+        from mincontext_importers.platforms.langsmith.search import find
+
+        return find(query)
 
     def read(self, path: Path, call: str | None = None) -> Run | None:
         return read_export(path, call, "langsmith", records.spans_of) or read_pasted(path)

@@ -17,7 +17,7 @@ from langsmith.utils import LangSmithError
 from mincontext_core.base.errors import EndpointError, InputError, MincontextError
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.base.records import Json
-from mincontext_importers.platforms.connection import ServerConnection
+from mincontext_importers.platforms.connection import ServerConnection, Tolerate
 from mincontext_importers.platforms.langsmith import links
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
@@ -151,6 +151,18 @@ class LangSmithClient:
         if project is None:
             raise InputError(f"LangSmith has no project {name_or_id!r} in this workspace.")
         return project
+
+    def rules(self, project_id: str) -> list[Json]:
+        """The old route ends in April 2027, and older servers lack the new one."""
+
+        def get_page(cursor: str | None) -> Any:
+            query = {"project_id": project_id, "cursor": cursor}
+            return self.request("GET", "/api/v2/runs/rules", query)
+
+        # Such a server takes `rules` for a run's id.
+        with Tolerate(400, 404, 405, 422, 501):
+            return list(self.connection.pages(get_page, "items"))
+        return self.connection.rows(self.request("GET", "/runs/rules", {"session_id": project_id}))
 
     def feedback(self, run_ids: list[str], key: str | None = None) -> list[Json]:
         return list(self.listing("/feedback", run=run_ids, key=key))

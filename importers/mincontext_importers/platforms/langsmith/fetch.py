@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
+from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Feedback, Run
 from mincontext_importers.platforms import urls
 from mincontext_importers.platforms.feedback import oldest_first
@@ -34,26 +35,37 @@ def fetch(ref: str, project: str | None) -> Run:
         project_id = target.project_id or (client.project(project)["id"] if project else None)
         age = _age(target.run_id)
         patience = 3 if age is None else 30 if age < RECENT else 0
-        return _Fetch(client, target.run_id, project_id).run(0 if advice else patience)
+        return RunFetch(client, target.run_id, project_id).run(0 if advice else patience)
 
 
-class _Fetch(Fetch):
+class RunFetch(Fetch):
     platform = "LangSmith"
 
-    def __init__(self, client: LangSmithClient, run_id: str, project_id: str | None) -> None:
-        self._client, self._project_id = client, project_id
+    def __init__(
+        self,
+        client: LangSmithClient,
+        run_id: str,
+        project_id: str | None,
+        found: tuple[Reader, Json] | None = None,
+    ) -> None:
+        """`found` is what `locate` would return."""
+        self._client, self._project_id, self._found = client, project_id, found
         self.selected = self._run_id = run_id
         self._reader: Reader = V1Reader(client)
 
     def spans(self) -> list[Span]:
-        found = locate(self._client, self._run_id, self._project_id)
+        found = self._found or locate(self._client, self._run_id, self._project_id)
         if found is None:
             return []
         self._reader, run = found
         return [to_span(row) for row in self._reader.trace(run)]
 
     def not_found(self, has_trace: bool) -> str:
-        where = "that project" if self._project_id else "any project of this workspace"
+        where = (
+            "that project"
+            if self._project_id
+            else "any project of this workspace that the key may read"
+        )
         opening = f"LangSmith at {self._client.connection.shown_url} has no run {self._run_id}"
         if (age := _age(self._run_id)) and age > _BASE_RETENTION:
             return (
@@ -62,6 +74,7 @@ class _Fetch(Fetch):
             )
         return (
             f"{opening} in {where}. Check the id, the region and LANGSMITH_WORKSPACE_ID. "
+            "For a run of an experiment, give its link. "
             "Traces expire after 14 days, or 400 with extended retention."
         )
 
@@ -81,8 +94,5 @@ class _Fetch(Fetch):
 
 
 def _age(run_id: str) -> timedelta | None:
-    """A version 7 UUID starts with its time in milliseconds."""
-    if run_id[14] != "7":
-        return None
-    milliseconds = int(run_id.replace("-", "")[:12], 16)
-    return timedelta(seconds=datetime.now(UTC).timestamp() - milliseconds / 1000)
+    start = links.time_of(run_id)
+    return datetime.now(UTC) - start if start else None

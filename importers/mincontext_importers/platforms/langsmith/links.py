@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_importers.platforms import urls
+from mincontext_importers.spans.values import as_time
 
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _CLOUD_UI = re.compile(r"((?:eu|apac|aws)\.)?smith\.langchain\.com")
@@ -62,6 +64,11 @@ def as_uuid(text: str | None) -> str | None:
 def workspace_of(url: str | None) -> str | None:
     found = _WORKSPACE.search(url or "")
     return found[1].lower() if found else None
+
+
+def time_of(run_id: str) -> datetime | None:
+    """A version 7 UUID starts with its time in milliseconds."""
+    return as_time(int(run_id.replace("-", "")[:12], 16) * 1000) if run_id[14] == "7" else None
 
 
 def example_id(ref: str) -> str | None:

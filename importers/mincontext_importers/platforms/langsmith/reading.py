@@ -4,12 +4,16 @@ import os
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import islice
 from typing import Any
 
+from mincontext_core.base.errors import EndpointError
+from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
-from mincontext_importers.platforms.connection import ServerConnection, Tolerate
+from mincontext_importers.platforms.connection import RefusedError, ServerConnection, Tolerate
+from mincontext_importers.platforms.langsmith import links
 from mincontext_importers.platforms.langsmith.client import LangSmithClient, download
-from mincontext_importers.spans.values import without_nulls
+from mincontext_importers.spans.values import as_time, without_nulls
 
 PLACE = ["ID", "TRACE_ID", "START_TIME", "DOTTED_ORDER", "PROJECT_ID"]
 OUTLINE = [*PLACE, "NAME", "RUN_TYPE", "STATUS", "END_TIME", "ERROR", "EXTRA", "PARENT_RUN_IDS"]
@@ -22,10 +26,11 @@ _V1_CONTENT = [
 ABSENT = (404, 405, 410, 501)
 """A missing run and a missing route look alike."""
 # A v2 query covers at most 401 days, and by default only the last one.
-_LONGEST_RETENTION = timedelta(days=400)
+LONGEST_RETENTION = timedelta(days=400)
 _CLOCK_SKEW = timedelta(hours=12)
 _LONGEST_CONVERSATION = timedelta(days=30)
-_PROJECTS_A_QUERY = 50
+_EXPERIMENT_SKEW = timedelta(minutes=5)
+_PROJECTS_A_QUERY, _MOST_FORBIDDEN = 50, 10
 
 
 class V2Reader:
@@ -35,7 +40,7 @@ class V2Reader:
     def locate(self, run_id: str, project_id: str | None) -> Json | None:
         """At least the run's trace, project and start. Without a project, all are searched."""
         if project_id is None:
-            return self._search(run_id, [row["id"] for row in self._client.listing("/sessions")])
+            return self._anywhere(run_id)
         # The first v2 servers reject this route without the run's start time.
         with Tolerate(400, 422):
             with Tolerate(*ABSENT):
@@ -51,7 +56,7 @@ class V2Reader:
             project_id=located["project_id"],
             selects=CONTENT,
             min_start_time=(start - _CLOCK_SKEW).isoformat(),
-            max_start_time=(start + _LONGEST_RETENTION).isoformat(),
+            max_start_time=(start + LONGEST_RETENTION).isoformat(),
         )
 
     def calls_before(self, project_id: str, time: datetime) -> Iterator[Json]:
@@ -59,14 +64,50 @@ class V2Reader:
             time, _LONGEST_CONVERSATION, project_ids=[project_id], run_type="LLM", selects=CONTENT
         )
 
+    def outline(
+        self, project_id: str, start: datetime, end: datetime, failed: bool, ids: list[str] | None
+    ) -> Iterator[Json]:
+        """These runs, or else the failed ones, or else the roots. Newest first, without content."""
+        chosen = {"ids": ids, "has_error": failed or None, "is_root": not (ids or failed) or None}
+        selects = [*PLACE, "TAGS"]
+        return self._query(end, end - start, project_ids=[project_id], selects=selects, **chosen)
+
+    def _anywhere(self, run_id: str) -> Json | None:
+        """Each experiment is a project too. Only those that began just before the run are tried."""
+        traced = [row["id"] for row in self._client.listing("/sessions", reference_free=True)]
+        if run := self._search(run_id, traced):
+            return run
+        latest = (links.time_of(run_id) or datetime.now(UTC)) + _EXPERIMENT_SKEW
+        projects = self._client.listing("/sessions", sort_by="start_time", sort_by_desc=True)
+        experiments = (
+            row["id"]
+            for row in projects
+            if row.get("reference_dataset_id")
+            and (as_time(row.get("start_time")) or latest) <= latest
+        )
+        return self._search(run_id, list(islice(experiments, _PROJECTS_A_QUERY)))
+
     def _search(self, run_id: str, project_ids: list[str]) -> Json | None:
-        end, span = datetime.now(UTC) + _CLOCK_SKEW, _LONGEST_RETENTION + _CLOCK_SKEW
-        for first in range(0, len(project_ids), _PROJECTS_A_QUERY):
-            some = project_ids[first : first + _PROJECTS_A_QUERY]
-            with Tolerate(*ABSENT):
-                for run in self._query(end, span, project_ids=some, ids=[run_id], selects=PLACE):
-                    if run.get("id") == run_id:
+        end, span = datetime.now(UTC) + _CLOCK_SKEW, LONGEST_RETENTION + _CLOCK_SKEW
+        starts = range(0, len(project_ids), _PROJECTS_A_QUERY)
+        batches = [project_ids[start : start + _PROJECTS_A_QUERY] for start in starts]
+        forbidden = 0
+        while batches:
+            some = batches.pop(0)
+            try:
+                with Tolerate(*ABSENT):
+                    runs = self._query(end, span, project_ids=some, ids=[run_id], selects=PLACE)
+                    if run := next((each for each in runs if each.get("id") == run_id), None):
                         return run
+            except RefusedError as error:
+                # One project that the key may not read fails the query, so it is halved.
+                forbidden += len(some) == 1
+                if error.status != 403:
+                    raise
+                if forbidden > _MOST_FORBIDDEN:
+                    raise EndpointError(error, advice(" Or name the run's {project}.")) from None
+                if half := len(some) // 2:
+                    batches += [some[:half], some[half:]]
         return None
 
     def _query(self, end: datetime, span: timedelta, **query: Any) -> Iterator[Json]:
@@ -104,8 +145,21 @@ class V1Reader:
         before = f'lt(start_time, "{time.isoformat()}")'
         return self._query(session=[project_id], run_type="llm", start_time=start, filter=before)
 
+    def outline(
+        self, project_id: str, start: datetime, end: datetime, failed: bool, ids: list[str] | None
+    ) -> Iterator[Json]:
+        return self._query(
+            session=[project_id],
+            start_time=start.isoformat(),
+            filter=f'lt(start_time, "{end.isoformat()}")',
+            id=ids,
+            error=failed or None,
+            is_root=not (ids or failed) or None,
+            select=[*(_V1_NAMES.get(field, field.lower()) for field in PLACE), "tags"],
+        )
+
     def _query(self, **query: Any) -> Iterator[Json]:
-        query |= {"select": _V1_CONTENT, "limit": 100}
+        query = {"select": _V1_CONTENT, "limit": 100, **query}
         post = partial(self._client.request, "POST", "/runs/query")
         return v1_runs(self._client.connection, post, query)
 

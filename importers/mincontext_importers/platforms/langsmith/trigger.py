@@ -19,7 +19,7 @@ from mincontext_importers.platforms.connection import Tolerate
 from mincontext_importers.platforms.feedback import written_at
 from mincontext_importers.platforms.langsmith import links
 from mincontext_importers.platforms.langsmith.records import to_feedback
-from mincontext_importers.spans.values import as_dict, as_list, as_name, as_number
+from mincontext_importers.spans.values import as_dict, as_list, as_name, as_number, as_time
 
 if TYPE_CHECKING:
     from mincontext_importers.platforms.langsmith.client import LangSmithClient
@@ -58,8 +58,10 @@ class LangSmithTrigger:
         runs = list(as_list(body.get("runs")))
         # A thread rule sends whole conversations. As for a link, the last turn is taken.
         for thread in as_list(body.get("threads")):
-            turns = sorted(as_list(as_dict(thread).get("runs")), key=_start)
-            runs += turns[-1:]
+            turns = sorted(map(as_dict, as_list(as_dict(thread).get("runs"))), key=_start)
+            # A turn may have only its trace's id, which is that of its root run.
+            place = {"session_id": as_dict(thread).get("session_id")}
+            runs += [{**place, "id": turn.get("trace_id"), **turn} for turn in turns[-1:]]
         clicks = [click for run in runs if (click := _click(as_dict(run)))]
         if not clicks:
             raise InputError(
@@ -137,8 +139,10 @@ class LangSmithTrigger:
             yield f"The project {name!r} exists."
 
 
-def _start(run: object) -> str:
-    return str(as_dict(run).get("start_time") or "")
+def _start(run: Json) -> datetime:
+    trace_id = links.as_uuid(as_name(run.get("trace_id")))
+    time = as_time(run.get("start_time")) or (links.time_of(trace_id) if trace_id else None)
+    return time or datetime.min.replace(tzinfo=UTC)
 
 
 def _click(run: Json) -> Click | None:
@@ -207,8 +211,7 @@ def _install_rule(client: "LangSmithClient", project: Json, url: str, token: str
     name = project["name"]
     webhook = {"url": url, "headers": {"Authorization": f"Bearer {token}"}}
     with Tolerate(403, 404, 405):
-        listed = client.request("GET", "/runs/rules", {"session_id": project["id"]})
-        ours = [rule for rule in client.connection.rows(listed) if rule["display_name"] == _RULE]
+        ours = [rule for rule in client.rules(project["id"]) if rule["display_name"] == _RULE]
         if any(hook["url"] == url for rule in ours for hook in rule.get("webhooks") or []):
             return (
                 f"The project {name!r} already has the rule {_RULE!r} for {url}. "

@@ -1,8 +1,10 @@
 """Phoenix: spans by id, by link or from an export file."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from mincontext_core.trace.trace import Run
+from mincontext_core.trace.query import Query
+from mincontext_core.trace.trace import Call, Run
 from mincontext_importers.formats.exports import read_export
 from mincontext_importers.platforms.phoenix import links, records
 
@@ -16,6 +18,11 @@ class PhoenixImporter:
         from mincontext_importers.platforms.phoenix.fetch import fetch
 
         return fetch(ref.strip(), project)
+
+    def find(self, query: Query) -> Iterator[Call]:
+        from mincontext_importers.platforms.phoenix.search import find
+
+        return find(query)
 
     def read(self, path: Path, call: str | None = None) -> Run | None:
         return read_export(path, call, "phoenix", records.spans_of)

@@ -28,10 +28,10 @@ def fetch(ref: str, project: str | None) -> Run:
         links.refuse_if_elsewhere(ref, client.ui_url)
     with advising(advice):
         project_id = client.project(project)["id"] if project else None
-        return _Fetch(client, target, project_id).run(0 if advice else _INGESTION_SECONDS)
+        return SpanFetch(client, target, project_id).run(0 if advice else _INGESTION_SECONDS)
 
 
-class _Fetch(Fetch):
+class SpanFetch(Fetch):
     platform = "Phoenix"
 
     def __init__(self, client: PhoenixClient, target: links.Target, project_id: str | None) -> None:

@@ -1,0 +1,86 @@
+"""The spans of a Phoenix project that meet a query."""
+
+import json
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from mincontext_core.base.errors import EndpointError
+from mincontext_core.base.records import Json
+from mincontext_core.trace.query import FeedbackCondition, Query
+from mincontext_core.trace.trace import Call
+from mincontext_importers.platforms.fetching import found_call
+from mincontext_importers.platforms.phoenix.client import PhoenixClient
+from mincontext_importers.platforms.phoenix.fetch import SpanFetch
+from mincontext_importers.platforms.phoenix.links import Target
+
+# The REST route can neither filter on an annotation nor leave the prompts out.
+_SPANS = """query($project:ID!,$where:String,$time:TimeRange,$after:String){
+node(id:$project){... on Project{spans(first:200,after:$after,filterCondition:$where,
+timeRange:$time,sort:{col:startTime,dir:desc}){pageInfo{hasNextPage endCursor}
+edges{node{spanId startTime spanAnnotations{name label score}
+trace{traceId traceAnnotations{name label score}}}}}}}}"""
+
+
+def find(query: Query) -> Iterator[Call]:
+    client = PhoenixClient()
+    name = query.project or os.environ.get("PHOENIX_PROJECT_NAME") or "default"
+    search = _Search(client, client.project(name)["id"], query)
+    for node, span_id in search.found():
+        trace_id = node["trace"]["traceId"]
+        fetch = SpanFetch(client, Target(trace_id, span_id), search.project_id)
+        yield found_call(fetch, span_id or trace_id, trace_id, node["startTime"])
+
+
+class _Search:
+    def __init__(self, client: PhoenixClient, project_id: str, query: Query) -> None:
+        self._client, self.project_id, self._query = client, project_id, query
+
+    def found(self) -> Iterator[tuple[Json, str | None]]:
+        """Each with its span's id, or None where its whole trace is meant."""
+        query = self._query
+        if query.feedback:
+            found = self._annotated(FeedbackCondition.parse(query.feedback))
+        elif query.has_error:
+            found = ((node, node["spanId"]) for node in self._spans("status_code == 'ERROR'"))
+        else:
+            found = ((node, None) for node in self._spans("span_kind == 'LLM'"))
+        # The span that has the tag or the error need not be the one that was annotated.
+        conditions = ["status_code == 'ERROR'"] * bool(query.has_error and query.feedback)
+        conditions += [f"{json.dumps(query.tag)!r} in str(tag.tags)"] * bool(query.tag)
+        allowed = [{node["trace"]["traceId"] for node in self._spans(each)} for each in conditions]
+        return (each for each in found if all(each[0]["trace"]["traceId"] in s for s in allowed))
+
+    def _annotated(self, condition: FeedbackCondition) -> Iterator[tuple[Json, str | None]]:
+        def holds(annotations: list[Json]) -> bool:
+            named = (each for each in annotations if each["name"] == condition.name)
+            return any(condition.holds(each["label"], each["score"]) for each in named)
+
+        own = f"annotations[{condition.name!r}]"
+        spans = self._spans(f"{own}.label is not None or {own}.score is not None")
+        found: list[tuple[Json, str | None]] = [
+            (node, node["spanId"]) for node in spans if holds(node["spanAnnotations"])
+        ]
+        roots = self._spans("parent_id is None")
+        found += [(node, None) for node in roots if holds(node["trace"]["traceAnnotations"])]
+        return iter(sorted(found, key=lambda each: each[0]["startTime"], reverse=True))
+
+    def _spans(self, where: str) -> Iterator[Json]:
+        start = self._query.since or datetime.fromtimestamp(0, UTC)
+        end = self._query.until and self._query.until.isoformat()
+        time = {"start": start.isoformat(), "end": end}
+
+        def get_page(after: str | None) -> Json:
+            variables = {"project": self.project_id, "where": where, "time": time, "after": after}
+            if not (data := self._client.graphql(_SPANS, **variables)):
+                raise EndpointError(
+                    f"Phoenix at {self._client.ui_url} did not take the search. Upgrade it, or "
+                    "export the spans and pass that file."
+                )
+            page = data["node"]["spans"]
+            return {
+                **page,
+                "next": (page["pageInfo"]["hasNextPage"] and page["pageInfo"]["endCursor"]) or None,
+            }
+
+        return (edge["node"] for edge in self._client.connection.pages(get_page, "edges"))

@@ -1,0 +1,91 @@
+"""Many traces, each as one model call. A call is rebuilt, or refused, only when it is loaded."""
+
+import os
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NoReturn
+
+from mincontext_core.base import plugins
+from mincontext_core.base.errors import InputError
+from mincontext_core.trace.importer import Searchable
+from mincontext_core.trace.loading import choose_call, load_call, load_run, load_trace
+from mincontext_core.trace.query import Query
+from mincontext_core.trace.trace import Call, Run
+
+
+def find_calls(platform: str, query: Query) -> list[Call]:
+    """Newest first. Each has the id of the span or trace that met the query."""
+    importer = plugins.load("importers", platform)()
+    if not isinstance(importer, Searchable):
+        raise InputError(f"{platform} cannot be searched. Export its traces, and pass that file.")
+    distinct: dict[str, Call] = {}
+    calls = (
+        call
+        for call in importer.find(query)
+        if distinct.setdefault(call.trace_id or call.id, call) is call
+    )
+    return list(islice(calls, query.limit))
+
+
+def calls_in(ref: str | Path) -> list[Call]:
+    """The last call of each trace in a file or folder, or the call that a link names.
+
+    A call's id is `ref`, or the path of its file, if that has no other trace.
+    """
+    folder = Path(ref)
+    # Unlike Path.is_dir, this does not raise on a long link.
+    if not os.path.isdir(ref) or _is_one_trace(folder):  # noqa: PTH112
+        return _calls_of(str(ref))
+    members = (path for path in sorted(folder.iterdir()) if not path.name.startswith("."))
+    return _joined([call for member in members for call in calls_in(member)], folder)
+
+
+def _is_one_trace(folder: Path) -> bool:
+    return (folder / "request.json").is_file() or folder.suffix == ".sftrace"
+
+
+def _calls_of(ref: str) -> list[Call]:
+    try:
+        run = load_run(ref)
+        chosen = [choose_call(run)] if run.selected else _last_of_each_trace(run)
+    except InputError as error:
+        return [Call(ref, partial(_refuse, error), has_content=False)]
+
+    def name(call: Call) -> str:
+        return ref if len(chosen) == 1 else call.id if call.trace_id else f"{ref}#{call.id}"
+
+    return [
+        replace(call, id=name(call), aliases=(call.id,), load=partial(load_call, run, call))
+        for call in chosen
+    ]
+
+
+def _last_of_each_trace(run: Run) -> list[Call]:
+    return [choose_call(Run(calls)) for calls in _by_trace(run.calls)]
+
+
+def _by_trace(calls: list[Call]) -> list[list[Call]]:
+    groups = defaultdict(list)
+    for number, call in enumerate(calls):
+        groups[call.trace_id or number].append(call)
+    return list(groups.values())
+
+
+def _joined(calls: list[Call], folder: Path) -> list[Call]:
+    """An export in several files can split a trace, or keep its spans apart from its logs."""
+    joined = []
+    for parts in _by_trace(calls):
+        first = parts[0]
+        are_copies = all(part.has_content and part.aliases == first.aliases for part in parts)
+        if len(parts) > 1 and not are_copies:
+            load = partial(load_trace, folder, call=first.trace_id)
+            parts = [replace(first, id=str(first.trace_id), load=load, has_content=True)]
+        joined += parts
+    return joined
+
+
+def _refuse(error: InputError) -> NoReturn:
+    raise error
