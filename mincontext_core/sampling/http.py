@@ -23,7 +23,7 @@ from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.gateway import GatewayWatch
 from mincontext_core.sampling.provider import (
     NoAnswerError,
-    NoSuchRouteError,
+    NotServedError,
     RateLimitError,
     RejectedError,
     TransientError,
@@ -162,8 +162,7 @@ class HttpProvider:
             remedy = f"{'Check' if self._key else 'Set'} the key in {self._key_variable}"
         elif fault.kind == "key":
             remedy = advice("Name its key with {judge_api_key_env}")
-        error = NoSuchRouteError if fault.status in (404, 405) else EndpointError
-        return error(f"{self.address} answered {problem.rstrip('.')}. ", remedy, ".")
+        return NotServedError(f"{self.address} answered {problem.rstrip('.')}. ", remedy, ".")
 
     def _scrubbed(self, text: str) -> str:
         for secret in self._secrets:

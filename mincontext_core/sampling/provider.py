@@ -37,8 +37,8 @@ class NoAnswerError(TransientError):
     """The request went out and no answer came back, so it may have been billed."""
 
 
-class NoSuchRouteError(EndpointError):
-    """The endpoint does not have this model, or does not speak this API."""
+class NotServedError(EndpointError):
+    """The endpoint lacks this model or this API, or does not take the key."""
 
 
 class Provider(Protocol):

@@ -144,7 +144,7 @@ class ModelServer(ThreadingHTTPServer):
             return error
         with self._lock:
             self.samples += count
-        return _BODIES[api](replies, len(prompt) // 4)
+        return _BODIES[api](replies, len(prompt) // 4, str(request.get("model")))
 
     def route(self, path, headers, content):
         """A model that the path names is put into the request, where behaviours look for it."""
@@ -170,7 +170,7 @@ def _ending(reply, whole, called, cut):
     return called if isinstance(reply, Call) else whole
 
 
-def _chat(replies, tokens):
+def _chat(replies, tokens, model):
     def choice(index, reply):
         message = {
             "role": "assistant",
@@ -180,6 +180,10 @@ def _chat(replies, tokens):
         if isinstance(reply, Call):
             function = {"name": reply.name, "arguments": json.dumps(reply.arguments)}
             message["tool_calls"] = [{"id": "call_1", "type": "function", "function": function}]
+            if model.startswith("gemini"):
+                message["tool_calls"][0]["extra_content"] = {
+                    "google": {"thought_signature": SIGNATURE}
+                }
         return {"index": index, "finish_reason": reason, "message": message}
 
     output = 5 * len(replies)
@@ -197,7 +201,7 @@ def _chat(replies, tokens):
     }
 
 
-def _response(replies, tokens):
+def _response(replies, tokens, model):
     [reply] = replies
     item = {"type": "message", "content": [{"type": "output_text", "text": _text(reply)}]}
     if isinstance(reply, Call):
@@ -212,7 +216,7 @@ def _response(replies, tokens):
     }
 
 
-def _message(replies, tokens):
+def _message(replies, tokens, model):
     [reply] = replies
     block = {"type": "text", "text": _text(reply)}
     if isinstance(reply, Call):
@@ -227,7 +231,7 @@ def _message(replies, tokens):
     }
 
 
-def _candidates(replies, tokens):
+def _candidates(replies, tokens, model):
     [reply] = replies
     part = {"text": _text(reply)}
     if isinstance(reply, Call):
@@ -243,7 +247,7 @@ def _candidates(replies, tokens):
     }
 
 
-def _converse(replies, tokens):
+def _converse(replies, tokens, model):
     [reply] = replies
     block = {"text": _text(reply)}
     if isinstance(reply, Call):

@@ -1,0 +1,61 @@
+"""The API through which a trace is replayed, when the user names none.
+
+That is the trace's own. But a Gemini or Converse trace is often replayed through a gateway or a
+local server, which speaks a compatible API instead.
+"""
+
+import re
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from mincontext_core.apis import APIS
+from mincontext_core.apis.clouds import cloud_of, variable
+from mincontext_core.base.messages import Message, advice
+from mincontext_core.base.records import Api
+from mincontext_core.experiments.subject import Subject
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.provider import NotServedError
+from mincontext_core.sampling.session import Ledger
+from mincontext_core.trace.trace import Trace
+
+
+def replay_api(trace: Trace, connection: Connection, ledger: Ledger | None = None) -> Api:
+    """With a `ledger`, the endpoint settles any doubt. Its reply serves as the first trial."""
+    apis = _likely_apis(trace, connection)
+    for api in apis if ledger and len(apis) > 1 else ():
+        full = Subject(trace, api=api, model=connection.model).candidate()
+        assert ledger and full, "nothing was cut"
+        with suppress(NotServedError):
+            ledger.sampler(api).draw([(full.prompt, range(1))])
+            return api
+    return apis[0]
+
+
+def about_the_api(trace: Trace, api: Api, connection: Connection) -> list[str]:
+    if api == trace.api or connection.api:
+        return []
+    said = f"The call was made through {trace.api}, and is replayed through {api}. "
+    return [Message(said, advice("To replay it as it was sent, pass {api}.", api=trace.api))]
+
+
+def _likely_apis(trace: Trace, connection: Connection) -> list[Api]:
+    own = trace.api
+    others = APIS[own].stand_ins(str(trace.request.get("model")))
+    if connection.api or connection.cassette or not others:
+        return [connection.api or own]
+    is_renamed = connection.model and not re.match(APIS[own].own_models, connection.model)
+    if not connection.base_url:
+        apis = [*others, own] if is_renamed else [own, *others]
+        return [next(filter(_is_configured, apis), own)]
+    parts = urlsplit(connection.base_url)
+    if "openai" in parts.path:
+        return [others[-1]]
+    if not parts.scheme.startswith("http") or cloud_of(connection.base_url) == "bedrock-mantle":
+        return [others[0]]
+    if cloud_of(connection.base_url) or re.search(r"googleapis\.com|/v1beta", connection.base_url):
+        return [own]
+    return [*others, own] if parts.path.strip("/") or is_renamed else [own, *others]
+
+
+def _is_configured(api: Api) -> bool:
+    return bool(variable(*APIS[api].wire.key_variables) or APIS[api].configured_url())
