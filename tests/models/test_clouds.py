@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from google import genai
 from google.oauth2.credentials import Credentials as GoogleToken
 
-from mincontext import Connection, InputError, Trace
+from mincontext import Connection, InputError, Trace, evaluators
 from mincontext_core.apis import APIS
 from mincontext_core.apis.conversion import convert
 from mincontext_core.experiments.subject import Subject
@@ -33,6 +33,7 @@ AWS = {
     "AWS_REGION": "eu-west-1",
 }
 PLACE = "projects/p/locations/europe-west1"
+ITEM = {"format": "mincontext.item", "predicate": {"test": {"exact": SUCCESS}}}
 ASKED = {"max_tokens": 9, "messages": [{"role": "user", "content": "Where?"}]}
 
 
@@ -104,7 +105,7 @@ def ask_gemini(client, model):
         said = client.models.generate_content(
             model="gemini-2.5-flash", contents=body["contents"], config=config
         )
-    assert said.text == SUCCESS
+    assert evaluators.for_phoenix()(said, ITEM)["score"] == 0
     return model.requests[0]
 
 
@@ -136,7 +137,8 @@ def service_account(environment):
 def test_gemini_on_vertex(model, environment):
     environment(GOOGLE_GENAI_USE_VERTEXAI="true", GOOGLE_VERTEX_BASE_URL=model.root)
     environment(GOOGLE_CLOUD_PROJECT="p", GOOGLE_CLOUD_LOCATION="europe-west1")
-    client = genai.Client(vertexai=True, credentials=GoogleToken("dummy-token"))
+    place = {"project": "p", "location": "europe-west1"}
+    client = genai.Client(vertexai=True, **place, credentials=GoogleToken("dummy-token"))
     replay("gemini", ask_gemini(client, model))
     assert_equal_posts(model, "authorization")
 
@@ -147,7 +149,7 @@ def test_converse(model, environment, name):
     body = convert(CHAT, "openai-chat", "bedrock-converse")[0]
     del body["model"]
     client = botocore.session.Session().create_client("bedrock-runtime", "eu-west-1")
-    assert client.converse(modelId=name, **body)["stopReason"] == "end_turn"
+    assert evaluators.for_phoenix()(client.converse(modelId=name, **body), ITEM)["score"] == 0
     replay("bedrock-converse", model.requests[0])
     assert_equal_posts(model)
     assert_signed(model, "bedrock")

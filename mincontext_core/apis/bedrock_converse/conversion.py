@@ -180,7 +180,7 @@ def _said(blocks: list[Json]) -> list[Json]:
 
 def _flat(tool: Json) -> Json:
     if not (spec := tool.get("toolSpec")):
-        return {"type": next(iter(tool))}
+        return {"type": next(iter(tool), "empty")}
     return {**spec, "inputSchema": spec["inputSchema"]["json"]}
 
 

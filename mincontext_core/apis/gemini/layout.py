@@ -40,8 +40,6 @@ class Gemini(KeyedApi):
     def prepare(self, request: Json) -> tuple[Json, list[str]]:
         self._check_shape(request)
         tools = request.get("tools") or []
-        if not (are_objects(tools) and all(are_objects(declarations(tool)) for tool in tools)):
-            raise InputError("The request's `tools` must be a list of objects.")
         body, warnings, config = dict(request), [], self.wire.settings(request)
         if config.get("seed") is not None:
             warnings.append("The recorded seed is not sent, or every trial would be the same one.")
@@ -85,6 +83,19 @@ class Gemini(KeyedApi):
         if not tools:
             return without(request, "tools", spelt(request, "toolConfig"))
         return request | self.converter.write_tools(tools, {})
+
+    def _check_shape(self, request: Json) -> None:
+        super()._check_shape(request)
+        tools, system = request.get("tools") or [], field_of(request, "systemInstruction")
+        if not are_objects(tools) or not all(
+            are_objects(own) and all(isinstance(function.get("name"), str) for function in own)
+            for own in map(declarations, tools)
+        ):
+            raise InputError(
+                "The request's `tools` must be objects, and each function needs a name."
+            )
+        if system and not are_objects(field_of(system, "parts")):
+            raise InputError("The request's `systemInstruction` must have a list of `parts`.")
 
     def _text(self, part: Json, path: Path) -> Slot | None:
         is_text = isinstance(part.get("text"), str) and not part.get("thought")
@@ -135,7 +146,8 @@ def _choice(request: Json) -> Json:
 
 
 def _tool_entries(request: Json) -> Iterator[Entry]:
-    allowed = field_of(_choice(request), "allowedFunctionNames") or ()
+    allowed = field_of(_choice(request), "allowedFunctionNames")
+    allowed = allowed if isinstance(allowed, list) else []
     for index, tool in objects(request.get("tools")):
         own = spelt(tool, "functionDeclarations")
         for key in without(tool, own):
@@ -166,7 +178,11 @@ def _tidy_tools(candidate: Json, original: Json) -> bool:
             return False
         key = spelt(candidate, "toolConfig")
         config = candidate.pop(key, None) or {}
-        if tools and (rest := without(config, spelt(config, "functionCallingConfig"))):
+        if (
+            tools
+            and isinstance(config, dict)
+            and (rest := without(config, spelt(config, "functionCallingConfig")))
+        ):
             candidate[key] = rest
     if not tools:
         del candidate["tools"]

@@ -92,8 +92,10 @@ def tool_call(call_id: str, name: str, arguments: Any, signature: str | None = N
 
 def signature_of(call: Json) -> str | None:
     """Gemini's thought signature, where its compatible route has it."""
-    google = (call.get("extra_content") or {}).get("google") or {}
-    return google.get("thought_signature") or None
+    try:
+        return str(call["extra_content"]["google"]["thought_signature"] or "") or None
+    except (LookupError, TypeError):
+        return None
 
 
 def with_signature(call: Json, signature: str) -> Json:
