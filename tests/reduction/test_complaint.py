@@ -30,6 +30,7 @@ def drafted(answer, case=CASE):
         # These hold for the bad reply, hold for silence, or are made up.
         ([], ["contains:days", "not_contains:14", "contains:90 days"], (None, None)),
         ([], ["tool_called:refund", "contains:sixty days"], (None, "contains:sixty days")),
+        ([], ["regex:60days", "error:too short", "regex:(?i)SIXTY"], (None, "regex:(?i)SIXTY")),
         (["judge:it is wrong", {"test": {"contains": "14"}}, 7, [], None], {}, (None, None)),
     ],
 )
@@ -40,6 +41,19 @@ def test_only_a_draft_that_the_trace_bears_out_is_taken(bad, good, expected):
 def test_the_models_own_good_reply_must_not_count_as_bad():
     answer = {"bad": ["contains:You have", "contains:14"], "good_reply": "You have two months."}
     assert drafted(answer) == ("contains:14", None)
+
+
+@pytest.mark.parametrize(
+    ("corrected", "expected"),
+    [
+        ("You have 60 days.", ("contains:14 days", "contains:60 days")),
+        ("You have 90 days.", (None, None)),
+        ("We give you 60 days or so.", (None, None)),
+    ],
+)
+def test_a_corrected_reply_stands_in_for_faulty_drafts(corrected, expected):
+    answer = {"bad": ["contains:14days"], "good": ["regex:60days"], "good_reply": corrected}
+    assert drafted(answer) == expected
 
 
 def test_a_tool_call_is_drafted_with_its_arguments():

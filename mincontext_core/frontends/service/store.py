@@ -71,10 +71,15 @@ class Store:
     def index_the_rest(self) -> None:
         """Those that no worker has reached, and those from before there was a search."""
         for row in self.database.rows(sa.select(jobs.c.id).where(jobs.c.words.is_(None))):
+            unindexed = jobs.update().where(jobs.c.id == row.id, jobs.c.words.is_(None))
             if content := self.file(row.id, "trace"):
-                trace, this = restored(content), jobs.update().where(jobs.c.id == row.id)
-                self.database.write(this.values(question=question_of(trace), reply=reply_of(trace)))
-            self.index(row.id)
+                trace = restored(content)
+                self.database.write(
+                    unindexed.values(question=question_of(trace), reply=reply_of(trace))
+                )
+            if job := self.get(row.id):
+                # A worker may have got to the job meanwhile, and then knows more.
+                self.database.write(unindexed.values(words=job.words))
 
     def cancel(self, job_id: str) -> None:
         """No call is made after this. The job's workflow still runs, to answer on the trace."""
