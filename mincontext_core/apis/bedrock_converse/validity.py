@@ -10,7 +10,11 @@ def alternating(turns: list[Json]) -> list[Json]:
     merged: list[Json] = []
     for turn in opened_by_the_user(turns, "content", "assistant"):
         if merged and merged[-1].get("role") == turn.get("role"):
-            turn = {**turn, "content": merged.pop()["content"] + turn["content"]}
+            if any("toolResult" in block for block in merged[-1]["content"]):
+                # Only some models take text in the same turn as a result.
+                merged.append({"role": "assistant", "content": [{"text": FILLER}]})
+            else:
+                turn = {**turn, "content": merged.pop()["content"] + turn["content"]}
         merged.append(turn)
     return [{**turn, "content": _filled(turn["content"])} for turn in merged]
 
