@@ -1,4 +1,4 @@
-"""Writes schemas/ from the pydantic models, and docs/cli.md from the commands' help."""
+"""Writes schemas/ from the pydantic models, and the docs of the commands and the producers."""
 
 import json
 from pathlib import Path
@@ -24,6 +24,8 @@ from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.quote import Quote
 from mincontext_core.usecases.verification.verdicts import Verification
 from mincontext_exporters.item import ItemMetadata
+from mincontext_importers.tracers import PROFILES
+from mincontext_importers.tracers.profile import ANYTHING
 
 ROOT = Path(__file__).parents[1]
 FORMATS: dict[str, type[Record]] = {
@@ -65,9 +67,41 @@ warnings to standard error. `--json` prints one JSON value and nothing else.
 """
 
 
+_PRODUCERS_HEAD = """# Producers
+
+Made from the profiles in `importers/mincontext_importers/tracers/` by `scripts/generate.py`. An
+import names what its producer may have lost, and [you can supply it](importing.md#what-was-lost).
+[Any other producer](importing.md#tracers-without-a-profile) is read with more caution.
+
+| Producer | May lose | Also lost, and remarks |
+|---|---|---|
+"""
+_PRODUCERS_FOOT = """
+## Lost without a warning
+
+Tracers that keep messages in a form of their own lose `extra_body`, `cache_control`, `logit_bias`,
+`logprobs`, `verbosity`, `reasoning_content`, the spacing of tool arguments, the place of text
+between tool calls, file names, and Anthropic's `is_error`, effort, document titles and thinking
+signatures. The GenAI conventions and OpenLLMetry drop `item_reference` items. On Langfuse, a text
+input that is itself a quoted string or a JSON list of messages is taken for what it encodes.
+
+## How this is tested
+
+The tests compare each rebuilt request with the one that the real SDK sent to a mock model, and
+again with the trace rewritten in the other file forms. The traces in `tests/data/corpus` and
+`tests/data/frameworks` have synthetic content. The Phoenix exports and the `server-*` Langfuse
+exports come from real servers. The other LangSmith and Langfuse exports hold what the real SDKs
+uploaded, in the form that those servers document. Those of Mastra, Spring AI and Claude Code were
+built in the shapes of public bug reports.
+"""
+
+
 def generated() -> dict[Path, str]:
     schemas = {ROOT / "schemas" / f"{name}.schema.json": _schema(FORMATS[name]) for name in FORMATS}
-    return schemas | {ROOT / "docs" / "cli.md": _reference()}
+    return schemas | {
+        ROOT / "docs" / "cli.md": _reference(),
+        ROOT / "docs" / "producers.md": _producers(),
+    }
 
 
 def _schema(model: type[Record]) -> str:
@@ -75,6 +109,15 @@ def _schema(model: type[Record]) -> str:
     schema = model.model_json_schema(mode="serialization" if model is Job else "validation")
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return json.dumps(dialect | schema, indent=2) + "\n"
+
+
+def _producers() -> str:
+    rows = []
+    for profile in sorted(PROFILES, key=lambda each: each.title.strip("`").lower()):
+        loses = ", ".join(f"`{name}`" for name in profile.loses)
+        loses = "Tools and any parameter" if set(profile.loses) >= set(ANYTHING) else loses
+        rows.append(f"| {profile.title} | {loses} | {profile.remarks} |\n")
+    return _PRODUCERS_HEAD + "".join(rows) + _PRODUCERS_FOOT
 
 
 def _reference() -> str:

@@ -1,43 +1,29 @@
 """A request body as applications log it: alone, beside its response, or inside an envelope."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 from mincontext_core.apis import APIS
-from mincontext_core.apis.detection import detect_api, is_message
+from mincontext_core.apis.detection import detect_api, is_keyed, is_message
+from mincontext_core.apis.gemini.wire import camel
 from mincontext_core.apis.wire import dicts_in
 from mincontext_core.base.display import one_line
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.base.records import Api, Json
+from mincontext_core.trace.fields import KEYED_FIELDS, REQUEST_FIELDS
 from mincontext_core.trace.last_message import reply_in
 from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import Trace
 
-REQUEST_FIELDS = {
-    *("model", "messages", "input", "system", "instructions", "prompt", "conversation", "tools"),
-    *("tool_choice", "parallel_tool_calls", "max_tool_calls", "functions", "function_call"),
-    *("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty", "seed", "n"),
-    *("max_tokens", "max_completion_tokens", "max_output_tokens", "stop", "stop_sequences"),
-    *("logit_bias", "logprobs", "top_logprobs", "prediction", "modalities", "audio", "image"),
-    *("response_format", "text", "output_config", "verbosity", "truncation", "include"),
-    *("reasoning", "reasoning_effort", "thinking", "context_management", "web_search_options"),
-    *("mcp_servers", "container", "previous_response_id", "background", "background_options"),
-    *("stream", "stream_options", "store", "metadata", "user", "safety_identifier", "moderation"),
-    *("service_tier", "speed", "inference_geo", "diagnostics", "storage_routing", "workspace_id"),
-    *("cache_control", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
-    *("access_programs", "user_profile_id", "anthropic_version", "anthropic_beta"),
-    # Servers and gateways that follow Chat Completions add these.
-    *("min_p", "repetition_penalty", "repeat_penalty", "chat_template_kwargs", "grammar"),
-    *("continue_final_message", "add_generation_prompt", "structured_outputs", "guided_json"),
-    *("provider", "transforms", "enable_thinking"),
-}
-"""What some API takes at the top of a body."""
 REPLY_KEYS = ("response", "completion", "reply", "answer", "result", "output")
 _BODY_KEYS = ("request", "body", "params", "request_body")
 _SPAN_FIELDS = {"id", "run_id", "traceId", "trace_id", "startTime", "start_time", "output"}
 _CLIENT_OPTIONS = {"extra_body", "extra_headers", "extra_query", "timeout"}
-_BODY_MARKS = {"model", "messages", "choices", "usage"}
+_MODEL_IN_URL = re.compile(r"/models/([^/?]+):\w+(?:\?|$)|/model/([^/?]+)/(?:converse|invoke)")
+_BODY_MARKS = {"model", "messages", "choices", "usage", "contents", "candidates"}
 """They tell a request or a response from a reply that is itself JSON."""
 
 
@@ -47,6 +33,9 @@ def logged_calls(value: Any) -> list[Trace]:
         return []
     if isinstance(log := value.get("log"), dict) and "entries" in log:  # A browser's HAR file
         return [call for entry in dicts_in(log["entries"]) for call in _from_har(entry)]
+    if isinstance(body := _member(value, "input", "inputBodyJson"), dict):  # Bedrock's own log
+        answer = _member(value, "output", "outputBodyJson")
+        value = {"request": {"model": value.get("modelId"), **body}, "response": answer}
     key = next((key for key in REPLY_KEYS if key in value), None)
     response = _parsed(value[key]) if key else None
     if _is_request(value, is_logged=key is not None):
@@ -59,6 +48,10 @@ def _from_har(entry: Json) -> list[Trace]:
     """Only the bodies are read. The headers hold keys and cookies."""
     sent = _parsed(_member(entry, "request", "postData", "text"))
     answer = _parsed(_member(entry, "response", "content", "text"))
+    if isinstance(sent, dict) and (
+        named := _MODEL_IN_URL.search(str(_member(entry, "request", "url")))
+    ):
+        sent = {"model": unquote(named[1] or named[2]), **sent}
     # Text that is not JSON is a stream of events here, and not what the model said.
     return [_trace(sent, answer if isinstance(answer, dict) else None)] if _is_request(sent) else []
 
@@ -68,6 +61,8 @@ def _is_request(value: Any, is_logged: bool = False) -> bool:
         return False
     if value.keys() & _SPAN_FIELDS and not (is_logged and "messages" in value):
         return False
+    if is_keyed(value):
+        return "config" not in value  # That is an argument of Gemini's SDK.
     if "messages" in value:
         return isinstance(value["messages"], list) and all(map(is_message, value["messages"]))
     items = value.get("input")
@@ -76,7 +71,9 @@ def _is_request(value: Any, is_logged: bool = False) -> bool:
 
 def _trace(body: Json, response: Any, is_log_record: bool = False) -> Trace:
     warnings: list[str] = []
-    if unknown := [name for name in body if name not in REQUEST_FIELDS and name != "betas"]:
+    body = {"model" if name == "modelId" else name: value for name, value in body.items()}
+    known = {*REQUEST_FIELDS, "betas"}
+    if unknown := [name for name in body if name not in known and camel(name) not in KEYED_FIELDS]:
         names = one_line(", ".join(map(str, unknown)), 200)
         if is_log_record:
             body = {name: value for name, value in body.items() if name not in unknown}

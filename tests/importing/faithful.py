@@ -1,4 +1,4 @@
-"""Whether a rebuilt request is the one that was sent, in any of the three APIs."""
+"""Whether a rebuilt request is the one that was sent, in OpenAI's or Anthropic's form."""
 
 import json
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ SAME_PARAMETER = {
 }
 NOT_COMPARED = {
     *("messages", "input", "system", "instructions", "tools", "model", "stream", "stream_options"),
-    *("store", "include", "metadata", "user", "previous_response_id"),
+    *("store", "include", "metadata", "user", "previous_response_id", "anthropic_version"),
 }
 # Some tracers record an API's defaults, so these may appear although they were never sent.
 HARMLESS_DEFAULTS = {
@@ -113,7 +113,7 @@ def differences(wire: Json, ours: Json, unrecorded: list[str]) -> Iterator[str]:
     for expected, got in pairs:
         if expected != got:
             yield f"sent {str(expected)[:150]}, rebuilt {str(got)[:150]}"
-    if "model" not in unrecorded and not str(ours.get("model")).startswith(wire["model"]):
+    if "model" not in unrecorded and not str(ours.get("model")).startswith(wire.get("model", "")):
         yield f"model: sent {wire['model']}, rebuilt {ours.get('model')}"
     lost = {SAME_PARAMETER.get(name[6:], name[6:]) for name in unrecorded if name[:6] == "param:"}
     if "tools" in unrecorded:

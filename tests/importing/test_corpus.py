@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from mincontext_core.apis import APIS
+from mincontext_core.apis.conversion import convert
 from mincontext_core.base.errors import InputError
 from mincontext_core.trace.loading import load_run, load_trace
 from mincontext_importers.platforms import otel
@@ -93,8 +95,8 @@ needs_public = pytest.mark.skipif(not PUBLIC.is_dir(), reason="needs others' tra
     [
         ("autogen", "83517f9062f5ada4", 2, 0),
         ("crewai", "231c43964b7e7e63", 2, 0),
-        ("google-adk", "bded677884f031ce", 4, 1),
-        ("google-vertex", "vertex-gemini-obs-001", 5, 5),
+        ("google-adk", "bded677884f031ce", 3, 1),
+        ("google-vertex", "vertex-gemini-obs-001", 3, 5),
         ("koog", "e44e72cf2d221781", 6, 0),
         ("langgraph-js", "0856a1825ccee968", 3, 0),
         ("langgraph-python", "5ba09605e0929d78", 4, 1),
@@ -112,9 +114,9 @@ def test_public_traces(name, call, turns, tools):
     trace = load_trace(next(PUBLIC.glob(f"*/{name}*.json")))
     request = trace.request
     assert trace.source.call_id == call
-    assert len(request.get("messages") or request["input"]) == turns
-    assert len(request.get("tools", [])) == tools
-    assert violation(trace.api, {**request, "store": False}) is None
+    assert len(request[APIS[trace.api].turns_key]) == turns
+    assert len(convert(request, trace.api, "openai-chat")[0].get("tools", [])) == tools
+    assert violation(trace.api, APIS[trace.api].prepare(request)[0]) is None
 
 
 @needs_public

@@ -56,7 +56,8 @@ DIALECTS = {
 
 @pytest.mark.parametrize("messages", DIALECTS.values(), ids=DIALECTS)
 def test_one_exchange_in_each_dialect(messages):
-    assert trace_of(span("a", input=json.dumps(messages))).request == {"messages": EXCHANGE}
+    trace = trace_of(span("a", input=json.dumps(messages), model="gpt-4.1"))
+    assert trace.request == {"model": "gpt-4.1", "messages": EXCHANGE}
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,7 @@ def test_a_tool_may_return_anything_but_the_user_is_told(text):
     ("message", "says"),
     [
         ({"role": "observation", "content": "14"}, "unknown role 'observation'"),
+        (calling("c"), "without its result"),
         (user([{"toolRequest": {"name": "stock"}}]), "unknown kind 'toolRequest'"),
     ],
 )

@@ -3,9 +3,10 @@
 import re
 from typing import Any
 
-from mincontext_core.apis.detection import are_items, evident_api, is_message
+from mincontext_core.apis.detection import api_of_model, are_items, evident_api, is_message
 from mincontext_core.base.records import Api
-from mincontext_importers.dialects.attributes import echoed_fields
+from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters
+from mincontext_importers.dialects.gemini import is_content
 from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.messages import unwrapped
 from mincontext_importers.dialects.replies import (
@@ -21,7 +22,8 @@ _PROVIDER_KEYS = (
     *("ai.model.provider", "gen_ai.provider.name", "gen_ai.system", "llm.system", "llm.provider"),
 )
 _CUT_RESPONSE = re.compile(r'\{\s*"id":\s*"resp_')
-_OTHER_APIS = ("google", "gemini", "gcp", "vertex", "bedrock", "aws", "cohere")
+KEYED: tuple[Api, ...] = ("gemini", "bedrock-converse")
+"""The APIs whose parts are named by their keys, and whose settings have an object of their own."""
 
 
 def api_of(
@@ -30,25 +32,49 @@ def api_of(
     """`told` has the API that each span's tracer implies."""
     if _is_responses(prompt, spans) or ("openai-responses" in told and not prompt.is_request):
         return "openai-responses"
-    if told[0] == "anthropic-messages" or "anthropic_version" in prompt.fields:
+    if "anthropic_version" in prompt.fields:
         return "anthropic-messages"
+    if told[0] and told[0] != "openai-chat" and not prompt.is_request:
+        return told[0]
     # A custom span may have a `system` argument whatever it calls.
     shape = {key: value for key, value in prompt.fields.items() if key != "system"}
     evident = evident_api({**(shape if prompt.is_request else {}), "messages": prompt.messages})
     # Frameworks record tools and calls in OpenAI's form for every provider.
     if evident and (prompt.is_request or evident == "anthropic-messages"):
         return evident
+    is_completion = any("choices" in as_dict(raw_output(span)) for span in spans)
+    is_chat = is_completion or "openai-chat" in told or str(model).startswith("gpt-")
     if provider := provider_of(spans):
-        is_claude = has_other_api(provider) and "claude" in str(model)
-        return "anthropic-messages" if "anthropic" in provider or is_claude else "openai-chat"
+        api = api_of_provider(provider, model, spans)
+        # The clouds have routes for Chat Completions too.
+        return "openai-chat" if api in KEYED and (is_chat or prompt.is_request) else api
     if evident and all(map(is_message, prompt.messages)):
         return evident
-    is_completion = any("choices" in as_dict(raw_output(span)) for span in spans)
-    if is_completion or "openai-chat" in told or str(model).startswith("gpt-"):
+    if is_chat:
         return "openai-chat"
+    if "contents" in prompt.fields or all(map(is_content, prompt.messages)):
+        return "gemini"
+    if evident == "bedrock-converse" and (not model or api_of_model(model) == evident):
+        return evident
     has_own_system = prompt.fields.keys() >= {"system", "max_tokens"}
     is_anthropic = has_own_system or str(model).startswith("claude")
     return "anthropic-messages" if is_anthropic else "openai-chat"
+
+
+def api_of_provider(provider: str, model: str | None, spans: list[Span]) -> Api:
+    is_claude = "claude" in str(model)
+    if "anthropic" in provider:
+        return "anthropic-messages"
+    if re.search("bedrock|aws", provider):
+        routes = (
+            s.attributes.get("rpc.method") or invocation_parameters(s).get("_type") for s in spans
+        )
+        invokes = any(re.match("InvokeModel|amazon_bedrock_chat", str(route)) for route in routes)
+        return "anthropic-messages" if invokes and is_claude else "bedrock-converse"
+    if re.search("google|gemini|gcp|vertex", provider):
+        is_own = not model or re.search("gem(ini|ma)|endpoints/|tunedModels/", model)
+        return "anthropic-messages" if is_claude else "gemini" if is_own else "openai-chat"
+    return "openai-chat"
 
 
 def _is_responses(prompt: RecordedPrompt, spans: list[Span]) -> bool:
@@ -77,10 +103,6 @@ def provider_of(spans: list[Span]) -> str:
         for span in spans
     )
     return (as_name(next(filter(None, names), None)) or "").lower()
-
-
-def has_other_api(provider: str) -> bool:
-    return "anthropic" not in provider and any(name in provider for name in _OTHER_APIS)
 
 
 def used_responses(span: Span) -> bool:

@@ -47,7 +47,7 @@ def _openinference(flat: Json) -> Json:
     return {
         **message,
         "content": parts or (as_text(flat["content"]) if "content" in flat else None),
-        "tool_calls": [{"id": call.get("id"), **under(call, "function")} for call in calls],
+        "tool_calls": [{**call, **under(call, "function")} for call in calls],
     }
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from mincontext_core.apis.detection import is_message
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects.attributes import openinference_messages
+from mincontext_importers.dialects.gemini import with_roles
 from mincontext_importers.dialects.messages import is_conversation, unwrapped
 from mincontext_importers.spans.values import (
     as_dict,
@@ -115,15 +116,17 @@ def _from_object(fields: Json) -> RecordedPrompt | None:
     prompt = _conversation_in(fields)
     if prompt is None:
         return None
-    # Gemini keeps everything but the conversation under `config`.
-    config = as_dict(first(fields, "config", "generationConfig")) if "contents" in fields else {}
+    # Gemini's SDK keeps all but the conversation under `config`, and Converse has two such objects.
+    holders = ("config", "generationConfig", "generation_config") * ("contents" in fields)
+    config = as_dict(first(fields, *holders, "inferenceConfig"))
     fields = {**prompt.fields, **fields, **{snake_case(k): v for k, v in config.items()}}
     if prompt.is_request:
         return prompt
     return replace(
         prompt,
         system=first(fields, *_SYSTEM_KEYS) or prompt.system,
-        tools=as_list(fields.get("tools")) or prompt.tools,
+        tools=as_list(fields.get("tools") or as_dict(fields.get("toolConfig")).get("tools"))
+        or prompt.tools,
         fields=fields,
     )
 
@@ -134,7 +137,7 @@ def _conversation_in(fields: Json) -> RecordedPrompt | None:
     if "role" in fields or "lc" in fields:
         return _from_list([fields])
     for key in _CONVERSATION_KEYS:
-        value = fields.get(key)
+        value = with_roles(fields.get(key)) if key == "contents" else fields.get(key)
         if key == "prompts" and isinstance(value, list) and len(value) == 1:
             value = value[0]
         if isinstance(value, str) and key != "messages" and value:

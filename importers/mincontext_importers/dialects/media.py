@@ -14,7 +14,7 @@ from mincontext_importers.spans.values import as_dict
 Fetch = Callable[[str], bytes | None]
 _TOKEN = re.compile(r"@@@langfuseMedia:type=([^|@]*)\|id=([^|@]+)\|source=([^|@]*)@@@")
 _TEXT_FILE = re.compile(r"data:text/[^;,]*;base64,")
-_MEDIA_KEYS = ("url", "image_url", "data", "file_data")
+_MEDIA_KEYS = ("url", "image_url", "data", "file_data", "bytes")
 
 
 def restore_input(span: Span, fetch: Fetch) -> None:
@@ -24,7 +24,9 @@ def restore_input(span: Span, fetch: Fetch) -> None:
         span.input = data.decode()
 
 
-def with_media(request: Json, fetch: Fetch, warnings: list[str]) -> Json:
+def with_media(request: Json, fetch: Fetch, warnings: list[str], switch: str | None) -> Json:
+    """`switch` makes the tracer record an image that it left out."""
+
     def restored(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
             return {name: restored(member, name) for name, member in value.items()}
@@ -35,8 +37,8 @@ def with_media(request: Json, fetch: Fetch, warnings: list[str]) -> Json:
         if key in _MEDIA_KEYS and value.endswith(loss.REDACTED):
             warnings.append(
                 "An image was redacted by the tracer, so the request cannot be replayed as it is. "
-                f"Put it into the trace file in place of {loss.REDACTED}. With OpenInference, "
-                "raise OPENINFERENCE_BASE64_IMAGE_MAX_LENGTH to record it."
+                f"Put it into the trace file in place of {loss.REDACTED}."
+                + (f" {switch} to record it." if switch else "")
             )
         return _TOKEN.sub(lambda token: inlined(token, key), value)
 
@@ -49,7 +51,7 @@ def with_media(request: Json, fetch: Fetch, warnings: list[str]) -> Json:
             )
             return token[0]
         encoded = base64.b64encode(data).decode()
-        return encoded if key == "data" else f"data:{token[1]};base64,{encoded}"
+        return encoded if key in ("data", "bytes") else f"data:{token[1]};base64,{encoded}"
 
     return dict(restored(request))
 

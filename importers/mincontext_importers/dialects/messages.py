@@ -186,8 +186,13 @@ def _calls(message: Json, in_content: list[Json]) -> list[Json]:
     listed = first(message, "tool_calls", "toolCalls")
     listed = list(listed.values()) if isinstance(listed, dict) else as_list(listed)
     listed = [*listed, *as_list(message.get("invalid_tool_calls"))]
-    listed = listed or as_list(as_dict(message.get("additional_kwargs")).get("tool_calls"))
-    calls = [read_call(call) for call in listed]
+    extra = as_dict(message.get("additional_kwargs"))
+    raw = as_list(extra.get("tool_calls"))
+    # LangChain keeps thought signatures apart from the calls that it has parsed.
+    signed = {call.get("id"): {"extra_content": call.get("extra_content")} for call in raw}
+    signatures = as_dict(extra.get("__gemini_function_call_thought_signatures__"))
+    signed |= {key: {"thought_signature": value} for key, value in signatures.items()}
+    calls = [read_call({**signed.get(call.get("id"), {}), **call}) for call in listed or raw]
     ids = {call["id"] for call in calls}
     for call in in_content:
         if call["id"] not in ids:

@@ -6,7 +6,7 @@ from typing import Any
 
 from mincontext_core.apis.conversion import place_parameter
 from mincontext_core.base.records import Api, Json
-from mincontext_core.trace.logged import REQUEST_FIELDS
+from mincontext_core.trace.fields import REQUEST_FIELDS
 from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters
 from mincontext_importers.dialects.output_formats import output_format
 from mincontext_importers.dialects.printed import printed_value
@@ -44,6 +44,8 @@ _OWN: dict[Api, dict[str, type]] = {
         **{"top_k": int, "thinking": dict, "output_config": dict, "service_tier": str},
         **{"context_management": dict, "mcp_servers": list, "container": object},
     },
+    "gemini": {},
+    "bedrock-converse": {},
 }
 _TRANSLATED: dict[str, type] = {
     **{"temperature": float, "top_p": float, "max_tokens": int, "max_completion_tokens": int},
@@ -55,6 +57,7 @@ _TYPES: dict[str, type] = {
     **{"tool_choice": object, "parallel_tool_calls": bool, "context_management": object},
     "reasoning_summary": str,
 }
+_ALSO_KEYED = ("top_k", "seed", "frequency_penalty", "presence_penalty")
 _SYNONYMS = {
     **dict.fromkeys(("max_output_tokens", "num_output", "max_new_tokens"), "max_tokens"),
     **{"stop_sequences": "stop", "reasoning.level": "reasoning_effort", "choice.count": "n"},
@@ -212,7 +215,7 @@ def place_parameters(request: Json, parameters: Json, api: Api) -> None:
         # The GenAI conventions have one name for both limits, and these models take only one.
         if name == "max_tokens" and REASONING_MODEL.match(str(request.get("model"))):
             name = "max_completion_tokens"
-        if name in _TRANSLATED:
+        if name in _TRANSLATED or (not _OWN[api] and name in _ALSO_KEYED):
             place_parameter(request, name, value, api)
     if api == "openai-responses" and (summary := parameters.get("reasoning_summary")):
         request["reasoning"] = {**request.get("reasoning", {}), "summary": summary}

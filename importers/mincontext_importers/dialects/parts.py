@@ -7,8 +7,16 @@ from mincontext_core.apis.conversion import TEXT_TYPES, tool_call
 from mincontext_core.base.display import one_line
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects import loss
+from mincontext_importers.dialects.converse import is_block, with_bytes
 from mincontext_importers.dialects.loss import LossError
-from mincontext_importers.spans.values import as_name, as_text, first, snake_case, without_nulls
+from mincontext_importers.spans.values import (
+    as_dict,
+    as_name,
+    as_text,
+    first,
+    snake_case,
+    without_nulls,
+)
 
 _CALLS = ("tool_call", "tool_use", "function_call", "invalid_tool_call")
 _RESULTS = ("tool_call_response", "tool_result", "function_response")
@@ -29,11 +37,16 @@ class Pieces:
         if not isinstance(part, dict):
             self.parts.append({"type": "text", "text": as_text(part)})
             return
+        is_converse = is_block(part) and ("image" not in part or "source" in as_dict(part["image"]))
+        if is_converse and not part.keys() & {"text", "toolUse", "toolResult"}:
+            self.parts.append(with_bytes(part))
+            return
+        signature = _signature(part)
         kind, part = _typed(part)
         if kind in ("tool_call", "tool_call_response") and _is_hosted(part):
             self.lost.append("the calls and results of hosted tools were left out")
         elif kind in _CALLS:
-            self.calls.append(read_call(part))
+            self.calls.append(read_call({"thought_signature": signature, **part}))
         elif kind in _RESULTS:
             self.results.append(_result(part, self.lost))
         elif kind in TEXT_TYPES:
@@ -95,7 +108,20 @@ def read_call(call: Json) -> Json:
     function = call["function"] if isinstance(call.get("function"), dict) else call
     arguments = first(function, "arguments", "args", "input")
     name = as_name(first(function, "name", "toolName")) or ""
-    return tool_call(as_name(first(call, *_CALL_IDS)) or "", name, arguments or {})
+    return tool_call(
+        as_name(first(call, *_CALL_IDS)) or "", name, arguments or {}, _signature(call)
+    )
+
+
+def _signature(call: Json) -> str | None:
+    """Gemini's thought signature, wherever a framework keeps it."""
+    holders = (
+        first(call, "extra_content", "providerOptions"),
+        call.get("provider_specific_fields"),
+    )
+    places = (call, *(as_dict(each).get("google", each) for each in holders))
+    keys = ("thought_signature", "thoughtSignature", "reasoning_signature")
+    return next(filter(None, (as_name(first(as_dict(place), *keys)) for place in places)), None)
 
 
 def _result(part: Json, lost: list[str]) -> Json:
@@ -106,13 +132,14 @@ def _result(part: Json, lost: list[str]) -> Json:
     if key == "output" and isinstance(output, dict) and output.keys() >= {"type", "value"}:
         output, failed = output["value"], str(output["type"]).startswith("error")
     if "toolUseId" in part:  # Bedrock
-        output = [{"type": "text", "text": as_text(first(b, "text", "json"))} for b in output]
         failed = part.get("status") == "error"
     return {
         "role": "tool",
         "tool_call_id": as_name(first(part, *_CALL_IDS)) or "",
         "name": first(part, "name", "toolName"),
-        "content": result_content(output, lost),
+        "content": [*map(with_bytes, output)]
+        if "toolUseId" in part
+        else result_content(output, lost),
         "is_error": bool(failed),
     }
 

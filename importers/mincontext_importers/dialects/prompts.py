@@ -20,7 +20,7 @@ def prompt_of(span: Span) -> RecordedPrompt:
     """The most faithful record of what was sent. Refuses a damaged one."""
     plain_text = None
     for prompt in _candidates(span):
-        if prompt.is_request or prompt.form != "text":
+        if prompt.is_request or prompt.form != "text" or "contents" in prompt.fields:
             return with_system(prompt, span)
         plain_text = plain_text or prompt
     if plain_text is None:

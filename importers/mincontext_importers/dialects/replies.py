@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mincontext_core.apis.detection import is_message
+from mincontext_core.apis.openai_chat.wire import signature_of
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.reply import Reply, ToolCall, Usage
@@ -33,6 +34,10 @@ _FINISH_REASONS = {
     **dict.fromkeys(("content_filter", "refusal", "safety"), "content_filter"),
 }
 _FINISH_KEYS = ("finish_reason", "stop_reason", "finishReason", "finish_reasons", "reason")
+_GEMINI_COUNTS = {
+    "prompt_token_count": "prompt_tokens",
+    "candidates_token_count": "completion_tokens",
+}
 FAKE_RESPONSE_ID = "__fake_id__"
 """The OpenAI Agents SDK dresses a streamed Chat completion as a Responses reply with this id."""
 
@@ -114,6 +119,8 @@ def _messages_in(recorded: Any) -> list[Any] | None:
         return _messages_in(value[0]) if value and not isinstance(value[0], str) else None
     if not isinstance(value, dict):
         return None
+    if unwrapped(value.get("llm_output")):  # LangSmith's exporter for the Vercel AI SDK
+        value = value["llm_output"]
     if unwrapped(value) or is_message(value):
         return [value]
     for key in ("choices", "generations", "candidates", "output", "messages", "message", "content"):
@@ -139,7 +146,7 @@ def _reply(messages: list[Any], span: Span) -> Reply:
     if text == loss.REDACTED:
         raise loss.redacted()
     calls = [
-        ToolCall(id=call["id"], **call["function"])
+        ToolCall(id=call["id"], signature=signature_of(call), **call["function"])
         for turn in turns
         for call in turn.get("tool_calls", ())
     ]
@@ -174,6 +181,7 @@ def _usage(span: Span) -> Usage | None:
     )
     for holder in holders:
         counts = {key: int(as_number(value) or 0) for key, value in flattened(holder)}
+        counts |= {own: counts[key] for key, own in _GEMINI_COUNTS.items() if key in counts}
         prompt = first(counts, "prompt_tokens", "input_tokens", "prompt", "input", "inputTokens")
         completion = first(
             counts, "completion_tokens", "output_tokens", "completion", "output", "outputTokens"

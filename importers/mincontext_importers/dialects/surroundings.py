@@ -7,7 +7,7 @@ from typing import Any
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects.attributes import recorded_tools
 from mincontext_importers.spans.span import Span
-from mincontext_importers.spans.values import as_dict, first, structure, without_nulls
+from mincontext_importers.spans.values import as_dict, as_list, first, structure, without_nulls
 
 _SYSTEM_KEYS = ("gen_ai.system_instructions", "system_prompt")
 _SCHEMA_KEYS = ("gen_ai.tool.json_schema", "gen_ai.tool.parameters", "tool.parameters")
@@ -26,7 +26,8 @@ def agents_instructions(span: Span) -> Any:
 
 def agents_tools(span: Span) -> list[Any]:
     agent = agent_of(span)
-    return recorded_tools(agent) if agent else []
+    # Langfuse moves them into the input.
+    return recorded_tools(agent) or as_list(as_dict(agent.input).get("tools")) if agent else []
 
 
 def tools_that_ran(span: Span) -> list[Json]:

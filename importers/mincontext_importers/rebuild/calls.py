@@ -232,7 +232,8 @@ class _Recording:
         for each in group:
             profile_of(each).restore(call.request, call.api)
         check_depth(call.request, "Its request")
-        call.request = with_media(call.request, fetch_media, call.warnings)
+        switch = profile_of(span).switch("media")
+        call.request = with_media(call.request, fetch_media, call.warnings, switch)
         call.warnings += loss_by_token_count(call.request, call.reply)
         start = time_order(span)[0]
         others = [each for each in trace.spans if each.kind != "model"]

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 from mincontext_core.apis import APIS
 from mincontext_core.apis.base import SYSTEM_ROLES
+from mincontext_core.apis.wire import without
 from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Api, Json
 from mincontext_core.trace.reply import Reply
 from mincontext_importers.dialects import loss
+from mincontext_importers.dialects.apis import KEYED
 from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters
 from mincontext_importers.dialects.inputs import RecordedPrompt, unused_texts
 from mincontext_importers.dialects.parameters import REASONING_MODEL, is_setting
@@ -26,8 +28,11 @@ _NOT_IN: dict[Api, set[str]] = {
     "openai-chat": {"top_k", "previous_response_id"},
     "openai-responses": {"top_k", "seed", "stop", *_PENALTIES},
     "anthropic-messages": {"seed", "previous_response_id", "parallel_tool_calls", *_PENALTIES},
+    "gemini": {"previous_response_id", "parallel_tool_calls"},
+    "bedrock-converse": {"seed", "previous_response_id", "parallel_tool_calls", *_PENALTIES},
 }
 _OWN_NAMES = {
+    ("gemini", "thinking"): "thinkingConfig",
     ("anthropic-messages", "stop"): "stop_sequences",
     ("anthropic-messages", "response_format"): "output_config",
     ("openai-responses", "response_format"): "text",
@@ -37,7 +42,11 @@ _OWN_NAMES = {
 # What a server adds by itself: a chat template, and a preamble about tools.
 _OVERHEAD, _TOOL_OVERHEAD = 300, 700
 _HELD_ELSEWHERE = {"previous_response_id", "conversation", "prompt", "web_search_options"}
-_HELD_ELSEWHERE |= {"mcp_servers", "container"}
+_HELD_ELSEWHERE |= {"mcp_servers", "container", "cachedContent"}
+_KEYED_MEDIA = {
+    *("inlineData", "fileData", "thoughtSignature", "googleSearch", "urlContext"),
+    *("image", "document", "video", "audio", "reasoningContent"),
+}
 _TEXT_ONLY = {
     *(None, "text", "input_text", "output_text", "message", "tool_use", "tool_result"),
     *("function", "function_call", "function_call_output"),
@@ -59,6 +68,7 @@ def find_unrecorded(
         has_system = any(turn["role"] in SYSTEM_ROLES for turn in turns)
         never += [*ANYTHING, *["system"] * (not has_system and not prompt.is_request)]
     lost = [] if request.get("model") else ["model"]
+    request = _with_plain_settings(request, api)
     # Only a framework gives instructions to Chat Completions apart from the messages.
     may_be_dropped = prompt.may_lack_instructions and (api != "openai-chat" or not is_known)
     had_instructions = "system" in never or echoed_fields(span).get("instructions")
@@ -84,6 +94,15 @@ def find_unrecorded(
     return lost + [f"param:{name}" for name in dict.fromkeys(names)]
 
 
+def _with_plain_settings(request: Json, api: Api) -> Json:
+    """With its settings and tools at the top, as the other APIs have them."""
+    if api not in KEYED:
+        return request
+    settings = APIS[api].converter.read_settings(request)
+    settings = {name: value for name, value in settings.items() if value not in (None, [])}
+    return {**APIS[api].wire.settings(request), **settings, **without(request, "tools")}
+
+
 def _lacks_tools(
     request: Json, prompt: RecordedPrompt, turns: list[Json], reply: Reply | None, may_lose: bool
 ) -> bool:
@@ -104,7 +123,9 @@ def _could_be_set(name: str, request: Json, api: Api) -> bool:
         # A request that brings its own history is unlikely to point to another.
         return not any(item.get("role") == "assistant" for item in request["input"])
     if name == "thinking":
-        return api == "anthropic-messages"
+        return api in ("anthropic-messages", "gemini") or (
+            api in KEYED and "claude" in str(request.get("model"))
+        )
     if name == "max_tokens":
         return not request.keys() & _TOKEN_LIMITS
     if name == "reasoning_effort":
@@ -139,11 +160,11 @@ def doubts(prompt: RecordedPrompt, span: Span, reply: Reply | None) -> Iterator[
 def loss_by_token_count(request: Json, reply: Reply | None) -> list[str]:
     """A warning, if the provider counted more tokens than this request could have."""
     counted = reply.usage.prompt_tokens if reply and reply.usage else 0
-    allowed = _OVERHEAD + _TOOL_OVERHEAD * ("tools" in request)
+    allowed = _OVERHEAD + _TOOL_OVERHEAD * bool(request.keys() & {"tools", "toolConfig"})
     if counted <= allowed or request.keys() & _HELD_ELSEWHERE:
         return []
     # Media, reasoning and hosted tools cost tokens that their text does not show.
-    items = [request.get(key) for key in ("messages", "input", "tools")]
+    items = [request.get(key) for key in ("messages", "input", "contents", "tools")]
     if not _TEXT_ONLY.issuperset(_kinds(items)) or counted <= allowed + _most_tokens(request):
         return []
     return [
@@ -159,7 +180,8 @@ def _kinds(value: object) -> Iterator[str | None]:
             yield from _kinds(item)
     elif isinstance(value, dict):
         yield str(value["type"]) if value.get("type") else None
-        yield from _kinds([value.get("content"), value.get("output")])
+        yield from value.keys() & _KEYED_MEDIA
+        yield from _kinds([value.get(key) for key in ("content", "output", "parts", "toolResult")])
 
 
 def _most_tokens(request: Json) -> int:

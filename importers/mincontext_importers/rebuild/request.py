@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mincontext_core.apis import APIS
 from mincontext_core.apis.base import SYSTEM_ROLES
 from mincontext_core.apis.conversion import (
     DEFAULT_MAX_TOKENS,
@@ -12,14 +13,14 @@ from mincontext_core.apis.conversion import (
     function_tool,
 )
 from mincontext_core.apis.conversion import to_turns as request_turns
-from mincontext_core.apis.detection import evident_api, is_message
+from mincontext_core.apis.detection import api_of_model, evident_api, is_message
 from mincontext_core.base.display import one_line
-from mincontext_core.base.messages import Message, Setting
+from mincontext_core.base.messages import Message, Setting, advice
 from mincontext_core.base.records import Api, Json
 from mincontext_core.trace.reply import Reply
-from mincontext_importers.dialects import loss
+from mincontext_importers.dialects import converse, gemini, loss
 from mincontext_importers.dialects import parameters as recorded
-from mincontext_importers.dialects.apis import api_of, has_other_api, provider_of
+from mincontext_importers.dialects.apis import api_of, provider_of
 from mincontext_importers.dialects.attributes import (
     invocation_parameters,
     recorded_tools,
@@ -53,6 +54,7 @@ from mincontext_importers.tracers.profile import Profile
 _ONLY_A_NAME = Message(
     "a tool has only its name; if it is built in, supply it with ", Setting("tools", "FILE")
 )
+_KEYED = {"gemini": gemini, "bedrock-converse": converse}
 _MESSAGE_FIELDS = {
     *("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal"),
     *("annotations", "audio", "reasoning_content", "type", "status"),
@@ -88,14 +90,13 @@ def rebuild(spans: list[Span]) -> Rebuilt:
     model = as_name(first(prompt.fields, "model", "model_name")) or requested_model(spans)
     model = model and profile.model(model)
     api = api_of(prompt, spans, model, [each.api(prompt) for each in profiles])
-    is_verbatim = prompt.is_request or _is_verbatim(prompt, api)
+    verbatim = None if prompt.is_request else _verbatim(prompt, api)
+    is_verbatim = prompt.is_request or verbatim is not None
     request: Json = {"model": model} if model else {}
     if prompt.is_request:
         request = _as_sent(prompt, profile, api, lost) | request
     else:
-        request |= (
-            _verbatim(prompt, api) if is_verbatim else _translated(prompt, profile, api, lost)
-        )
+        request |= verbatim or _translated(prompt, profile, api, lost)
         _add_settings(request, prompt, profiles, api, lost)
     turns = request_turns(request, api, [])
     is_exact = is_known and (prompt.is_request or profile.is_faithful)
@@ -104,8 +105,10 @@ def rebuild(spans: list[Span]) -> Rebuilt:
     reply = next(filter(None, (each.reply() for each in profiles)), None)
     unrecorded = find_unrecorded(request, api, prompt, profiles, reply, turns)
     warnings += (Message("In the rebuilt request, ", text, ".") for text in dict.fromkeys(lost))
-    if has_other_api(provider_of(spans)) and not prompt.is_request:
+    if "cohere" in provider_of(spans) and not prompt.is_request:
         warnings.append(f"This call went to an API that is not replayed, and is rebuilt as {api}.")
+    if api == "bedrock-converse" and model and api_of_model(model) != api:
+        warnings.append(advice("The recorded model is no id of Bedrock's. Give that with {model}."))
     if not is_known:
         warnings.append(NO_PROFILE)
     if not prompt.is_request:
@@ -175,7 +178,13 @@ def _is_verbatim(prompt: RecordedPrompt, api: Api) -> bool:
     return shape is None and not any(part["type"] == "text" for part in parts)
 
 
-def _verbatim(prompt: RecordedPrompt, api: Api) -> Json:
+def _verbatim(prompt: RecordedPrompt, api: Api) -> Json | None:
+    """The conversation's fields, if it was recorded in the API's own form."""
+    if api in _KEYED:
+        own: Json | None = _KEYED[api].conversation(prompt.messages, prompt.system)
+        return own
+    if not _is_verbatim(prompt, api):
+        return None
     # An SDK's reply object that was appended to the history has every optional field, as null.
     messages = [
         {
@@ -215,10 +224,11 @@ def _translated(prompt: RecordedPrompt, profile: Profile, api: Api, lost: list[s
     messages, instructions = profile.as_sent(prompt, api, lost)
     turns = [with_own_files(turn, api, lost) for turn in to_turns(messages, lost)]
     # Frameworks keep these on every message, and send them only where the API has a place.
-    unsent = {"openai-chat": {"is_error"}, "anthropic-messages": {"name"}}.get(
-        api, {"is_error", "name"}
-    )
+    unsent = {"is_error", "name"} - set(APIS[api].converter.keeps)
     turns = [{key: value for key, value in turn.items() if key not in unsent} for turn in turns]
+    results = (turn["content"] for turn in turns if turn["role"] == "tool")
+    if api == "gemini" and not (profile.wraps_as_output or all(map(as_dict, results))):
+        lost.append('a tool\'s text is under the key "output", where the framework may use another')
     fields = from_turns(turns, api, lost)
     if api != "openai-responses":
         return fields
@@ -237,15 +247,19 @@ def _add_settings(
     own = (each.own_tools() for each in profiles)
     places = (*own, prompt.tools, *(recorded_tools(each.span) for each in profiles))
     if tools := next(filter(None, places), None) or _borrowed_tools(prompt, profiles[0], api, lost):
-        request["tools"] = [_as_defined(tool, api) for tool in _tools(tools, api)]
         prompt.may_lack_tools |= any(as_dict(tool).get("parameters", {}) is None for tool in tools)
-        if api == "openai-responses":
-            request["input"] = [*_with_custom_calls(request["input"], request["tools"])]
         if api == "anthropic-messages" and any(as_dict(t).keys() == {"name"} for t in tools):
             lost.append(_ONLY_A_NAME)
+        defined = _KEYED[api].own_tools(tools) if api in _KEYED else None
+        defined = defined or [_as_defined(tool, api) for tool in _tools(tools, api)]
         choice = parameters.get("tool_choice")
-        request.update(choice_fields(choice, parameters.get("parallel_tool_calls"), api, lost))
+        choice = choice_fields(choice, parameters.get("parallel_tool_calls"), api, lost)
+        request.update(APIS[api].converter.write_tools(defined, choice))
+        if api == "openai-responses":
+            request["input"] = [*_with_custom_calls(request["input"], request["tools"])]
     recorded.place_parameters(request, parameters, api)
+    if api in _KEYED:
+        _KEYED[api].add_settings(request, invocation_parameters(profiles[0].span) | prompt.fields)
     request.update(as_dict(invocation_parameters(profiles[0].span).get("extra_body")))
 
 
@@ -294,6 +308,8 @@ def _tools(tools: list[Any], api: Api) -> list[Json]:
         tool = decoded(entry)
         if isinstance(tool, str):
             raise loss.truncated("tool definition", len(tool))
+        if isinstance(schema := as_dict(tool.get("inputSchema")).get("json"), dict):
+            tool = {**tool, "inputSchema": schema}  # Converse's form, without its `toolSpec`
         definitions += as_list(first(tool, "function_declarations", "functionDeclarations")) or [
             tool
         ]
@@ -311,4 +327,4 @@ def _is_own(tool: Json, api: Api) -> bool:
         return isinstance(tool.get("function"), dict)
     if api == "openai-responses":
         return tool.get("type") == "function" and "parameters" in tool
-    return "input_schema" in tool and tool.get("type") != "function"
+    return api == "anthropic-messages" and "input_schema" in tool and tool.get("type") != "function"

@@ -23,6 +23,11 @@ def check_turns(turns: list[Json], prompt: RecordedPrompt, is_known: bool) -> It
     if prompt.form == "text" and not (is_known or prompt.is_request):
         _check_bare_text("".join(texts_of(turns[-1])))
         yield "Its prompt was recorded as one text with no role. It is sent as one user message."
+    calls = {call.get("id") for turn in turns for call in turn.get("tool_calls") or ()}
+    if calls - {turn.get("tool_call_id") for turn in turns}:
+        if not (is_known or prompt.is_request):
+            raise LossError("shape", "A tool call in its history was recorded without its result.")
+        yield "A tool call in the history has no result. The tracer may have lost it."
     for turn in turns:
         if turn["role"] not in ROLES:
             role = one_line(turn["role"], 40)

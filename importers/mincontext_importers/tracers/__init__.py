@@ -15,12 +15,12 @@ from mincontext_importers.tracers.pydantic_ai import PydanticAi
 # The first that matches reads the span. A framework comes before the tracer that carries it, and
 # a tracer before the conventions that it follows, since the later ones' marks are on its spans too.
 PROFILES: tuple[type[Profile], ...] = (
-    *(frameworks.Mlflow, PydanticAi, LangChain, LlamaIndex, frameworks.Mastra, genai.VercelAi),
-    *(OpenAiAgents, frameworks.GoogleAdk, frameworks.Strands, frameworks.AutoGen, ClaudeCode),
-    *(printing.Dspy, printing.Smolagents, printing.Haystack, frameworks.SpringAi, LiteLlm),
-    frameworks.AgentFramework,
-    *(OpenLit, genai.OpenLlmetry, genai.AnthropicSdk, LangfuseOpenAi, WrapGemini),
-    *(LangSmithWrapper, OpenInference, genai.GenAi),
+    *(frameworks.Mlflow, WrapGemini, LangSmithWrapper, PydanticAi, LangChain, LlamaIndex),
+    *(frameworks.Mastra, genai.VercelAi, OpenAiAgents, frameworks.GoogleAdk, frameworks.Strands),
+    *(frameworks.AutoGen, frameworks.AgentFramework, frameworks.SpringAi, ClaudeCode),
+    *(printing.Dspy, printing.Smolagents, printing.Haystack, LiteLlm),
+    *(OpenLit, genai.OpenLlmetry, genai.AnthropicSdk, LangfuseOpenAi),
+    *(OpenInference, genai.GenAi),
 )
 
 

@@ -22,6 +22,7 @@ def logged_request(log: Log) -> LoggedCall | None:
         name="claude_code.api_request_body",
         kind="model",
         start=log.start,
+        end=log.start,
         input=event.fields.get("body") or event.fields.get("body_ref"),
         model=as_name(event.fields.get("model")),
         attributes={"claude_code.body_ref": True} if "body_ref" in event.fields else {},

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from mincontext_core.apis.detection import api_of_model
 from mincontext_core.base.records import Api, Json
+from mincontext_importers.dialects.attributes import requested_model
 from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.loss import LossError
 from mincontext_importers.dialects.parameters import parameter_sources, recorded_parameters
@@ -31,7 +33,8 @@ class GoogleAdk(Profile):
     title = "Google ADK"
     remarks = (
         "Those only where it writes the GenAI conventions, and then thought signatures too. Its "
-        "own attribute and OpenInference have the whole request"
+        "own attribute and OpenInference have the whole request, except that ADK 1 leaves out "
+        "inline media and signatures"
     )
     marks = ("gcp.vertex.agent.invocation_id",)
     loses = tuple(name for name in ANYTHING if name not in ("tools", "max_tokens"))
@@ -74,6 +77,9 @@ class Strands(Profile):
         if not (prompt.system or roles & {"system", "gen_ai.system.message"}):
             prompt.system = agents_instructions(self.span)
         return replace(prompt, messages=messages)
+
+    def api(self, prompt: RecordedPrompt) -> Api | None:
+        return api_of_model(requested_model([self.span]) or "")
 
 
 def _with_converse_results(message: Any) -> Any:
@@ -139,7 +145,8 @@ class AutoGen(OpenInference):
 
 def _autogen_messages(message: Json) -> Iterator[Json]:
     """Results and the text beside calls are outside the convention."""
-    results = [as_dict(result) for result in under(message, "function").values()]
+    listed = as_list(message.get("function")) or under(message, "function").values()
+    results = [*map(as_dict, listed)]
     for result in results:
         status = "error" if result.get("is_error") else None
         fields = {"tool_call_id": result["call_id"], "content": result["content"]}
@@ -181,7 +188,7 @@ class SpringAi(Profile):
     marks = ("spring.ai.model.request.tool.names",)
     switches: ClassVar = dict.fromkeys(
         ("capture", "roles"),
-        "Spring AI puts no roles or messages on its spans. Add an ObservationFilter that writes "
+        "Spring AI's spans have no messages with roles. Add an ObservationFilter that writes "
         "gen_ai.input.messages,",
     )
 

@@ -7,16 +7,23 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api, Json
 from mincontext_importers.dialects.attributes import with_blocks
 from mincontext_importers.dialects.conventions import has_content, is_message_event
+from mincontext_importers.dialects.converse import is_block
 from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.loss import AGAIN, Cause
 from mincontext_importers.dialects.parameters import without_sampling
-from mincontext_importers.spans.values import as_dict, without_nulls
+from mincontext_importers.dialects.parts import is_result
+from mincontext_importers.dialects.serialized import with_parts
+from mincontext_importers.spans.values import as_dict, as_list, without_nulls
 from mincontext_importers.tracers.profile import ABOUT_TOOLS, Profile
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 
 _OPENLLMETRY_CALLS = ("openai.chat", "openai.response", "anthropic.chat")
+_LOST_ON_CLOUDS: dict[Api, list[str]] = {
+    "gemini": ["thinking", "cachedContent"],
+    "bedrock-converse": ["top_k", "thinking"],
+}
 _OFFICIAL = (
     *("opentelemetry.instrumentation.genai.", "opentelemetry.instrumentation.openai_v2"),
     *("opentelemetry.instrumentation.google_genai", "opentelemetry.util.genai"),
@@ -60,7 +67,18 @@ class GenAi(Profile):
         # opentelemetry-instrumentation-openai-v2 misses max_completion_tokens.
         is_old = "gen_ai.system" in self.span.attributes and api == "openai-chat"
         in_events = any(is_message_event(event.name) for event in self.span.events)
-        return [*self.loses, *["max_tokens"] * is_old, *["tools"] * in_events]
+        lost = [*self.loses, *["max_tokens"] * is_old, *["tools"] * in_events]
+        return lost + _LOST_ON_CLOUDS.get(api, [])
+
+    def prompt(self) -> RecordedPrompt:
+        prompt = super().prompt()
+        # botocore's has an event for each tool result, and then the message that holds them all.
+        if prompt.form == "events" and self.span.attributes.get("gen_ai.system") == "aws.bedrock":
+            prompt.messages = [*map(with_parts, prompt.messages)]
+            others = (m for m in prompt.messages if m["event.name"] != "gen_ai.tool.message")
+            if any(map(is_result, (p for m in prompt.messages for p in as_list(m.get("content"))))):
+                prompt.messages = [*others]
+        return prompt
 
     def remedy(self, cause: Cause) -> str:
         if cause == "capture" and (file := self.span.attributes.get("gen_ai.input.messages_ref")):
@@ -127,6 +145,8 @@ class OpenLlmetry(Profile):
 
     def prompt(self) -> RecordedPrompt:
         prompt = super().prompt()
+        if self.span.attributes.get("gen_ai.provider.name") == "aws.bedrock":
+            return _with_converse_blocks(prompt)
         is_indexed = "gen_ai.operation.name" not in self.span.attributes
         if is_indexed and prompt.form == "value" and not prompt.is_request:
             # Langfuse gathers the numbered attributes into one value, holes included.
@@ -135,7 +155,8 @@ class OpenLlmetry(Profile):
         return prompt
 
     def api(self, prompt: RecordedPrompt) -> Api | None:
-        return "openai-responses" if self.span.name == "openai.response" else None
+        apis: dict[str, Api] = {"openai.response": "openai-responses", "openai.chat": "openai-chat"}
+        return apis.get(self.span.name)
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
         in_responses = ["temperature", "response_format", "previous_response_id"]
@@ -148,6 +169,20 @@ class OpenLlmetry(Profile):
                 f"instrument it with upload_base64_image=None {AGAIN}."
             )
         return super().remedy(cause)
+
+
+def _with_converse_blocks(prompt: RecordedPrompt) -> RecordedPrompt:
+    """It writes a cache point as a text of null, and any block that is no text as JSON text."""
+
+    def parts(recorded: list[Json]) -> list[Json]:
+        kept = (part for part in recorded if part != {"type": "text", "content": None})
+        return [
+            b if is_block(b := as_dict(p.get("content"))) and "text" not in b else p for p in kept
+        ]
+
+    messages = [{**m, "parts": parts(m["parts"])} if "parts" in m else m for m in prompt.messages]
+    system = parts(prompt.system) if isinstance(prompt.system, list) else prompt.system
+    return replace(prompt, messages=messages, system=system)
 
 
 class VercelAi(Profile):

@@ -16,7 +16,9 @@ class LangSmithWrapper(Profile):
 
     def matches(self) -> bool:
         metadata = self.span.metadata
-        return metadata.get("ls_method") == "traceable" and "ls_invocation_params" in metadata
+        is_named = self.span.name in ("ChatOpenAI", "AzureChatOpenAI", "ChatAnthropic")
+        is_wrapper = "ls_provider" in metadata and (is_named or "ls_invocation_params" in metadata)
+        return is_wrapper and "model" in as_dict(self.span.input)
 
     def is_known(self, prompt: RecordedPrompt) -> bool:
         return prompt.is_request

@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import Any, ClassVar
 
 from mincontext_core.base.records import Api, Json
+from mincontext_importers.dialects.apis import api_of_provider, provider_of
+from mincontext_importers.dialects.attributes import requested_model
 from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.parameters import parameter_sources, recorded_parameters
 from mincontext_importers.dialects.printed import printed_value
@@ -45,6 +47,10 @@ class LiteLlm(Profile):
 
     def model(self, recorded: str) -> str:
         return without_route(recorded)
+
+    def api(self, prompt: RecordedPrompt) -> Api | None:
+        spans = [self.span]
+        return api_of_provider(provider_of(spans), requested_model(spans), spans)
 
     def parameters(self, fields: Json, model: Any, lost: list[str]) -> Json:
         return recorded_parameters(fields, *parameter_sources(self.span), self._raw_request())

@@ -6,12 +6,19 @@ from typing import ClassVar
 
 from mincontext_core.base.records import Api, Json
 from mincontext_importers.dialects.attributes import invocation_parameters
+from mincontext_importers.dialects.gemini import with_roles
 from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.loss import AGAIN, Cause
-from mincontext_importers.spans.values import as_dict
+from mincontext_importers.dialects.replies import raw_output
+from mincontext_importers.spans.values import as_dict, as_list
 from mincontext_importers.tracers.profile import ABOUT_TOOLS, MAY_BE_RESPONSES, USUAL, Profile
 
 _CLIENT_CALLS = ("ChatCompletion", "Response", "Messages", "GenerateContent", "bedrock.")
+_SWITCHES: dict[Cause, str] = {
+    "capture": "Unset the OPENINFERENCE_HIDE_* variables",
+    "media": "Raise OPENINFERENCE_BASE64_IMAGE_MAX_LENGTH",
+}
+_BEDROCK = ("top_p", "top_k", "thinking")
 _CLIENTS = tuple(
     f"openinference.instrumentation.{name}"
     for name in ("openai", "anthropic", "google_genai", "bedrock")
@@ -34,15 +41,36 @@ class OpenInference(Profile):
         # Phoenix keeps no scope. Only a client's instrumentation has the whole request.
         return prompt.is_request or self.span.name.startswith(_CLIENT_CALLS)
 
-    def remedy(self, cause: Cause) -> str:
+    def prompt(self) -> RecordedPrompt:
+        # Gemini's SDK can run a whole tool loop in one call, and returns the last request's turns.
+        turns = as_dict(raw_output(self.span)).get("automatic_function_calling_history")
+        if not as_list(turns):
+            return super().prompt()
+        warning = "This span covers a whole tool loop, of which the last request is taken."
+        prompt = super().prompt()
+        return replace(
+            prompt,
+            messages=with_roles(as_list(turns)),
+            is_last_of_loop=True,
+            warnings=[*prompt.warnings, warning],
+        )
+
+    def unrecorded(self, request: Json, api: Api) -> list[str]:
+        if api != "bedrock-converse":
+            return [*self.loses]
+        # The system prompt is only among the numbered messages, which Langfuse does not keep.
+        is_numbered = "llm.input_messages.0.message.role" in self.span.attributes
+        return [*self.loses, "tool_choice", *["system"] * (not is_numbered)]
+
+    def switch(self, cause: Cause) -> str | None:
         # The frameworks that derive from this class are traced in other ways too.
-        if cause == "capture" and "llm.invocation_parameters" in self.span.attributes:
-            return f"Unset the OPENINFERENCE_HIDE_* variables {AGAIN}."
-        return super().remedy(cause)
+        is_own = "llm.invocation_parameters" in self.span.attributes
+        return super().switch(cause) or (_SWITCHES.get(cause) if is_own else None)
 
 
 class LangChain(OpenInference):
     title = "LangChain and LangGraph"
+    wraps_as_output = True
     remarks = (
         "Those only on Langfuse, with `n` and `instructions`, and there the tools in JavaScript; "
         "with its SDK 3, speakers' names and calls whose arguments do not parse. Elsewhere "
@@ -72,7 +100,10 @@ class LangChain(OpenInference):
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
         kind = invocation_parameters(self.span).get("_type")
-        return ["stop"] * (kind == "anthropic-chat") if kind else super().unrecorded(request, api)
+        if not kind:
+            return [*self.loses]
+        # Of its settings, ChatBedrockConverse records only the temperature, the limit and `stop`.
+        return [*_BEDROCK] if "bedrock" in str(kind) else ["stop"] * (kind == "anthropic-chat")
 
     def doubts(self, prompt: RecordedPrompt, request: Json, api: Api) -> Iterator[str]:
         # Only LangSmith, whose runs have no attributes, keeps how the model was set up.

@@ -75,6 +75,7 @@ class Dspy(OpenInference):
 
 class Smolagents(OpenInference):
     title = "smolagents, through OpenInference"
+    remarks = "Calls and results are sent as text, as smolagents does"
     marks, scopes = (), ("openinference.instrumentation.smolagents",)
     loses = (*ABOUT_TOOLS, "stop", "response_format")
     _ROLES: ClassVar = {"tool-call": "assistant", "tool-response": "user"}

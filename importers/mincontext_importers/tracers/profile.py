@@ -63,6 +63,8 @@ class Profile:
     """Parameters that it has although another tracer of the same call loses them."""
     is_faithful: ClassVar[bool] = True
     """False if it masks or shortens text by default."""
+    wraps_as_output: ClassVar[bool] = False
+    """Whether it is known to give Gemini a tool's text under the key `output`, as we do."""
     switches: ClassVar[dict[Cause, str]] = {}
     """What the user changes so that each kind of loss does not happen."""
 
