@@ -38,6 +38,19 @@ DIALECTS = {
         {"role": "model", "parts": [{"functionCall": {"id": "c", "name": "f", "args": {"x": 1}}}]},
         {"role": "user", "parts": [{"functionResponse": {"name": "f", "response": 2}}]},
     ],
+    "wrap_gemini": [
+        user("Hi"),
+        {
+            "role": "assistant",
+            "content": [
+                {
+                    "type": "function_call",
+                    "function_call": {"id": "c", "name": "f", "arguments": {"x": 1}},
+                }
+            ],
+        },
+        user([{"type": "function_response", "function_response": {"name": "f", "response": 2}}]),
+    ],
     "bedrock": [
         user([{"text": "Hi"}]),
         {

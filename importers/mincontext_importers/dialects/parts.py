@@ -73,7 +73,8 @@ class Pieces:
 def _typed(part: Json) -> tuple[str, Json]:
     """Gemini and Bedrock name a part's type by its key."""
     if kind := first(part, "type", "block_type"):
-        return str(kind).replace("-", "_"), part
+        inner = part.get(str(kind)) if kind in (*_CALLS, *_RESULTS) else None
+        return str(kind).replace("-", "_"), inner if isinstance(inner, dict) else part
     if part.get("thought"):
         return "reasoning", part
     for key, value in part.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import ClassVar
 
 from mincontext_core.base.records import Api, Json
 from mincontext_importers.dialects.inputs import RecordedPrompt
@@ -29,6 +30,10 @@ class WrapGemini(Profile):
     remarks = (
         "Given `types.Content` or `Part` objects: calls, results and media, so these are refused"
     )
+    switches: ClassVar = {
+        "parts": "wrap_gemini does that to calls, results and Part objects. Pass the contents as "
+        "dicts, with each result under the key functionResponse,"
+    }
 
     def matches(self) -> bool:
         is_google = self.span.metadata.get("ls_provider") == "google"
@@ -49,12 +54,6 @@ class WrapGemini(Profile):
             fields={"model": prompt.fields["model"], **config},
             is_arguments=True,
         )
-
-    def switch(self, cause: object) -> str | None:
-        lost = (
-            "wrap_gemini does that to calls, results and Part objects. Pass the contents as dicts"
-        )
-        return lost if cause == "parts" else None
 
     def doubts(self, prompt: RecordedPrompt, request: Json, api: Api) -> Iterator[str]:
         shows_thoughts = as_dict(prompt.fields.get("thinking_config")).get("include_thoughts")
