@@ -91,7 +91,7 @@ The tests compare each rebuilt request with the one that the real SDK sent to a 
 again with the trace rewritten in the other file forms. The traces in `tests/data/corpus` and
 `tests/data/frameworks` have synthetic content. The Phoenix exports and the `server-*` Langfuse
 exports come from real servers. The other LangSmith and Langfuse exports hold what the real SDKs
-uploaded, in the form that those servers document. Those of Mastra, Spring AI and Claude Code were
+uploaded, in the form that those servers document. Those of Spring AI and Claude Code were
 built in the shapes of public bug reports.
 """
 

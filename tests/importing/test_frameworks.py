@@ -126,6 +126,12 @@ def test_a_native_body_is_read_alone_and_from_a_log(name):
         assert not trace.warnings
 
 
+def test_mastras_summary_of_tool_calls_is_refused_without_its_processors_spans():
+    spans = forms.spans_in(export("mastra-otel"), otel.spans_of)
+    with pytest.raises(InputError, match="processor_run"):
+        trace_of(*(each for each in spans if not each.name.startswith("processor")))
+
+
 def test_what_was_lost_is_supplied_where_each_api_keeps_it():
     tools = [{"name": "f", "parameters": {"type": "object", "properties": {}}}]
     params = {"temperature": 0.3, "stop": "END", "tool_choice": "required"}

@@ -157,7 +157,13 @@ def _numbered_tool(flat: Json) -> Any:
 def _listed(value: Any) -> list[Any]:
     """Text that does not parse is passed on, to be refused as cut off."""
     value = decoded(value)
-    return value if isinstance(value, list) else [value] * bool(value)
+    listed = value if isinstance(value, list) else [value] * bool(value)
+    # Some frameworks list only the tools' names here.
+    return (
+        []
+        if all(isinstance(t, str) and re.fullmatch(r"[^\W_][\w.:-]*", t) for t in listed)
+        else listed
+    )
 
 
 def requested_model(spans: list[Span]) -> str | None:

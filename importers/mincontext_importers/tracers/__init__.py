@@ -8,6 +8,7 @@ from mincontext_importers.tracers.langfuse_openai import LangfuseOpenAi, OpenLit
 from mincontext_importers.tracers.langsmith_wrappers import LangSmithWrapper, WrapGemini
 from mincontext_importers.tracers.litellm import LiteLlm
 from mincontext_importers.tracers.llamaindex import LlamaIndex
+from mincontext_importers.tracers.mastra import Mastra
 from mincontext_importers.tracers.openinference import LangChain, OpenAiAgents, OpenInference
 from mincontext_importers.tracers.profile import Profile
 from mincontext_importers.tracers.pydantic_ai import PydanticAi
@@ -16,7 +17,7 @@ from mincontext_importers.tracers.pydantic_ai import PydanticAi
 # a tracer before the conventions that it follows, since the later ones' marks are on its spans too.
 PROFILES: tuple[type[Profile], ...] = (
     *(frameworks.Mlflow, WrapGemini, LangSmithWrapper, PydanticAi, LangChain, LlamaIndex),
-    *(frameworks.Mastra, genai.VercelAi, OpenAiAgents, frameworks.GoogleAdk, frameworks.Strands),
+    *(Mastra, genai.VercelAi, OpenAiAgents, frameworks.GoogleAdk, frameworks.Strands),
     *(frameworks.AutoGen, frameworks.AgentFramework, frameworks.SpringAi, ClaudeCode),
     *(printing.Dspy, printing.Smolagents, printing.Haystack, LiteLlm),
     *(OpenLit, genai.OpenLlmetry, genai.AnthropicSdk, LangfuseOpenAi),

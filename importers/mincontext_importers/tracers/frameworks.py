@@ -8,9 +8,7 @@ from mincontext_core.apis.detection import api_of_model
 from mincontext_core.base.records import Api, Json
 from mincontext_importers.dialects.attributes import requested_model
 from mincontext_importers.dialects.inputs import RecordedPrompt
-from mincontext_importers.dialects.loss import LossError
 from mincontext_importers.dialects.parameters import parameter_sources, recorded_parameters
-from mincontext_importers.dialects.placeholders import cut_mark
 from mincontext_importers.dialects.serialized import with_parts
 from mincontext_importers.dialects.surroundings import agent_of, agents_instructions
 from mincontext_importers.spans.values import (
@@ -20,7 +18,6 @@ from mincontext_importers.spans.values import (
     decoded,
     first,
     is_blank,
-    strings_in,
     structure,
     under,
 )
@@ -198,26 +195,3 @@ class SpringAi(Profile):
 
     def is_known(self, prompt: RecordedPrompt) -> bool:
         return False  # What is there was written by the application's own filter.
-
-
-class Mastra(Profile):
-    title = "Mastra"
-    remarks = "Texts and lists over its limits are cut, and are refused"
-    marks, scopes = ("mastra.span.type",), ("@mastra/",)
-    loses = ANYTHING
-    is_faithful = False
-    switches: ClassVar = {
-        "capture": "Remove hideInput from Mastra's tracingOptions",
-        "masked": "Remove Mastra's SensitiveDataFilter",
-        "cut": "Raise maxStringLength, maxArrayLength and maxDepth in its serializationOptions",
-    }
-
-    def matches(self) -> bool:
-        return super().matches() or self.span.name.startswith("llm: '")
-
-    def prompt(self) -> RecordedPrompt:
-        prompt = super().prompt()
-        for text in strings_in([prompt.messages, prompt.system, prompt.tools]):
-            if text == "[MaxDepth]" or "…" in (cut_mark(text) or ""):
-                raise LossError("cut", "Part of its prompt is truncated.")
-        return prompt
