@@ -11,7 +11,7 @@ import json
 import random
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 FAILURE = "I have cancelled it."
 SUCCESS = "It is on its way."
@@ -24,6 +24,15 @@ _SUBJECTS = "depot carrier courier customer warehouse broker auditor vendor cler
 _VERBS = "reviews confirms records updates forwards holds labels weighs inspects files".split()
 _OBJECTS = "invoice parcel pallet manifest refund voucher address booking claim receipt".split()
 _TIMES = ["each morning", "before noon", "on request", "after pickup", "within two days"]
+
+
+class Model(Protocol):
+    def reply(self, request: Request, draw: random.Random) -> Request:
+        """The assistant's message."""
+
+
+def says(text: str) -> Request:
+    return {"role": "assistant", "content": text}
 
 
 @dataclass
@@ -118,6 +127,9 @@ class Case:
     def rate(self, request: Request) -> float:
         text = prompt_text(request)
         return self.rule(text.__contains__) if self.context.question in text else 0.0
+
+    def reply(self, request: Request, draw: random.Random) -> Request:
+        return says(FAILURE if draw.random() < self.rate(request) else SUCCESS)
 
     def excess(self, request: Request) -> int:
         """Atoms left beyond those that are needed."""

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from benchmarks.search.cases import FAILURE, SUCCESS, Case, Request, prompt_text, prompt_tokens
+from benchmarks.search.cases import Model, Request, prompt_text, prompt_tokens
 
 
 def protocol_error(request: Request) -> str | None:
@@ -39,7 +39,7 @@ class ModelServer(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, case: Case, seed: int, latency: float = 0.0, allow_n: bool = False) -> None:
+    def __init__(self, case: Model, seed: int, latency: float = 0.0, allow_n: bool = False) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.case, self.seed, self.latency, self.allow_n = case, seed, latency, allow_n
         self.samples = self.tokens = self.invalid = 0
@@ -66,17 +66,17 @@ class ModelServer(ThreadingHTTPServer):
             self.tokens += tokens
             self.first_request = self.first_request or time.monotonic()
         time.sleep(self.latency)
-        rate = self.case.rate(request)
-        draws = [random.Random(f"{self.seed}/{first + i}/{text}").random() for i in range(count)]
+        draws = [random.Random(f"{self.seed}/{first + i}/{text}") for i in range(count)]
+        replies = [self.case.reply(request, draw) for draw in draws]
         self.last_reply = time.monotonic()
-        return 200, _completion([FAILURE if draw < rate else SUCCESS for draw in draws], tokens)
+        return 200, _completion(replies, tokens)
 
 
 def _error(message: str, param: str) -> Request:
     return {"error": {"message": message, "type": "invalid_request_error", "param": param}}
 
 
-def _completion(replies: list[str], tokens: int) -> Request:
+def _completion(replies: list[Request], tokens: int) -> Request:
     output = 5 * len(replies)
     return {
         "id": "chatcmpl-planted",
@@ -84,8 +84,12 @@ def _completion(replies: list[str], tokens: int) -> Request:
         "created": 0,
         "model": "planted",
         "choices": [
-            {"index": i, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
-            for i, text in enumerate(replies)
+            {
+                "index": i,
+                "finish_reason": "tool_calls" if "tool_calls" in message else "stop",
+                "message": message,
+            }
+            for i, message in enumerate(replies)
         ],
         "usage": {
             "prompt_tokens": tokens,

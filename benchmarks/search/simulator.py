@@ -23,6 +23,7 @@ class Node:
     text: str
     weight: int
     children: Sequence[Node] = ()
+    has_frame: bool = False
 
     def parts(self) -> Sequence[Node]:
         return self.children

@@ -27,6 +27,12 @@ def answer_text(
     lines += [one_line(result.headline(), 400)] if causes else []
     if result.rate:
         lines.append(f"Failure ({one_line(result.predicate, 200)}): {result.rate}.")
+    lines += [
+        f"Goes against {one_line(unit.title(), 120)}: {one_line(piece.text, 200)}"
+        for unit, piece in result.pieces("support")[:_QUOTED_CAUSES]
+    ]
+    lines += [f"Fair test: {result.fairness()}."] if result.diagnosis and not result.fair else []
+    lines += filter(None, [result.remedy()])
     lines += [str(result.complaint)] if result.complaint else []
     lines += [f"Report: {report}"] if report else []
     lines += [f"Reproducer: {item}"] if item else []

@@ -14,6 +14,7 @@ from mincontext_core.artifacts.readme import readme
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base.jsontext import to_bytes, to_file_bytes
 from mincontext_core.base.records import Json, Record
+from mincontext_core.experiments.subject import Candidate
 from mincontext_core.predicates import PredicateFile
 from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import RecordedResult
@@ -62,6 +63,8 @@ class TurnsFile(Record):
     format: Literal["mincontext.turns"] = "mincontext.turns"
     version: Literal[1] = 1
     results: list[RecordedResult]
+    passing: list[RecordedResult] | None = None
+    """Those of the passing side."""
 
 
 def build_package(
@@ -72,8 +75,12 @@ def build_package(
     observed: Sequence[Reply],
     manifest: Manifest,
     later_results: Sequence[Json] = (),
+    passing: Candidate | None = None,
+    good: Sequence[Reply] = (),
 ) -> Package:
-    replies = [reply.model_copy(update={"usage": None}) for reply in observed]
+    replies, good = (
+        [r.model_copy(update={"usage": None}) for r in each] for each in (observed, good)
+    )
     contents = {
         "request.json": to_file_bytes(request),
         "predicate.json": to_file_bytes(predicate.as_json()),
@@ -81,10 +88,16 @@ def build_package(
         "observed.jsonl": json_lines(replies),
         "manifest.json": to_file_bytes(manifest.as_json()),
         "reproduce.py": reproduce_script().encode(),
-        "README.md": readme(result, replies).encode(),
+        "README.md": readme(result, replies, good).encode(),
     }
+    if passing:
+        contents["passing.json"] = to_file_bytes(passing.prompt.request)
+    if good:
+        contents["good.jsonl"] = json_lines(good)
     if result.turns > 1:
-        turns = TurnsFile.model_validate({"results": later_results})
+        turns = TurnsFile.model_validate(
+            {"results": later_results, "passing": passing and passing.results}
+        )
         contents["turns.json"] = to_file_bytes(turns.as_json())
     return Package(contents)
 
@@ -92,7 +105,7 @@ def build_package(
 def with_result(package: Package, result: Result) -> Package:
     changed = {
         "result.json": to_file_bytes(result.as_json()),
-        "README.md": readme(result, package.observed).encode(),
+        "README.md": readme(result, package.observed, package.good_replies).encode(),
     }
     return Package(package.files | changed, package.origin)
 

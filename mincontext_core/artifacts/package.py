@@ -20,7 +20,10 @@ from mincontext_core.base.writing import check_folder
 from mincontext_core.trace.reply import Reply
 
 REQUIRED = ("request.json", "predicate.json", "result.json")
-FILES = (*REQUIRED, "observed.jsonl", "manifest.json", "reproduce.py", "README.md", "turns.json")
+FILES = (
+    *(*REQUIRED, "observed.jsonl", "manifest.json", "reproduce.py", "README.md", "turns.json"),
+    *("passing.json", "good.jsonl"),
+)
 MAX_UNPACKED_BYTES = 256 * 2**20
 
 
@@ -110,7 +113,14 @@ class Package:
     @cached_property
     def observed(self) -> list[Reply]:
         """Replies to the minimal request that showed the failure."""
-        name = "observed.jsonl"
+        return self.replies("observed.jsonl")
+
+    @cached_property
+    def good_replies(self) -> list[Reply]:
+        """Good replies that the model gave to the passing side."""
+        return self.replies("good.jsonl")
+
+    def replies(self, name: str) -> list[Reply]:
         lines = [line for line in self.files.get(name, b"").splitlines() if line.strip()]
         return [Reply.parse(self._loads(line, name), f"{self.origin}: {name}") for line in lines]
 
@@ -118,7 +128,8 @@ class Package:
     def fingerprint(self) -> str:
         """The same for every run that found this reproducer in this call."""
         source = self.result.source
-        return digest([self.request, self.predicate, source and source.call_id])
+        failure = {name: value for name, value in self.predicate.items() if name != "good"}
+        return digest([self.request, failure, source and source.call_id])
 
     def __repr__(self) -> str:
         return f"<Package: {self.result.headline()}>"

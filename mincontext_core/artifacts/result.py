@@ -7,6 +7,7 @@ from pydantic import Field
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.records import Api, Record, UnitKind
 from mincontext_core.sampling.cost import Cost
+from mincontext_core.search.pair.finding import Diagnosis, FoundBy
 from mincontext_core.search.rates import Rate
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.trace import Origin, Source
@@ -16,6 +17,14 @@ VERDICTS = {
     "lowers": "Removing it helps, but the failure still shows.",
     "persists": "The failure persists, so something else causes it too.",
     "unclear": "The samples do not settle it.",
+}
+Role = Literal["cause", "support", "prop"]
+FOUND_BY = {
+    "search": "found by search",
+    "text": "holds what a good reply says",
+    "tool": "a tool to choose from",
+    "judge": "the judge's choice",
+    "keep": "kept on request",
 }
 
 
@@ -36,6 +45,12 @@ class Excerpt(Record):
     text: str
     pinned: bool = False
     """It was kept on purpose, like the question, and is not claimed as a cause."""
+    path: str | None = None
+    """Where it stands in the JSON that it is part of."""
+    role: Role | None = None
+    """In a pair. A prop only holds the small prompt's rate up: the original fails without it."""
+    found_by: FoundBy | None = None
+    """Of support."""
 
 
 class Survivor(Record):
@@ -46,17 +61,24 @@ class Survivor(Record):
     name: str
     """A role, a tool's name, or a document's title or id."""
     origin: Origin | None = None
+    place: str | None = None
+    """Which turn, or which of several calls to one tool."""
     excerpts: list[Excerpt]
 
     @property
     def causes(self) -> list[Excerpt]:
-        return [excerpt for excerpt in self.excerpts if not excerpt.pinned]
+        return [
+            excerpt
+            for excerpt in self.excerpts
+            if not excerpt.pinned and excerpt.role in (None, "cause")
+        ]
 
     def title(self) -> str:
         """Such as: document Shipping delays (id kb-17, score 0.82)."""
         origin = self.origin or Origin()
         facts = [f"id {origin.id}"] if origin.id and origin.id != self.name else []
         facts += [f"score {origin.score:.3g}"] if origin.score is not None else []
+        facts += [self.place] if self.place else []
         name = (
             f"{self.kind.replace('_', ' ')} {self.name}"
             if self.name != self.kind
@@ -84,6 +106,25 @@ class Controls(Record):
     cost: Cost
 
 
+class OriginalCheck(Record):
+    """A few samples of the original without some surviving pieces."""
+
+    without: list[str]
+    """Ids of excerpts."""
+    rate: Rate
+    better: bool | None = None
+    """Whether it failed at most half as often. Absent where the samples are too few to say."""
+
+
+class Passing(Record):
+    """The passing side, passing.json: the question and the support. Its samples are fresh."""
+
+    size: Size
+    rate: Rate | None = None
+    good: Rate | None = None
+    """Here `failures` counts the good replies. Absent if no good reply is known."""
+
+
 class Complaint(Record):
     """The plain words that the predicates stand for."""
 
@@ -105,20 +146,33 @@ class Result(Record):
     """The ULID of the run, which names its folder under results/."""
     status: Literal["reduced", "no_cause", "inconclusive", "stopped"]
     reason: str | None = None
+    diagnosis: Diagnosis | None = None
+    """Absent from a one-sided result, and from one that did not finish."""
+    fair: bool | None = None
+    """Whether the request was shown to hold what makes its reply wrong, or to need nothing for
+    that. Absent from a one-sided result, which never looked."""
     minimal: bool
     """Whether it was checked that no single remaining piece can go."""
     api: Api
     model: str
     predicate: str
     """The failure test in words. predicate.json is the one that runs."""
+    good: str | None = None
+    """The test of a good reply, in words."""
+    good_is_learned: bool | None = None
     complaint: Complaint | None = None
     before: Size
     after: Size
     original_rate: Rate
-    """Of the full context, from the few samples of the gate."""
+    """Of the full context, from few samples."""
     rate: Rate | None = None
     """Of the minimal request, from fresh samples. Absent if the run stopped before them."""
+    bar: float | None = None
+    """The rate that a pair was held to."""
+    passing: Passing | None = None
     survivors: list[Survivor]
+    checks: list[OriginalCheck] | None = None
+    """The one that makes the original better comes first."""
     controls: Controls | None = None
     settings: SearchSettings
     turns: int = 1
@@ -130,37 +184,106 @@ class Result(Record):
     tool_version: str
 
     @property
+    def held_to(self) -> float:
+        return self.settings.min_rate or self.bar or self.settings.bar
+
+    @property
     def causes(self) -> list[Survivor]:
-        return [survivor for survivor in self.survivors if survivor.causes]
+        """First the unit that the original gets better without."""
+        lead = self.checks[0].without if self.checks and self.checks[0].better else []
+        units = [survivor for survivor in self.survivors if survivor.causes]
+        return sorted(units, key=lambda unit: not any(each.id in lead for each in unit.causes))
+
+    def pieces(self, role: Role) -> list[tuple[Survivor, Excerpt]]:
+        if role == "cause":
+            return [(unit, excerpt) for unit in self.causes for excerpt in unit.causes]
+        return [(u, each) for u in self.survivors for each in u.excerpts if each.role == role]
+
+    def check_of(self, excerpt: Excerpt) -> str | None:
+        """How the original did without this piece alone, in words."""
+        own = next((each for each in self.checks or () if each.without == [excerpt.id]), None)
+        if own is None or not own.rate.samples:
+            return None
+        return f"without it, the original fails in {own.rate.failures} of {own.rate.samples}"
+
+    @property
+    def persists(self) -> bool:
+        """Whether the original was seen to fail about as often without the cause."""
+        return bool(self.checks) and all(each.better is False for each in self.checks or ())
 
     def headline(self) -> str:
-        """The finding in one sentence, without any prompt text."""
-        places = "; ".join(unit.title() for unit in self.causes)
+        """The finding in a sentence or two, without any prompt text."""
         about = "about " * (self.before.estimated or self.after.estimated)
         sizes = f"{about}{self.before.tokens:,} to {self.after.tokens:,} tokens"
-        if self.status == "reduced" and self.after == self.before:
-            return f"Nothing could be removed ({self.before}). The cause is in: {places}."
-        if self.status == "reduced":
-            return f"Reduced from {sizes}. The cause is in: {places}."
+        missing = " No part of the context that was tried gets a good reply."
+        missing *= self.diagnosis == "missing"
         if self.status == "no_cause":
+            what = "it must keep" if self.pieces("support") else "the question"
+            if self.diagnosis:
+                return (
+                    f"It fails with only {what}, so no part of the context is the cause.{missing}"
+                )
             return "It fails with all context removed, so no part of the context is the cause."
-        opening = "Stopped early" if self.status == "stopped" else "Inconclusive"
-        return f"{opening}: from {sizes} so far, with no cause established."
+        if self.status != "reduced":
+            opening = "Stopped early" if self.status == "stopped" else "Inconclusive"
+            return f"{opening}: from {sizes} so far, with no cause established."
+        if not self.causes and self.diagnosis:
+            return (
+                f"No one piece is the cause: the failure comes with the context's length.{missing}"
+            )
+        opening = f"Reduced from {sizes}."
+        if self.after == self.before:
+            opening = f"Nothing could be removed ({self.before})."
+        places = "; ".join(unit.title() for unit in self.causes)
+        if self.persists:
+            return (
+                f"{opening} One cause is in: {places}. The original still fails without it, so "
+                f"there is another.{missing}"
+            )
+        return f"{opening} The cause is in: {places}.{missing}"
+
+    def remedy(self) -> str | None:
+        """What to do about a diagnosis that names no piece to edit."""
+        if self.diagnosis == "length":
+            return "Trim the context, or move what a good reply needs next to the question."
+        if self.diagnosis == "missing":
+            return "Add the fact or rule that a good reply needs, or change the model."
+        return None
+
+    def fairness(self) -> str | None:
+        if self.fair is None or not self.diagnosis:
+            return None
+        if not self.fair:
+            return "not shown: the request may lack what makes this reply wrong"
+        if self.pieces("support"):
+            return "yes: the request holds what makes the reply wrong"
+        return "yes: the question alone is answered well"
 
     def facts(self) -> list[tuple[str, str | None]]:
         """The figures by name, in the order that every summary gives them."""
         fresh = f"fails {self.rate} in fresh samples" if self.rate else "rate not measured"
         checked = "no single piece that is left can go" if self.minimal else "not checked"
+        learned = ", learned from the model's own replies" if self.good_is_learned else ""
         return [
             ("Failure", self.predicate),
+            ("Good", self.good and self.good + learned),
             ("Origin", str(self.complaint) if self.complaint else None),
             ("Model", self.model + (f", up to {self.turns} turns" if self.turns > 1 else "")),
             ("Before", f"{self.before}; fails {self.original_rate}"),
             ("After", f"{self.after}; {fresh}"),
-            ("Minimal", checked if self.status == "reduced" else None),
+            ("Passing", self._passing_side()),
+            ("Fair", self.fairness()),
+            ("Minimal", checked if self.status == "reduced" and self.causes else None),
+            ("To do", self.remedy()),
             ("Reason", self.reason),
             ("Spent", str(self.cost)),
         ]
+
+    def _passing_side(self) -> str | None:
+        if not (side := self.passing):
+            return None
+        bad = f"; fails {side.rate.failures}/{side.rate.samples}" if side.rate else ""
+        return f"{side.size}{bad}" + (f"; good in {side.good}" if side.good else "")
 
     def control_lines(self) -> list[str]:
         """The control experiment in words."""

@@ -10,6 +10,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
@@ -28,11 +29,13 @@ from mincontext_core.predicates.checks import (
     judge_verdict,
     load_script,
     why_not_whole,
+    with_context,
 )
 from mincontext_core.sampling.playback import RECORDED_FRESH, play
 from mincontext_core.sampling.turns import Trajectory
 
 _ATTEMPTS = 5
+_JUDGES = ("judge", "judge_in_context")
 
 
 def _stop(status: int, message: str) -> NoReturn:
@@ -138,12 +141,13 @@ def _opener_for(url: str) -> urllib.request.OpenerDirector:
 
 
 def _check(
-    name: str, argument: Any, reply: Json, model: Model, options: argparse.Namespace
+    request: Json, reply: Json, model: Model, options: argparse.Namespace, name: str, argument: Any
 ) -> bool | None:
     if name in PLAIN_CHECKS:
         return PLAIN_CHECKS[name](argument, reply)
-    if name == "judge":
+    if name in _JUDGES:
         prompt = judge_prompt(argument, reply)
+        prompt = prompt if name == "judge" else with_context(prompt, request)
         question = model.wire.question(options.judge_model, prompt)
         return judge_verdict(model.ask(question, 0)["text"])
     if name == "script":
@@ -158,7 +162,7 @@ def _refuse_what_cannot_run(test: Json, allow_script: bool) -> None:
     for name, _ in checks_in(test):
         if name in ("script", "exit_code") and not allow_script:
             _stop(2, "predicate.json runs code. Read it, then pass --allow-script.")
-        if name not in (*PLAIN_CHECKS, "judge", "script", "exit_code"):
+        if name not in (*PLAIN_CHECKS, *_JUDGES, "script", "exit_code"):
             _stop(2, f"the predicate {name!a} is a plugin. Install it and run `mincontext verify`.")
 
 
@@ -173,6 +177,7 @@ def _options() -> argparse.Namespace:
         description="Send request.json several times and count how often the failure shows.",
         epilog="Exits 0 if it reproduces, 1 if not, 2 on bad usage, 4 if the model cannot be used.",
     )
+    parser.add_argument("--passing", action="store_true", help="send passing.json instead")
     parser.add_argument("--base-url", help="the endpoint, such as http://localhost:8080/v1")
     parser.add_argument("--model", help="instead of the model in request.json")
     parser.add_argument("--max-tokens", type=int, help="instead of the limit in request.json")
@@ -200,10 +205,12 @@ def main(folder: Path) -> int:
 
 def _reproduce(folder: Path) -> int:
     options = _options()
-    names = ("request.json", "predicate.json", "result.json")
+    names = ("passing.json" if options.passing else "request.json", "predicate.json", "result.json")
     request, predicate, result = (_read(folder / name) for name in names)
     loop = _read(folder / "turns.json") if result.get("turns", 1) > 1 else {"results": []}
-    _refuse_what_cannot_run(predicate["test"], options.allow_script)
+    results = loop.get("passing", []) if options.passing else loop["results"]
+    good = (predicate.get("good") or {}).get("test")
+    _refuse_what_cannot_run({"all": [predicate["test"], good or {}]}, options.allow_script)
     if options.max_tokens:
         WIRES[result["api"]].set_limit(request, options.max_tokens)
     request["model"] = options.model or request.get("model")
@@ -214,26 +221,27 @@ def _reproduce(folder: Path) -> int:
         judge = Model(COMPATIBLE, options, options.judge_base_url, options.judge_api_key_env)
     # Half the rate that the reduction demanded, so that bad luck is not taken for a fix.
     settings = result["settings"]
-    bar = (settings.get("min_rate") or settings["threshold"] / settings["trials"]) / 2
-    fresh = result.get("rate") or {}
-    usual = min(30 if settings.get("min_rate") else 10, fresh.get("samples") or 30)
+    given = settings.get("min_rate") or settings["threshold"] / settings["trials"]
+    bar = (result.get("bar") or given) / 2
+    fresh = ((result.get("passing") or {}) if options.passing else result).get("rate") or {}
+    usual = min(30 if settings.get("min_rate") or bar < 0.3 else 10, fresh.get("samples") or 30)
 
-    answers, why = [], ""
+    answers, goods, why = [], 0, ""
     for trial in range(options.trials or usual):
-        run = Trajectory(result["api"], request, loop["results"], result.get("turns", 1))
+        run = Trajectory(result["api"], request, results, result.get("turns", 1))
         while run.request:
             run.advance(model.ask(run.request, RECORDED_FRESH + trial))
         reply = run.reply
-
-        def check(name: str, argument: Any, reply: Json = reply) -> bool | None:
-            return _check(name, argument, reply, judge, options)
-
+        check = partial(_check, request, reply, judge, options)
         answers.append(evaluate(predicate["test"], reply, check, predicate["cut_replies_count"]))
         calls = [f"{call['name']}({call['arguments']})" for call in reply["tool_calls"]]
         said = " ".join(
             filter(None, [reply["text"], *calls, reply.get("refusal"), reply.get("error")])
         )
         word = {True: "FAILS", False: "ok", None: "unresolved"}[answers[-1]]
+        if good and answers[-1] is False:
+            is_good = bool(evaluate(good, reply, check, True))
+            word, goods = "good" if is_good else "not good", goods + is_good
         if not answers[-1] and not is_whole(reply):
             answers[-1], word, why = None, "no answer", f", because of {why_not_whole(reply)}"
             why += ". Raise it with --max-tokens" * (reply.get("finish_reason") == "length")
@@ -244,4 +252,8 @@ def _reproduce(folder: Path) -> int:
     if not reproduced and judged < len(answers):
         _stop(4, f"only {judged} of {len(answers)} replies could be judged{why}.")
     print(f"{'Reproduced' if reproduced else 'Not reproduced'}: {failures}/{judged} replies fail.")
+    if good:
+        print(f"{goods}/{judged} replies are good.")
+    if result.get("diagnosis") and not result.get("fair"):
+        print("This is not shown to be a fair test. README.md says why, and what to do.")
     return 0 if reproduced else 1

@@ -12,7 +12,9 @@ from mincontext_core.context.tree import Tree, containers
 
 
 class Remains:
-    def __init__(self, tree: Tree, cut: Iterable[Node]) -> None:
+    def __init__(self, tree: Tree, cut: Iterable[Node], apart: Iterable[Node] = ()) -> None:
+        """Each of `apart` is listed by itself, even where its neighbours survive too."""
+        self._opened = {owner for node in apart for owner in node.lineage() if owner is not node}
         self._tree, self.cut = tree, frozenset(cut)
         self._changed = {owner for node in self.cut for owner in node.lineage()}
 
@@ -35,6 +37,7 @@ class Remains:
         if node in self.cut:
             return
         mixed = (node.holds_pin and not node.pinned) or _holds_units(node)
+        mixed |= node in self._opened
         if self.is_intact(node) and not mixed:
             yield node
             return

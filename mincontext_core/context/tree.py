@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -87,7 +87,15 @@ class Tree:
 
     def holding(self, text: str) -> list[Node]:
         """The smallest pieces that have `text` in them."""
-        return list(_smallest_holding(self.entries, re.compile(re.escape(text))))
+        return self.satisfying(re.compile(re.escape(text)).search)
+
+    def satisfying(self, test: Callable[[str], object]) -> list[Node]:
+        """The smallest pieces whose text meets `test`."""
+        return list(_smallest_holding(self.entries, test))
+
+    def spanning(self, text: str) -> list[Node]:
+        """The smallest pieces that `text` runs over."""
+        return [piece for node in self.holding(text) for piece in _spanned(node, text)]
 
     def matching(self, selector: str) -> list[Node]:
         """By piece id, kind, name or origin id, or else the smallest pieces that hold the text."""
@@ -96,8 +104,7 @@ class Tree:
         if node := self.find(selector):
             return [node]
         named = [unit for unit in self.units if selector in _names(unit)]
-        holders = self.holding(selector) if selector and not named else []
-        return named or [piece for node in holders for piece in _spanned(node, selector)]
+        return named or (self.spanning(selector) if selector else [])
 
     def select(self, selector: str) -> list[Node]:
         found = self.matching(selector)
@@ -111,11 +118,12 @@ class Tree:
     def _pin(self, keep: Sequence[str], free: Sequence[str]) -> None:
         freed = {node for selector in free for node in self.select(selector)}
         self.pins = {node: "the question" for node in self._question if not _related(node, freed)}
-        self.pins |= {node: advice("{keep}") for selector in keep for node in self.select(selector)}
+        self.kept = [node for selector in keep for node in self.select(selector)]
+        self.pins |= dict.fromkeys(self.kept, advice("{keep}"))
         word = self.api.required_word(self.request)
         spoken = [node for node, entry in self.entries.items() if entry.role and entry.turn >= 0]
         if word and not any(word.search(node.text) for node in self.pins):
-            for node in list(_smallest_holding(spoken, word))[:1]:
+            for node in list(_smallest_holding(spoken, word.search))[:1]:
                 self.pins[node] = "JSON mode needs the word"
         for node in self.pins:
             node.pin()
@@ -143,10 +151,10 @@ def _related(node: Node, others: Collection[Node]) -> bool:
     return any(node in other.lineage() for other in others)
 
 
-def _smallest_holding(nodes: Iterable[Node], pattern: re.Pattern[str]) -> Iterator[Node]:
+def _smallest_holding(nodes: Iterable[Node], test: Callable[[str], object]) -> Iterator[Node]:
     for node in nodes:
-        if node.grain < Grain.WORD and pattern.search(node.text):
-            yield from list(_smallest_holding(node.inside(), pattern)) or [node]
+        if node.grain < Grain.WORD and test(node.text):
+            yield from list(_smallest_holding(node.inside(), test)) or [node]
 
 
 def _spanned(node: Node, text: str) -> list[Node]:

@@ -36,6 +36,10 @@ class Part:
         return self.value if isinstance(self.value, str) else canonical(self.value)
 
     @property
+    def has_frame(self) -> bool:
+        return not isinstance(self.value, str)
+
+    @property
     def weight(self) -> int:
         return len(self.text) // 4 + 1
 

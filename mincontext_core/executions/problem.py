@@ -17,6 +17,7 @@ class Sealed:
     kind: str
     weight: int
     text: str
+    has_frame = False
 
     def parts(self) -> Sequence[Part]:
         return ()

@@ -72,6 +72,9 @@ class Experiment(Candidates):
         return self._is_greedy and self._repeated and not self._differed
 
     def sample(self, draws: Sequence[Draw]) -> list[list[Outcome]]:
+        return [[trial.outcome for trial in trials] for trials in self.run(draws)]
+
+    def run(self, draws: Sequence[Draw]) -> list[list[Trial]]:
         if not self.cuts:
             self._allow_for_a_truncated_original()
         wanted = [(self.valid(d.cut), range(d.start, d.start + d.count)) for d in draws]
@@ -82,7 +85,7 @@ class Experiment(Candidates):
             self._note(draw.cut, trials)
         if self._needs_answers:
             drawn = [[each.as_proof_of_a_fix() for each in some] for some in drawn]
-        return [[trial.outcome for trial in trials] for trials in drawn]
+        return drawn
 
     def trials_of(self, cut: Cut) -> list[Trial]:
         trials = self.trials.log.get(self.key(cut) or "", {})

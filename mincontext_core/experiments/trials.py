@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Never, Self
 
 from mincontext_core.apis.tokens import reply_limit
 from mincontext_core.base.errors import InputError
@@ -30,6 +30,8 @@ class Trial:
     reply: Reply
     outcome: Outcome
     first_sample: Sample
+    context: Json | None = None
+    """The request, where the predicate reads it."""
 
     def as_proof_of_a_fix(self) -> Self:
         """Unresolved if it lacks the failure, but the rest of the reply was never seen."""
@@ -62,7 +64,7 @@ class Trials:
         self.log: dict[str, dict[int, Trial]] = {}
         """Every trial, by candidate key and repeat index."""
         self._api, self._turns, self._concurrency = api, turns, ledger.connection.concurrency
-        self._outcomes: dict[str, Outcome] = {}
+        self._outcomes: dict[tuple[str, str, str], Outcome] = {}
         self._ask = None
         if predicate.asks_model:
             judge = ledger.connection.judge_model or predicate.judge_model or model
@@ -78,15 +80,27 @@ class Trials:
             if index not in self.log.setdefault(candidate.key, {})
         ]
         replies = self._play_on(new) if self._turns > 1 else [reply for _, _, reply in new]
-        self._judge(replies)
+        unjudged = []
         for (candidate, index, _), reply in zip(new, replies, strict=True):
-            request_hash = candidate.prompt.hash
-            sample = self.sampler.samples[request_hash][index]
-            outcome = self._outcomes[wording(reply)]
-            if outcome is False and not self._shows_absence(reply, candidate):
+            prompt = candidate.prompt
+            sample = self.sampler.samples[prompt.hash][index]
+            context = prompt.request if self.predicate.sees_context else None
+            unjudged.append(Trial(prompt.hash, index, reply, None, sample, context))
+        outcomes = self._judge(self.predicate, unjudged)
+        for (candidate, index, _), trial, outcome in zip(new, unjudged, outcomes, strict=True):
+            if outcome is False and not self._shows_absence(trial.reply, candidate):
                 outcome = None
-            self.log[candidate.key][index] = Trial(request_hash, index, reply, outcome, sample)
+            self.log[candidate.key][index] = replace(trial, outcome=outcome)
         return [[self.log[each.key][index] for index in indexes] for each, indexes in wanted]
+
+    def are_good(self, trials: Sequence[Trial]) -> list[Outcome]:
+        """A good reply is not bad, and meets the good predicate if there is one."""
+        passing = [trial for trial in trials if trial.outcome is False]
+        good = self.predicate.good
+        # What these lack counts as lacking: they would be unresolved if it did not.
+        met = self._judge(replace(good, cut_replies_count=True), passing) if good else None
+        verdicts = iter(met or [True] * len(passing))
+        return [next(verdicts) if t.outcome is False else t.outcome and False for t in trials]
 
     def all(self) -> list[Trial]:
         return [trial for log in self.log.values() for trial in log.values()]
@@ -116,16 +130,19 @@ class Trials:
                 run.advance(reply.model_dump())
         return [Reply.model_validate(run.reply) for run, _ in runs]
 
-    def _judge(self, replies: Sequence[Reply]) -> None:
+    def _judge(self, predicate: Predicate, trials: Sequence[Trial]) -> list[Outcome]:
         """Each distinct reply is judged once."""
-        distinct = {wording(reply): reply for reply in replies}
-        unjudged = [key for key in distinct if key not in self._outcomes]
+        test = digest(predicate.file().test)
+        keys = [(test, wording(t.reply), t.request_hash if t.context else "") for t in trials]
+        distinct = dict(zip(keys, trials, strict=True))
 
-        def judge(key: str, stopping: threading.Event) -> list[str]:
-            reply = distinct[key]
+        def judge(key: tuple[str, str, str], stopping: threading.Event) -> list[Never]:
+            reply, context = distinct[key].reply, distinct[key].context
             lost = (reply.error or "").startswith(NO_ANSWER)
-            self._outcomes[key] = None if lost else self.predicate.holds(reply, self._ask)
+            self._outcomes[key] = None if lost else predicate.holds(reply, self._ask, context)
             return []
 
+        unjudged = [key for key in distinct if key not in self._outcomes]
         # A user's script need not be safe to run in threads.
-        run_jobs(unjudged, judge, 1 if self.predicate.runs_code else self._concurrency)
+        run_jobs(unjudged, judge, 1 if predicate.runs_code else self._concurrency)
+        return [self._outcomes[key] for key in keys]

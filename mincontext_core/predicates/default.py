@@ -1,5 +1,7 @@
 """The predicate for a user who gave none."""
 
+import re
+
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import advice
@@ -8,6 +10,10 @@ from mincontext_core.predicates.checks import answer_in
 from mincontext_core.predicates.parsing import parse_predicate
 from mincontext_core.predicates.predicate import Predicate
 from mincontext_core.trace.reply import Reply
+
+_FIGURE = re.compile(r"(?<![\w#.,:-])[$€£]?\d+(?:[.,:]\d+)*(?:%| [^\W\d]{3,})|[$€£]\d+(?:[.,]\d+)*")
+"""With its unit. A number without one is more likely an id, which a good reply has too."""
+_NAME = re.compile(r"(?<=[a-z] )[A-Z][\w-]{2,}(?: [A-Z][\w-]+)*")
 
 
 def same_tool_call(recorded: Reply | None) -> Predicate:
@@ -25,7 +31,8 @@ def same_tool_call(recorded: Reply | None) -> Predicate:
         advice(
             "Say what is wrong with it, for example {predicate}", predicate=suggestion(recorded)
         ),
-        advice(", or in plain words with {complaint:TEXT}."),
+        advice(" if a good reply would not say that. Or say what a good reply has, with "),
+        advice("{good:contains:RIGHT WORDS}, or use plain words with {complaint:TEXT}."),
     )
 
 
@@ -35,5 +42,8 @@ def suggestion(recorded: Reply) -> str:
         return "error:"
     if not (text := answer_in(recorded.text).strip()):
         return "exact:"
+    # A good reply shares the sentence's frame with the bad one, and differs in its fact.
+    if fact := _FIGURE.search(text) or _NAME.search(text):
+        return f"contains:{fact[0]}"
     opening = sentences(text)[0].rstrip(" \r\n.!")
     return "contains:" + " ".join(opening.split(" ")[-5:])

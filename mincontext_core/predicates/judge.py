@@ -16,3 +16,9 @@ class Judge(Check):
 
     def holds(self, reply: Reply, ask: Ask) -> bool | None:
         return judge_verdict(ask(judge_prompt(self.argument, reply.model_dump())))
+
+
+class JudgeInContext(Judge):
+    """For a failure such as "contradicts the documents". Each verdict costs the prompt again."""
+
+    sees_context = True

@@ -37,8 +37,11 @@ def parse_predicate(
     if isinstance(spec, dict) and "test" in spec:
         stored = PredicateFile.parse(spec, "the predicate")
         spec = stored.test
-    tree = _Parser(allow_script, folder).tree(spec, 0)
-    return Predicate(tree, stored.cut_replies_count, stored.judge_model)
+    parser = _Parser(allow_script, folder)
+    predicate = Predicate(parser.tree(spec, 0), stored.cut_replies_count, stored.judge_model)
+    if good := stored.good:
+        return predicate.with_good(Predicate(parser.tree(good.test, 0)), learned=good.learned)
+    return predicate
 
 
 def read_predicate(path: Path, *, allow_script: bool = False) -> Predicate:

@@ -88,10 +88,12 @@ class Regex(Check):
             raise ValueError(str(error)) from None
 
     def holds(self, reply: Reply, ask: Ask) -> bool:
-        text = reply_text(reply.model_dump(), self.argument)
+        return self.is_in(reply_text(reply.model_dump(), self.argument))
+
+    def is_in(self, text: str) -> bool:
         try:
             return bool(self._pattern.search(text, timeout=_REGEX_SECONDS, concurrent=True))
         except TimeoutError:
             raise InputError(
-                f"The regex took over {_REGEX_SECONDS} s on one reply. Avoid nested repeats."
+                f"The regex took over {_REGEX_SECONDS} s on one text. Avoid nested repeats."
             ) from None

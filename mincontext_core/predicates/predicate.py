@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
 
 from mincontext_core.base.errors import InputError, MincontextError
 from mincontext_core.base.records import Json, Record
-from mincontext_core.predicates.checks import checks_in, evaluate
+from mincontext_core.predicates.checks import checks_in, evaluate, with_context
 from mincontext_core.trace.reply import Reply
 
 Ask = Callable[[str], str]
@@ -25,6 +25,8 @@ class Check:
     runs_code: ClassVar[bool] = False
     """Such a check is refused unless the user typed it or allowed it."""
     asks_model: ClassVar[bool] = False
+    sees_context: ClassVar[bool] = False
+    """What such a check asks is preceded by the request that the reply is to."""
 
     def __init__(self, argument: Any) -> None:
         self.argument = argument
@@ -38,6 +40,14 @@ class Check:
         return text if isinstance(text, str) else json.dumps(text, ensure_ascii=False)
 
 
+class GoodTest(Record):
+    """What a good reply is. One that also shows the failure is bad."""
+
+    test: Json
+    learned: bool = False
+    """It was learned from the model's own replies, and no person stated it."""
+
+
 class PredicateFile(Record):
     """predicate.json: the failure test of a package."""
 
@@ -48,6 +58,7 @@ class PredicateFile(Record):
     cut_replies_count: bool = False
     """The original reply hit the token limit, so what such a reply lacks counts as lacking."""
     judge_model: str | None = None
+    good: GoodTest | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,28 @@ class Predicate:
     """Shaped like `PredicateFile.test`, with a Check in place of each argument."""
     cut_replies_count: bool = False
     judge_model: str | None = None
+    _good_tree: Json | None = None
+    good_is_learned: bool = False
+
+    @property
+    def good(self) -> "Predicate | None":
+        """It holds for a good reply, unless the failure shows in that too."""
+        return Predicate(self._good_tree, judge_model=self.judge_model) if self._good_tree else None
+
+    def with_good(self, good: "Predicate", *, learned: bool = False) -> Self:
+        return replace(self, _good_tree=good._tree, good_is_learned=learned)
+
+    def absence(self) -> "Predicate":
+        """The failure of not meeting this, with this as the good reply."""
+        return Predicate({"not": self._tree}, judge_model=self.judge_model).with_good(self)
+
+    @property
+    def _checks(self) -> list[Check]:
+        return [check for _, check in checks_in({"all": [self._tree, self._good_tree or {}]})]
+
+    @property
+    def sees_context(self) -> bool:
+        return any(check.sees_context for check in self._checks)
 
     @property
     def names(self) -> set[str]:
@@ -63,18 +96,26 @@ class Predicate:
 
     @property
     def runs_code(self) -> bool:
-        return any(check.runs_code for _, check in checks_in(self._tree))
+        return any(check.runs_code for check in self._checks)
 
     @property
     def asks_model(self) -> bool:
-        return any(check.asks_model for _, check in checks_in(self._tree))
+        return any(check.asks_model for check in self._checks)
 
-    def holds(self, reply: Reply, ask: Ask | None = None) -> bool | None:
-        """True if the reply shows the failure, and None if that cannot be told."""
+    def holds(
+        self, reply: Reply, ask: Ask | None = None, request: Json | None = None
+    ) -> bool | None:
+        """True if the reply to `request` shows the failure, and None if that cannot be told."""
+        judge = ask or _no_judge
+
+        def in_context(question: str) -> str:
+            return judge(with_context(question, request or {}))
 
         def run(name: str, check: Check) -> bool | None:
+            if check.sees_context and not request:
+                return None
             try:
-                answer = check.holds(reply, ask or _no_judge)
+                answer = check.holds(reply, in_context if check.sees_context else judge)
             except MincontextError:
                 raise
             except Exception as error:
@@ -85,7 +126,9 @@ class Predicate:
         return evaluate(self._tree, reply.model_dump(), run, self.cut_replies_count)
 
     def file(self) -> PredicateFile:
+        good = self._good_tree and _stored(self._good_tree)
         return PredicateFile(
+            good=GoodTest(test=good, learned=self.good_is_learned) if good else None,
             test=_stored(self._tree),
             cut_replies_count=self.cut_replies_count,
             judge_model=self.judge_model,

@@ -44,6 +44,8 @@ class Cassette(Record):
     description: str | None = None
     replies: dict[str, dict[str, Reply]] = Field(default_factory=dict)
     """By the SHA-256 of the request, then by repeat index."""
+    method: Literal["pair"] | None = None
+    """How the recorded reduction searched. Without it, recorded replies are of a one-sided one."""
     seed: int = 0
     rules: list[Rule] = Field(default_factory=list)
     """The first that applies is used."""
@@ -80,6 +82,12 @@ class CassetteProvider:
         pass
 
 
+def is_one_sided(path: Path) -> bool:
+    """Whether it can answer only the one-sided search, which is the one that it recorded."""
+    cassette = Cassette.parse(read_json(path), str(path))
+    return not (cassette.method or cassette.otherwise)
+
+
 def check_cassette_destination(path: Path) -> None:
     """Called before anything is spent."""
     check_folder(path.parent, Setting("record"))
@@ -91,9 +99,12 @@ def check_cassette_destination(path: Path) -> None:
             raise InputError(path, problem) from None
 
 
-def write_cassette(path: Path, replies: Iterable[tuple[str, int, Reply]]) -> None:
+def write_cassette(
+    path: Path, replies: Iterable[tuple[str, int, Reply]], *, pair: bool = False
+) -> None:
     recorded: dict[str, dict[str, Reply]] = {}
     for request_hash, index, reply in sorted(replies, key=lambda entry: entry[:2]):
         recorded.setdefault(request_hash, {})[str(index)] = reply
     if recorded:
-        write_file(path, to_file_bytes(Cassette(replies=recorded).as_json()))
+        cassette = Cassette(replies=recorded, method="pair" if pair else None)
+        write_file(path, to_file_bytes(cassette.as_json()))

@@ -1,8 +1,10 @@
 """A problem whose true failure rate is known, to try the search on without a model."""
 
 import random
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
+from mincontext_core.search.pair.problem import Lesson, Said
 from mincontext_core.search.problem import Cut, Draw, Outcome, Piece
 from mincontext_core.search.tree import share_left, weight
 
@@ -11,10 +13,12 @@ class Planted:
     """Fails at `rate(cut)`, and counts what the samples would have cost.
 
     `sizes` are the tokens of the empty and of the full context. Others lie between, by weight.
+    As a pair, it has a cause and needs no support.
     """
 
     repeats = False
-    failing_text = ""
+    failing_text = question = ""
+    knows_good = False
 
     def __init__(
         self,
@@ -29,7 +33,7 @@ class Planted:
         self._random = random.Random(seed)
         self._sizes = sizes
         self._weight = weight(roots)
-        self._outcomes: dict[tuple[Hashable, int], Outcome] = {}
+        self._luck: dict[Hashable, dict[int, float]] = defaultdict(dict)
 
     def key(self, cut: Cut) -> Hashable | None:
         return cut
@@ -39,14 +43,31 @@ class Planted:
         return round(empty + (full - empty) * share_left(self._weight, cut))
 
     def sample(self, draws: Sequence[Draw]) -> list[list[Outcome]]:
-        return [self._sample(draw) for draw in draws]
+        return [[luck < self._rate(draw.cut) for luck in self.luck(draw)] for draw in draws]
 
-    def _sample(self, draw: Draw) -> list[Outcome]:
-        key, rate, size = self.key(draw.cut), self._rate(draw.cut), self.size(draw.cut)
-        slots = [(key, index) for index in range(draw.start, draw.start + draw.count)]
-        for slot in slots:
-            if slot not in self._outcomes:
-                self._outcomes[slot] = self._random.random() < rate
+    def luck(self, draw: Draw) -> list[float]:
+        """A number from 0 to 1 for each sample, which decides its reply."""
+        drawn, indexes = self._luck[self.key(draw.cut)], range(draw.start, draw.start + draw.count)
+        for index in indexes:
+            if index not in drawn:
+                drawn[index] = self._random.random()
                 self.samples += 1
-                self.tokens += size
-        return [self._outcomes[slot] for slot in slots]
+                self.tokens += self.size(draw.cut)
+        return [drawn[index] for index in indexes]
+
+    def sample_good(self, draws: Sequence[Draw]) -> list[list[Outcome]]:
+        return [[not failed for failed in outcomes] for outcomes in self.sample(draws)]
+
+    def said(self, cut: Cut) -> Sequence[Said]:
+        return []
+
+    def adopt(self, lesson: Lesson) -> None:
+        raise NotImplementedError("Replies without words teach nothing.")
+
+    def hinted(self) -> Sequence[Piece]:
+        return []
+
+    quoted = rivals = hinted
+
+    def echoes(self, piece: Piece) -> bool:
+        return False

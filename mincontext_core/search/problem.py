@@ -29,12 +29,12 @@ class Piece(Hashable, Protocol):
     @property
     def text(self) -> str: ...
 
-    def parts(self) -> Sequence["Piece"]:
-        """The smaller pieces inside, in order; none for a leaf or at the depth limit.
+    @property
+    def has_frame(self) -> bool:
+        """Whether something is left without its parts, such as a tool's name or `{}`."""
 
-        Removing all parts may leave a frame, such as a tool's name or `{}`. Only removing the
-        piece itself removes that.
-        """
+    def parts(self) -> Sequence["Piece"]:
+        """The smaller pieces inside, in order; none for a leaf or at the depth limit."""
 
 
 Cut = frozenset[Piece]

@@ -8,16 +8,26 @@ from mincontext_core.base.records import Record
 from mincontext_core.search.problem import Outcome
 
 _Z_95 = 1.959964
+_POISSON_BOUNDS = {1: 0.0513, 2: 0.3554}
+_WIDENED_FROM = 10
 
 
 def wilson_interval(failures: int, samples: int) -> tuple[float, float]:
-    """The 95% score interval (Wilson, 1927)."""
+    """The 95% score interval (Wilson, 1927).
+
+    With one or two of either outcome it is too narrow, and takes the Poisson bound on that side
+    (Brown, Cai and DasGupta, 2001).
+    """
     if not samples:
         return 0.0, 1.0
     rate, widening = failures / samples, _Z_95**2 / samples
     centre = (rate + widening / 2) / (1 + widening)
     margin = math.sqrt(rate * (1 - rate) * widening + widening**2 / 4) / (1 + widening)
-    return max(0.0, centre - margin), min(1.0, centre + margin)
+    low, high = max(0.0, centre - margin), min(1.0, centre + margin)
+    if samples >= _WIDENED_FROM:
+        low = min(low, _POISSON_BOUNDS.get(failures, samples) / samples)
+        high = max(high, 1 - _POISSON_BOUNDS.get(samples - failures, samples) / samples)
+    return low, high
 
 
 class Rate(Record):

@@ -1,6 +1,6 @@
 """The ledger of samples: everything ever drawn for a request, however it was reached."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mincontext_core.search.problem import Cut, Draw, Outcome, Problem
@@ -85,13 +85,36 @@ class Samples:
         return Rate.of([*seen.outcomes, *[None] * seen.unresolved], repeats=self.repeats)
 
     def draw(self, cut: Cut, count: int) -> None:
-        seen = self.tally(cut)
-        start = self._first_index + seen.samples + seen.unresolved
-        seen.add(self._problem.sample([Draw(cut, start, count)])[0])
+        self.draw_each({cut: count})
+
+    def draw_each(self, counts: Mapping[Cut, int]) -> None:
+        """Side by side. Cuts that give one request are drawn once."""
+        draws = {
+            (seen := self.tally(cut)): Draw(
+                cut, self._first_index + seen.samples + seen.unresolved, count
+            )
+            for cut, count in counts.items()
+        }
+        for seen, outcomes in zip(draws, self._problem.sample([*draws.values()]), strict=True):
+            seen.add(outcomes)
+
+    def catch_up(self, other: "Samples") -> None:
+        """Judge the replies that `other` has drawn at the same indexes, which costs no sample."""
+        behind = {
+            cut: seen.samples + seen.unresolved - (own := self.tally(cut)).samples - own.unresolved
+            for seen, cut in other.cuts().items()
+        }
+        self.draw_each({cut: count for cut, count in behind.items() if count > 0})
 
     def fill(self, cut: Cut, total: int) -> bool:
         """Draw until `cut` has `total` resolved samples. False if errors prevent that."""
-        seen = self.tally(cut)
-        while seen.samples < total and seen.judgeable:
-            self.draw(cut, total - seen.samples)
-        return seen.samples >= total
+        self.fill_each({cut: total})
+        return self.tally(cut).samples >= total
+
+    def fill_each(self, totals: Mapping[Cut, int]) -> None:
+        while lacking := {
+            cut: total - seen.samples
+            for cut, total in totals.items()
+            if (seen := self.tally(cut)).samples < total and seen.judgeable
+        }:
+            self.draw_each(lacking)

@@ -37,10 +37,17 @@ class SearchSettings(Record):
         """The failure rate that a result is held to. No samples could show a rate of 1."""
         return self.min_rate or min(self.threshold / self.trials, 0.9)
 
+    @property
+    def given_bar(self) -> float | None:
+        """The bar, if the settings ask for one. Otherwise a pair follows the original's rate."""
+        asked = {"trials", "threshold"} & self.model_fields_set
+        return self.bar if asked or self.min_rate or self.stats_mode != "adaptive" else None
+
     @model_validator(mode="after")
     def _threshold_follows_trials(self) -> Self:
         if "threshold" not in self.model_fields_set:
             self.threshold = max(1, round(0.8 * self.trials))
+            self.model_fields_set.remove("threshold")
         if self.threshold > self.trials:
             raise ValueError(f"a threshold of {self.threshold} needs at least as many trials")
         return self

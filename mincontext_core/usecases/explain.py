@@ -30,9 +30,10 @@ from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.control import control, other_causes
 from mincontext_core.search.found import stop_reason
 from mincontext_core.search.problem import Cut
+from mincontext_core.search.settings import SearchSettings
 from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
 from mincontext_core.usecases.reduction.assembly import assemble
-from mincontext_core.usecases.reduction.searching import Course
+from mincontext_core.usecases.reduction.course import Course
 
 
 class ExplainRequest(UseCaseRequest):
@@ -95,7 +96,7 @@ def _controls(
 ) -> tuple[Controls, BaseException | None]:
     """The original's rate without each surviving piece, and what ended the sampling early."""
     groups = _groups(experiment, result)
-    outcome = control(experiment, result.settings, groups, Course(experiment, listener))
+    outcome = control(experiment, _settings(result), groups, Course(experiment, listener))
     if outcome.stopped_by and not outcome.original.samples:
         raise outcome.stopped_by
     ids = [excerpt.id for excerpt in _causes(result)]
@@ -115,12 +116,12 @@ def _further_causes(
 ) -> tuple[list[Reduction], BaseException | None]:
     """A reduction for each further independent cause, and what ended the search early."""
     course, reductions = Course(experiment, listener), list[Reduction]()
-    for found in other_causes(experiment, result.settings, _groups(experiment, result), course):
+    for found in other_causes(experiment, _settings(result), _groups(experiment, result), course):
         if found.status != "reduced":
             reason = found.reason or "What is left fails with all context removed."
             listener.remark(Message("The search for other causes ended. ", reason))
             return reductions, found.stopped_by
-        reductions.append(assemble(experiment, result.settings, found, course.points))
+        reductions.append(assemble(experiment, _settings(result), found, course.points))
         course.points = []
     listener.remark(f"Found {counted(len(reductions), 'other cause')}.")
     return reductions, None
@@ -139,8 +140,14 @@ def _write_beside(folder: Path, package: Package) -> Path:
     return place
 
 
+def _settings(result: Result) -> SearchSettings:
+    """With the rate that a pair was held to, where that is lower than the settings' own."""
+    is_lower = result.held_to < result.settings.bar
+    return result.settings.model_copy(update={"min_rate": result.held_to} if is_lower else {})
+
+
 def _causes(result: Result) -> list[Excerpt]:
-    if result.status != "reduced":
+    if result.status != "reduced" or not result.causes:
         raise InputError(f"There is no cause to explain. {result.headline()}")
     return [excerpt for survivor in result.survivors for excerpt in survivor.causes]
 

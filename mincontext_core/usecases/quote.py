@@ -9,6 +9,7 @@ from mincontext_core.experiments.experiment import FULL, Candidates
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
 from mincontext_core.search.forecast import Estimate, forecast
+from mincontext_core.search.pair.cost import forecast_pair
 from mincontext_core.search.problem import Draw, Outcome
 from mincontext_core.trace.reply import Usage
 from mincontext_core.usecases.interface import QUIET, Listener
@@ -50,10 +51,13 @@ def quote(request: ReduceRequest, connection: Connection, listener: Listener = Q
     plan = make_plan(request, connection, listener)
     *earlier, subject = plan.subjects
     if earlier:
-        listener.remark(f"Each of the {len(earlier)} earlier calls adds about ten samples to this.")
+        listener.remark(f"Each of the {len(earlier)} earlier calls adds 10 to 25 samples to this.")
     announce(subject, listener)
     problem, judged = _Unsampled(subject), plan.predicate.asks_model
-    expected, size = forecast(problem, request.settings), problem.size(FULL)
+    settings, size = request.settings, problem.size(FULL)
+    expected = (
+        forecast(problem, settings) if plan.one_sided else forecast_pair(problem, settings.min_rate)
+    )
     recorded = subject.trace.reply
     usage = recorded.usage if recorded else None
     # The recorded counts, where there are any, correct the estimate from bytes.
@@ -64,7 +68,10 @@ def quote(request: ReduceRequest, connection: Connection, listener: Listener = Q
 
     samples, turns = _values(expected.samples), subject.turns
     prompt = [
-        round(tokens * scale * turns + judged * count * (reply_tokens + _JUDGE_TOKENS))
+        round(
+            tokens * scale * (turns + plan.predicate.sees_context)
+            + judged * count * (reply_tokens + _JUDGE_TOKENS)
+        )
         for tokens, count in zip(_values(expected.prompt_tokens), samples, strict=True)
     ]
     completion = [count * turns * reply_tokens for count in samples]

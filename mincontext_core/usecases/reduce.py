@@ -8,7 +8,7 @@ from mincontext_core.artifacts.record import RESULTS, Reduction
 from mincontext_core.artifacts.saving import keeping, save
 from mincontext_core.base.errors import InputError
 from mincontext_core.experiments.doubts import about_the_cache
-from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.sampling.cassette import check_cassette_destination, write_cassette
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.usecases.exporting.scan import find_credentials
@@ -29,13 +29,17 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
     if request.record:
         check_cassette_destination(request.record)
     try:
-        experiments = (Experiment(subject, ledger, plan.predicate) for subject in plan.subjects)
-        experiment = first_bad(experiments, plan.count, request.settings, listener.remark)
+        experiments = (
+            PairExperiment(subject, ledger, plan.predicate, listener.learned)
+            for subject in plan.subjects
+        )
+        held_to = request.settings if plan.one_sided or request.settings.given_bar else None
+        experiment = first_bad(experiments, plan.count, held_to, listener.remark)
         announce(experiment.subject, listener)
-        reduction = run_reduction(experiment, request.settings, listener)
+        reduction = run_reduction(experiment, request.settings, listener, plan.one_sided)
     except BaseException:
         if request.record:
-            write_cassette(request.record, ledger.replies())
+            write_cassette(request.record, ledger.replies(), pair=not plan.one_sided)
         raise
     reduction.export_target = plan.export_target
     if plan.complaint:
@@ -45,7 +49,7 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
         listener.warn(caution)
     with keeping(reduction.package):
         if request.record:
-            write_cassette(request.record, ledger.replies())
+            write_cassette(request.record, ledger.replies(), pair=not plan.one_sided)
         if request.out:
             _put_aside(request.out, reduction.package, request.results or RESULTS, listener)
             reduction.package.write(request.out)

@@ -17,6 +17,7 @@ from mincontext_core.search.found import stop_reason
 from mincontext_core.search.rates import Rate
 from mincontext_core.trace.loading import Tools
 from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
+from mincontext_core.usecases.reduction.cautions import why_not_fair
 from mincontext_core.usecases.verification.replacements import Replacements
 from mincontext_core.usecases.verification.rerun import Rerun
 from mincontext_core.usecases.verification.verdicts import (
@@ -110,6 +111,9 @@ def _run(
     rerun = Rerun(item.package, ledger, changes, request.allow_script)
     rerun.sample(request.trials)
     verdict, detail = _verdict(rerun, item.package.result.rate)
+    good, result = rerun.predicate.good, item.package.result
+    unfair = [why_not_fair(rerun.predicate)] if result.diagnosis and not result.fair else []
+    unfair = unfair if request.expect == "fixed" and verdict != "fixed" else []
     verified = Verified(
         name=item.id,
         url=item.url,
@@ -119,15 +123,17 @@ def _run(
         model=rerun.subject.model,
         before=item.package.result.rate,
         after=rerun.rate if rerun.trials else None,
+        good=str(good) if good else None,
+        good_after=rerun.good_rate,
         reply=rerun.telling_reply(),
-        warnings=[*rerun.subject.trace.warnings, *rerun.subject.warnings],
+        warnings=[*rerun.subject.trace.warnings, *rerun.subject.warnings, *unfair],
     )
     return verified, rerun.stopped_by
 
 
 def _verdict(rerun: Rerun, recorded: Rate | None) -> tuple[Verdict, str | None]:
     rate, stop = rerun.rate, rerun.stopped_by
-    verdict = rerun.standard.judge(rate)
+    verdict = rerun.standard.judge(rate, rerun.good_rate)
     if stop and rate.failures:
         return verdict, Message("Sampling ended early. ", stop_reason(stop))
     if stop:

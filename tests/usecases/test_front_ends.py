@@ -33,7 +33,7 @@ CASES = {
     "no cause": Case("no_cause", "contains:I", asking("Is it late?")),
     "another failure": Case("not_reproduced", "contains:refund", asking("Is it lost?")),
     # 9 of 20 is over a threshold of 8, and far under the 16 that follows from the trials.
-    "too rare": Case("not_reproduced", request=asking("Is it rare?")),
+    "too rare": Case("inconclusive", request=asking("Is it rare?")),
 }
 
 

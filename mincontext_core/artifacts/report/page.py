@@ -7,6 +7,7 @@ from mincontext_core.artifacts.record import Reduction
 from mincontext_core.artifacts.report.charts import Plot, lanes
 from mincontext_core.artifacts.report.passages import Passages, shortened
 from mincontext_core.artifacts.result import VERDICTS, Result
+from mincontext_core.artifacts.sections import PINNED, sections
 from mincontext_core.base.display import counted, one_line, visible
 from mincontext_core.experiments.subject import Subject
 
@@ -24,10 +25,11 @@ def render_report(reduction: Reduction) -> str:
     """The page holds the whole original context, so it is as private as the trace."""
     result, points = reduction.result, reduction.record.search
     tree = _as_reduced(reduction).tree
-    passages = Passages(tree, reduction.record.removed, is_cause=result.status == "reduced")
+    passages = Passages(tree, reduction.record.removed, result)
     left = [unit for unit in result.survivors if unit.excerpts and unit.id in passages.units]
-    left.sort(key=lambda unit: not unit.causes)
-    cards = _CARDS if result.status == "reduced" else _CARDS_WITHOUT_A_CAUSE
+    blamed, supporting = result.causes, [unit for unit, _ in result.pieces("support")]
+    left.sort(key=lambda unit: [*blamed, *supporting, unit].index(unit))
+    cards = _CARDS if result.status == "reduced" and blamed else _CARDS_WITHOUT_A_CAUSE
     link = result.source.url if result.source else None
     return (
         _environment()
@@ -41,7 +43,9 @@ def render_report(reduction: Reduction) -> str:
                 (unit, shortened(passages.of(passages.units[unit.id]))) for unit in left[:cards]
             ],
             more_cards=max(0, len(left) - cards),
+            sections=[each for each in sections(result) if each[0] != PINNED],
             replies=reduction.package.observed,
+            good_replies=reduction.package.good_replies,
             recorded=reduction.subject.trace.reply,
             excerpts={each.id: each for unit in result.survivors for each in unit.excerpts},
             verdicts=VERDICTS,
@@ -64,9 +68,12 @@ def _as_reduced(reduction: Reduction) -> Subject:
 
 def _title(result: Result) -> str:
     pieces = sum(len(unit.causes) for unit in result.survivors)
+    if result.status == "reduced" and not pieces:
+        return "The failure comes with the length of the context"
+    kept = " but the support" * bool(result.pieces("support"))
     return {
         "reduced": f"The failure comes down to {counted(pieces, 'piece')} of the context",
-        "no_cause": "It fails with all context removed",
+        "no_cause": "It fails with all context removed" + kept,
         "inconclusive": "Inconclusive: no cause was established",
         "stopped": "Stopped early: this is what is left so far",
     }[result.status]

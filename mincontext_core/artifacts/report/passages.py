@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Literal
 
+from mincontext_core.artifacts.result import Result
 from mincontext_core.context.ids import in_ranges
-from mincontext_core.context.nodes import Group, Node, estimate_tokens
+from mincontext_core.context.nodes import Grain, Group, Node, estimate_tokens
 from mincontext_core.context.remains import Remains
 from mincontext_core.context.text import JsonContainer, JsonString
 from mincontext_core.context.tree import Tree
 
-Fate = Literal["cause", "pinned", "kept", "removed"]
-"""`kept` is neither blamed nor pinned: a frame, or what an unfinished run has left."""
+Fate = Literal["cause", "support", "pinned", "kept", "removed"]
+"""`kept` is neither blamed nor pinned: a frame, a prop, or what an unfinished run has left."""
 
+_ROLES: tuple[Literal["cause", "support"], ...] = ("cause", "support")
 _AROUND = 220
 _LONGEST_SURVIVOR = 1600
 
@@ -25,19 +27,27 @@ class Stretch:
 
 
 class Passages:
-    def __init__(self, tree: Tree, removed: Iterable[str], *, is_cause: bool) -> None:
-        """`removed` are piece ids. `is_cause` says whether what is left was shown to be one."""
+    def __init__(self, tree: Tree, removed: Iterable[str], result: Result) -> None:
+        """`removed` are piece ids."""
         self.units = {unit.id: unit for unit in tree.units}
         self.fates: dict[Node, Fate] = {}
         """Of each surviving piece."""
         self._emptied: dict[Node, str] = {}
         """What is left of each piece that lost all its parts, such as a parameter's enum."""
         cut = (self.units.get(piece_id) or tree.find(piece_id) for piece_id in in_ranges(removed))
-        remains = Remains(tree, filter(None, cut))
+        roles: dict[Node, Fate] = {
+            node: role
+            for role in _ROLES
+            for _, excerpt in result.pieces(role)
+            if result.diagnosis and (node := tree.find(excerpt.id))
+        }
+        remains = Remains(tree, filter(None, cut), apart=roles)
         self._cut = remains.cut
-        blamed: Fate = "cause" if is_cause else "kept"
+        blamed: Fate = "cause" if result.status == "reduced" and not result.diagnosis else "kept"
         for piece in chain.from_iterable(remains.by_unit.values()):
-            self.fates[piece] = "pinned" if piece.holds_pin else blamed
+            is_word = piece.grain == Grain.WORD and piece.owner
+            role = roles.get(piece) or (roles.get(piece.owner) if is_word and piece.owner else None)
+            self.fates[piece] = role or ("pinned" if piece.holds_pin else blamed)
             if not remains.is_intact(piece):
                 self._emptied[piece] = remains.text(piece)
 

@@ -1,6 +1,7 @@
-"""What a use case reports, on standard error. The live progress line needs a terminal."""
+"""What a use case reports, on standard error. Progress is a live line only on a terminal."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -11,10 +12,12 @@ from mincontext_core.usecases.interface import Listener, Progress
 _PHASES = {
     "gate": "Checking that the full context fails",
     "search": "Shrinking",
+    "support": "Looking for what a good reply needs",
     "certify": "Certifying",
     "measure": "Measuring",
-    "control": "Running the controls",
+    "control": "Checking the original",
 }
+_SECONDS_BETWEEN_LINES = 20
 
 
 class Terminal(Listener):
@@ -22,11 +25,11 @@ class Terminal(Listener):
         self._warned: set[str] = set()
         self._budget: Budget | None = None
         self._latest: Progress | None = None
-        self._live = ExitStack()
+        self._live, self._last_line = ExitStack(), 0.0
 
     @contextmanager
     def showing_progress(self, budget: Budget) -> Iterator[None]:
-        self._budget = budget if sys.stderr.isatty() else None
+        self._budget, self._last_line = budget, time.monotonic()
         try:
             yield
         finally:
@@ -48,7 +51,11 @@ class Terminal(Listener):
 
     def progress(self, progress: Progress) -> None:
         is_showing, self._latest = bool(self._latest), progress
-        if (budget := self._budget) and not is_showing:
+        if (budget := self._budget) and not sys.stderr.isatty():
+            if time.monotonic() >= self._last_line + _SECONDS_BETWEEN_LINES:
+                self._last_line = time.monotonic()
+                say(_status(progress, budget))
+        elif budget and not is_showing:
             from rich.console import Console
             from rich.live import Live
             from rich.spinner import Spinner
@@ -57,10 +64,7 @@ class Terminal(Listener):
 
             def line() -> Spinner:
                 # The cost is read afresh, so that it moves while one candidate is being sampled.
-                now, cost = self._latest or progress, budget.cost
-                left = f"about {now.tokens:,} of {now.original_tokens:,} tokens left"
-                spent = f"{cost.calls:,} calls" + (f", ${cost.usd:.4f}" if cost.usd else "")
-                spinner.update(text=f"{_PHASES[now.phase]} | {left} | {spent}")
+                spinner.update(text=_status(self._latest or progress, budget))
                 return spinner
 
             live = Live(console=Console(stderr=True), get_renderable=line, transient=True)
@@ -70,3 +74,9 @@ class Terminal(Listener):
         with suppress(OSError):  # The terminal may have hung up.
             self._live.close()
         self._latest = None
+
+
+def _status(now: Progress, budget: Budget) -> str:
+    left, cost = f"about {now.tokens:,} of {now.original_tokens:,} tokens left", budget.cost
+    spent = f"{cost.calls:,} calls" + (f", ${cost.usd:.4f}" if cost.usd else "")
+    return f"{_PHASES[now.phase]} | {left} | {spent}"

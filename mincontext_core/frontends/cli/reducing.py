@@ -17,12 +17,13 @@ def reduce_and_tell(
     terminal: Terminal,
     connection: Connection,
     predicates: tuple[str, ...],
+    good: tuple[str, ...],
     dataset: str,
     dry_run: bool,
     as_json: bool,
     **fields: Any,
 ) -> None:
-    request = ReduceRequest(predicate=predicates or None, **fields)
+    request = ReduceRequest(predicate=predicates or None, good=good or None, **fields)
     if dry_run:
         estimate = quote(request, connection, terminal)
         return show_json(estimate.as_json()) if as_json else show(_quote_text(estimate))
@@ -58,7 +59,7 @@ def _quote_text(estimate: Quote) -> str:
         f"Prompt tokens:      {spread(estimate.prompt_tokens)}\n"
         f"Completion tokens:  {spread(estimate.completion_tokens)}\n"
         f"Price:              {spread(estimate.usd, '${:,.4f}') if estimate.usd else price}\n\n"
-        "These are estimates for a cause of one to four pieces, with no discount for cached\n"
-        "prompts or `n`. A cause that is spread over many pieces costs several times more.\n"
+        "These are estimates for a result of a few pieces, with no discount for cached prompts\n"
+        "or `n`. A rare failure, or a cause spread over many pieces, costs several times more.\n"
         "Replies that repeat at temperature 0 cost less. --max-calls and --max-cost set a limit."
     )

@@ -13,11 +13,12 @@ _HELP = {
     "stats_mode": "How a candidate is judged.",
     "unit_order": "For ddmin and probdd: one kind of unit at a time, or all together.",
     "depth": "The smallest piece to cut.",
-    "rounds": "Rounds that a result must clear.",
-    "trials": "Trials in a round.",
-    "threshold": "Failures that clear a round.",
-    "min_rate": "Reduce a rare failure: hold the result to this rate instead of the rounds.",
+    "rounds": "Rounds that a one-sided result must clear.",
+    "trials": "With --threshold, sets the rate that a result is held to.",
+    "threshold": "Failures in --trials.",
+    "min_rate": "Hold the result to this rate. Default: the rate that the original has.",
 }
+_SET_A_BAR = {"trials": "10", "threshold": "80% of --trials"}
 
 
 def _option(name: str) -> Any:
@@ -29,8 +30,8 @@ def _option(name: str) -> Any:
         kind = {"type": click.IntRange(min=1), "metavar": "N"}
     else:
         kind = {"type": click.FloatRange(0, 1, min_open=True, max_open=True), "metavar": "RATE"}
-    if name == "threshold":
-        return click.option(flag, show_default="80% of --trials", help=_HELP[name], **kind)
+    if name in _SET_A_BAR:  # Left out, these must stay unset.
+        return click.option(flag, show_default=_SET_A_BAR[name], help=_HELP[name], **kind)
     return click.option(flag, default=field.default, show_default=True, help=_HELP[name], **kind)
 
 

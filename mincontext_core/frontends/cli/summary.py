@@ -4,7 +4,7 @@ import json
 import textwrap
 
 from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.result import Survivor
+from mincontext_core.artifacts.sections import sections
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.frontends.cli.terminal import labelled
 
@@ -17,24 +17,28 @@ def summary(package: Package, places: dict[str, object]) -> str:
     """`places` are the files that were written, by what they are."""
     result = package.result
     blocks = [result.headline()]
-    shown = [unit for unit in result.survivors if unit.excerpts]
-    shown.sort(key=lambda unit: not unit.causes)
-    blocks += map(_unit, shown[:_MAX_UNITS])
-    if len(shown) > _MAX_UNITS:
-        blocks.append(f"  ... and {counted(len(shown) - _MAX_UNITS, 'more unit')}")
-    reply = one_line(package.observed[0].summary(), 200) if package.observed else None
-    failure, *facts = result.facts()
-    blocks.append(labelled([failure, ("Reply", reply), *facts, *places.items()]))
+    for heading, entries in sections(result):
+        lines = [f"{heading}:", *(_entry(*entry) for entry in entries[:_MAX_UNITS])]
+        if len(entries) > _MAX_UNITS:
+            lines.append(f"  ... and {len(entries) - _MAX_UNITS:,} more")
+        blocks.append("\n".join(lines))
+    failure, good, *facts = result.facts()
+    bad_reply, good_reply = (
+        one_line(replies[0].summary(), 200) if replies else None
+        for replies in (package.observed, package.good_replies)
+    )
+    rows = [failure, ("Reply", bad_reply), good, ("Instead", good_reply), *facts]
+    blocks.append(labelled([*rows, *places.items()]))
     return "\n\n".join(blocks)
 
 
-def _unit(unit: Survivor) -> str:
-    lines = [f"  {one_line(unit.title(), 120)}{'' if unit.causes else ', pinned'}"]
-    for excerpt in unit.excerpts[:_MAX_EXCERPTS]:
-        text = excerpt.text[:_MAX_CHARACTERS] + "..." * (len(excerpt.text) > _MAX_CHARACTERS)
-        lines.append(textwrap.indent(text, "  | ", lambda line: True))
-    if len(unit.excerpts) > _MAX_EXCERPTS:
-        lines.append(f"  ... and {counted(len(unit.excerpts) - _MAX_EXCERPTS, 'more piece')}")
+def _entry(title: str, texts: list[str]) -> str:
+    lines = [f"  {one_line(title, 200)}"]
+    for text in texts[:_MAX_EXCERPTS]:
+        shown = text[:_MAX_CHARACTERS] + "..." * (len(text) > _MAX_CHARACTERS)
+        lines.append(textwrap.indent(shown, "  | ", lambda line: True))
+    if len(texts) > _MAX_EXCERPTS:
+        lines.append(f"  ... and {counted(len(texts) - _MAX_EXCERPTS, 'more piece')}")
     return "\n".join(lines)
 
 

@@ -15,6 +15,7 @@ def package_text(outcome: Verification) -> str:
         "Model": item.model,
         "Before": item.before and f"fails {item.before}, as the package records",
         "After": item.after and f"fails {item.after}",
+        "Good": item.good_after and f"{item.good}, in {item.good_after}",
         "Reply": item.reply,
         "Spent": outcome.cost,
     }

@@ -45,7 +45,7 @@ def remeasured(package: Package, session: Session, allow_script: bool) -> Packag
     _require_failure(rerun)
     result = _result(package.result, rerun)
     failing = [trial.reply for trial in rerun.trials if trial.outcome][: len(package.observed) or 1]
-    return build_package(
+    rebuilt = build_package(
         result,
         rerun.candidate.prompt.request,
         rerun.predicate.file(),
@@ -54,6 +54,10 @@ def remeasured(package: Package, session: Session, allow_script: bool) -> Packag
         manifest=_manifest(package, result, bool(session.connection.cassette)),
         later_results=rerun.candidate.results,
     )
+    # Only the failing side is sampled again. The other files are kept as they were redacted.
+    names = ("passing.json", "good.jsonl", "turns.json")
+    kept = {name: package.files[name] for name in names if name in package.files}
+    return with_result(Package(rebuilt.files | kept), result)
 
 
 def _require_failure(rerun: Rerun) -> None:
@@ -77,6 +81,8 @@ def _result(result: Result, rerun: Rerun) -> Result:
         "estimated": not usage,
     }
     warnings = [*result.warnings, *subject.warnings, _NOTE]
+    if result.passing:
+        warnings.append("The passing side's rates are from before the redaction.")
     if subject.model != result.model:
         warnings.append(f"The reduction, and the rate of the full context, are of {result.model}.")
     changes = {

@@ -52,8 +52,8 @@ def content_of(package: Package, name: str) -> Any:
     if name.endswith(".json"):
         check_depth(document := package.document(name), f"{package.origin}: {name}")
         return document
-    if name == "observed.jsonl":
-        return [reply.as_json() for reply in package.observed]
+    if name.endswith(".jsonl"):
+        return [reply.as_json() for reply in package.replies(name)]
     return package.files[name].decode(errors="replace")
 
 

@@ -8,9 +8,11 @@ from mincontext_core.apis.outline import Entry
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError, NotReproducedError
 from mincontext_core.base.messages import Message
-from mincontext_core.experiments.experiment import FULL, Experiment
+from mincontext_core.experiments.experiment import FULL
+from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.sampling.turns import same_call
 from mincontext_core.search.certifier import Certifier
+from mincontext_core.search.pair.bar import Bar
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.last_message import with_last_message
@@ -21,6 +23,7 @@ from mincontext_core.usecases.load import LoadRequest
 
 _SAMPLES_TO_BELIEVE = 5
 """More than the search's own gate asks for, as a wrong pick here is never revisited."""
+_SELDOM = 0.12
 _INFERRED = (
     "The run's earlier calls were not recorded. Each is taken to be the last call's conversation "
     "up to one of the model's replies, with the same instructions, tools and parameters."
@@ -54,12 +57,15 @@ def calls_of(run: Run, request: LoadRequest) -> tuple[list[Trace], list[str]]:
 
 
 def first_bad(
-    experiments: Iterable[Experiment],
+    experiments: Iterable[PairExperiment],
     total: int,
-    settings: SearchSettings,
+    settings: SearchSettings | None,
     say: Callable[[str], None],
-) -> Experiment:
-    """The earliest call whose replay fails. A later one may pass, so none is skipped."""
+) -> PairExperiment:
+    """The earliest call whose replay fails. A later one may pass, so none is skipped.
+
+    It must fail at the bar of `settings`. Without any, it must only fail more than seldom.
+    """
     for number, experiment in enumerate(experiments, 1):
         # The last is not tested here: the search's own gate says what the model said instead.
         if number == total:
@@ -67,8 +73,9 @@ def first_bad(
                 say(f"That leaves call {total} of {total}.")
             return experiment
         samples = Samples(experiment, 0)
-        gate = Certifier(samples, settings).gate
-        fails = gate(FULL) and samples.fill(FULL, _SAMPLES_TO_BELIEVE) and gate(FULL)
+        gate = Certifier(samples, settings or SearchSettings(min_rate=_SELDOM)).gate
+        fails = settings is not None or Bar(samples, FULL).shows()
+        fails = fails and gate(FULL) and samples.fill(FULL, _SAMPLES_TO_BELIEVE) and gate(FULL)
         trace, name = experiment.subject.trace, f"Call {number} of {total}"
         if trace.source and trace.source.call_id and _INFERRED not in trace.warnings:
             name += f" ({trace.source.call_id})"

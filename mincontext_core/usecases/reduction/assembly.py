@@ -1,33 +1,45 @@
 """From what a search found to the result, the package and the record of the run."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 from ulid import ULID
 
 from mincontext_core import __version__
 from mincontext_core.artifacts.contents import build_package
 from mincontext_core.artifacts.record import Point, Reduction, RunRecord
-from mincontext_core.artifacts.result import Excerpt, Result, Size, Survivor
+from mincontext_core.artifacts.result import OriginalCheck, Passing, Result, Size
 from mincontext_core.context.ids import as_ranges
-from mincontext_core.context.nodes import Grain, Node
 from mincontext_core.context.remains import Remains
 from mincontext_core.experiments.experiment import FULL, Experiment, nodes
 from mincontext_core.search.found import Found
+from mincontext_core.search.pair.finding import Pair
 from mincontext_core.search.problem import FRESH, Cut
 from mincontext_core.search.settings import SearchSettings
-from mincontext_core.usecases.reduction.cautions import cautions
+from mincontext_core.trace.reply import Reply
+from mincontext_core.usecases.reduction.cautions import cautions, why_not_fair
 from mincontext_core.usecases.reduction.cxs_run import cxs_run
+from mincontext_core.usecases.reduction.survivors import Survivors, excerpt_id
 
 _OBSERVED = 10
 
 
 def assemble(
-    experiment: Experiment, settings: SearchSettings, found: Found, points: list[Point]
+    experiment: Experiment,
+    settings: SearchSettings,
+    found: Found,
+    points: list[Point],
+    pair: Pair | None = None,
+    good: Sequence[Reply] = (),
 ) -> Reduction:
     assert found.status != "not_reproduced"
     subject, minimal = experiment.subject, experiment.valid(found.cut)
-    survivors = _survivors(Remains(subject.tree, nodes(found.cut)))
+    survivors = Survivors(subject.tree, found.cut, pair).units()
+    of_pair = _of_pair(experiment, pair) if pair else {}
     found_cautions = list(cautions(experiment, found))
+    if pair and pair.diagnosis and not of_pair["fair"]:
+        found_cautions.append(why_not_fair(experiment.predicate))
     result = Result(
         id=str(ULID()),
         status=found.status,
@@ -48,6 +60,7 @@ def assemble(
         warnings=[*subject.trace.warnings, *subject.warnings, *found_cautions],
         created_at=datetime.now(UTC).isoformat(timespec="seconds"),
         tool_version=__version__,
+        **of_pair,
     )
     failing = [trial for trial in experiment.trials_of(found.cut) if trial.outcome]
     failing.sort(key=lambda trial: trial.index < FRESH)
@@ -59,37 +72,37 @@ def assemble(
         observed=[trial.reply for trial in failing[:_OBSERVED]],
         manifest=cxs.shared_manifest,
         later_results=minimal.results,
+        passing=experiment.valid(pair.passing) if pair and pair.passing is not None else None,
+        good=good[:_OBSERVED],
     )
     removed = as_ranges(piece.id for piece in found.cut)
     record = RunRecord(keep=subject.keep, free=subject.free, removed=removed, search=points)
     return Reduction(package, record, subject, cxs, found.stopped_by, found_cautions, found.reason)
 
 
-def _survivors(remains: Remains) -> list[Survivor]:
-    return [
-        Survivor(
-            id=unit.id,
-            kind=unit.kind,
-            name=unit.home.name,
-            origin=unit.home.origin,
-            excerpts=_excerpts(remains, pieces),
+def _of_pair(experiment: Experiment, pair: Pair) -> dict[str, Any]:
+    """The fields that only the result of a pair has."""
+    good, passing, tree = experiment.predicate.good, None, experiment.subject.tree
+    if pair.passing is not None:
+        size = _size(experiment, pair.passing, len(Remains(tree, nodes(pair.passing)).by_unit))
+        passing = Passing(size=size, rate=pair.passing_bad, good=pair.passing_good)
+    checks = [
+        OriginalCheck(
+            without=sorted(set(map(excerpt_id, nodes(one.pieces)))),
+            rate=one.rate,
+            better=one.better,
         )
-        for unit, pieces in remains.by_unit.items()
+        for one in pair.removals
     ]
-
-
-def _excerpts(remains: Remains, pieces: list[Node]) -> list[Excerpt]:
-    """The words that are left of a sentence are read, and explained, together."""
-    shown: dict[str, Node] = {}
-    for piece in pieces:
-        if piece.grain == Grain.WORD and piece.owner and piece.container:
-            shown[piece.owner.id] = piece.container
-        else:
-            shown[piece.id] = piece
-    return [
-        Excerpt(id=piece_id, text=remains.text(node), pinned=node.holds_pin)
-        for piece_id, node in shown.items()
-    ]
+    return {
+        "diagnosis": pair.diagnosis,
+        "fair": bool(pair.diagnosis) and (pair.fair or bool(tree.kept)),
+        "good": good and str(good),
+        "good_is_learned": good and experiment.predicate.good_is_learned,
+        "bar": pair.bar,
+        "passing": passing,
+        "checks": checks or None,
+    }
 
 
 def _size(experiment: Experiment, cut: Cut, units: int) -> Size:

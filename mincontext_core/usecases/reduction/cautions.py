@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from mincontext_core.apis.tokens import PROMPT_KEYS
 from mincontext_core.base.display import one_line
-from mincontext_core.base.messages import advice
+from mincontext_core.base.messages import Message, advice
 from mincontext_core.context.nodes import estimate_tokens
 from mincontext_core.experiments.doubts import doubts
 from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.predicates import Predicate
 from mincontext_core.search.found import Found
 
 _UNSEEN_BY_THE_MODEL = ("metadata", "user")
@@ -16,7 +17,7 @@ _BULKY_TOKENS = 100
 
 
 def cautions(experiment: Experiment, found: Found) -> Iterator[str]:
-    if found.status == "no_cause":
+    if found.status == "no_cause" and not experiment.predicate.good:
         yield advice(
             "The predicate also holds with all context removed. Either the question alone causes "
             "the failure, or the predicate is too wide, as a not_contains easily is. Test for "
@@ -32,3 +33,14 @@ def cautions(experiment: Experiment, found: Found) -> Iterator[str]:
                     "cannot be cut. They are in the package, and may be part of the cause."
                 )
     yield from doubts(experiment.trials.all(), experiment.subject)
+
+
+def why_not_fair(predicate: Predicate) -> Message:
+    is_given = predicate.good and not predicate.good_is_learned
+    return Message(
+        "This is not shown to be a fair test: nothing that is left is known to make the reply "
+        "wrong, so no model may be able to pass it. ",
+        advice("Name the fact or rule that the reply goes against with {keep:TEXT}"),
+        "" if is_given else advice(", say what a good reply has with {good:contains:TEXT}"),
+        advice(", or let a judge quote it with {judge_model:NAME}."),
+    )

@@ -17,6 +17,7 @@ from mincontext_core.base.messages import Message, advice
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import Predicate, parse_predicate, read_predicate
 from mincontext_core.predicates.default import same_tool_call
+from mincontext_core.sampling.cassette import is_one_sided
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.settings import SearchSettings
@@ -36,6 +37,9 @@ class ReduceRequest(LoadRequest):
     predicate_file: Path | None = None
     complaint: str | None = Field(default=None, max_length=10_000, pattern=r"\S")
     """What is wrong, in plain words. A model drafts the predicates that are not given."""
+    good: Any = None
+    """What a good reply is, in the forms of `predicate`. Alone, its absence is the failure."""
+    one_sided: bool = False
     allow_script: bool = False
     settings: InstanceOf[SearchSettings] = Field(default_factory=SearchSettings)
     keep: tuple[str, ...] = ()
@@ -57,7 +61,8 @@ class Plan:
     count: int
     predicate: Predicate
     export_target: str | None
-    complaint: Complaint | None = None
+    complaint: Complaint | None
+    one_sided: bool
 
 
 def make_plan(
@@ -68,7 +73,9 @@ def make_plan(
     target = _target(request, traces[-1])
     request, complaint = _with_drafts(request, traces[-1], ledger, listener)
     predicate = _predicate(request, traces[-1], listener)
-    return Plan(_subjects(request, traces, connection), len(traces), predicate, target, complaint)
+    subjects, cassette = _subjects(request, traces, connection), connection.cassette
+    one_sided = request.one_sided or bool(cassette and is_one_sided(Path(cassette)))
+    return Plan(subjects, len(traces), predicate, target, complaint, one_sided)
 
 
 def announce(subject: Subject, listener: Listener) -> None:
@@ -107,11 +114,20 @@ def _with_drafts(
     subject = Subject(trace, api=ledger.connection.api, model=ledger.connection.model)
     bad, good, complaint = express(request.complaint.strip(), subject, ledger)
     listener.drafted(bad, good, complaint)
-    predicate = bad or (good and {"not": good.file().test})
-    return request.model_copy(update={"predicate": predicate}), complaint
+    good = good if request.good is None else request.good
+    return request.model_copy(update={"predicate": bad, "good": good}), complaint
 
 
 def _predicate(request: ReduceRequest, trace: Trace, listener: Listener) -> Predicate:
+    if request.good is None:
+        return _failure(request, trace, listener)
+    good = parse_predicate(request.good, allow_script=True)
+    if request.predicate is None and not request.predicate_file:
+        return good.absence()
+    return _failure(request, trace, listener).with_good(good)
+
+
+def _failure(request: ReduceRequest, trace: Trace, listener: Listener) -> Predicate:
     if request.predicate is not None and request.predicate_file:
         raise InputError(advice("Give {predicate} or {predicate_file}, not both."))
     if request.predicate_file:

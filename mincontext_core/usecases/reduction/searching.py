@@ -1,8 +1,9 @@
 """A reduction from gate to package."""
 
 from collections import Counter
+from functools import partial
 
-from mincontext_core.artifacts.record import Point, Reduction
+from mincontext_core.artifacts.record import Reduction
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import (
     EndpointError,
@@ -13,55 +14,52 @@ from mincontext_core.base.errors import (
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.experiments.doubts import about_the_cache, about_the_limit, doubts
 from mincontext_core.experiments.experiment import FULL, Experiment
+from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.predicates.checks import UNRECORDED_CALL, is_empty, is_whole, why_not_whole
 from mincontext_core.search.driver import search
-from mincontext_core.search.found import Found, Step
+from mincontext_core.search.found import Found
+from mincontext_core.search.pair.cost import forecast_pair
+from mincontext_core.search.pair.search import PairSearch
 from mincontext_core.search.settings import SearchSettings
-from mincontext_core.usecases.interface import Listener, Progress
+from mincontext_core.usecases.interface import Listener
 from mincontext_core.usecases.reduction.assembly import assemble
+from mincontext_core.usecases.reduction.course import Course
 
 _REPLIES_SHOWN = 3
 
 
-class Course:
-    """Observes a search: keeps a point for each step, and passes the progress on."""
-
-    def __init__(self, experiment: Experiment, listener: Listener) -> None:
-        self._experiment, self._listener = experiment, listener
-        self.points: list[Point] = []
-        listener.progress(Progress("gate", experiment.size(FULL), experiment.size(FULL)))
-
-    def __call__(self, step: Step) -> None:
-        size = self._experiment.size
-        self.points.append(
-            Point(
-                phase=step.phase,
-                calls=self._experiment.ledger.account.drawn,
-                tokens=size(step.cut),
-                accepted=step.accepted,
-                best_tokens=size(step.best),
-            )
-        )
-        self._listener.progress(Progress(step.phase, size(step.best), size(FULL)))
-
-
 def run_reduction(
-    experiment: Experiment, settings: SearchSettings, listener: Listener
+    experiment: PairExperiment,
+    settings: SearchSettings,
+    listener: Listener,
+    one_sided: bool = False,
 ) -> Reduction:
     """Search, and package what was found. Nothing is written.
 
     A budget, an outage or Ctrl-C gives a reduction with the status `stopped`, or is raised if it
     comes before the first reply. Raises NotReproducedError if the full context does not fail.
     """
-    course = Course(experiment, listener)
-    found = search(experiment, settings, course)
+    pair, good = None, []
+    if one_sided:
+        course = Course(experiment, listener)
+        found = search(experiment, settings, course)
+    else:
+        course = Course(experiment, listener, partial(_calls_at, experiment))
+        found, pair = PairSearch(experiment, settings, course).finish()
+        if pair.passing is not None and pair.passing_good:
+            good = [trial.reply for trial in experiment.good_trials(pair.passing)]
     if found.status == "not_reproduced":
         raise NotReproducedError(_what_it_said_instead(experiment, found))
     cost = experiment.ledger.account.cost
     got_nowhere = isinstance(found.stopped_by, EndpointError) or not cost.calls + cost.cached_calls
     if found.stopped_by and got_nowhere and not found.gate.samples:
         raise _why_nothing_was_judged(experiment) or found.stopped_by
-    return assemble(experiment, settings, found, course.points)
+    return assemble(experiment, settings, found, course.points, pair, good)
+
+
+def _calls_at(experiment: Experiment, rate: float) -> int:
+    calls_each = experiment.subject.turns + experiment.predicate.asks_model
+    return forecast_pair(experiment, rate).samples.expected * calls_each
 
 
 def _what_it_said_instead(experiment: Experiment, found: Found) -> str:

@@ -44,7 +44,7 @@ def _lost_text(package: Package, request: Json) -> list[str]:
     lost = (
         "pinned text, such as the question"
         if excerpt.pinned
-        else f"part of the cause, {unit.title()}"
+        else f"part of the {'support' if excerpt.role == 'support' else 'cause'}, {unit.title()}"
         for unit in package.result.survivors
         for excerpt in unit.excerpts
         if excerpt.pinned or unit.kind != "system"

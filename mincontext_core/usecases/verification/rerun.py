@@ -14,7 +14,7 @@ from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.certifier import REPEATS
 from mincontext_core.search.found import STOPS
-from mincontext_core.search.problem import FRESH
+from mincontext_core.search.problem import FRESH, Outcome
 from mincontext_core.search.rates import Rate
 from mincontext_core.usecases.verification.replacements import Replacements
 from mincontext_core.usecases.verification.standard import USUAL_SAMPLES, Standard
@@ -40,6 +40,7 @@ class Rerun:
         assert candidate, "nothing was cut"
         self.candidate, self.standard = candidate, Standard.of(result)
         self.trials: list[Trial] = []
+        self._good: list[Outcome] = []
         self.stopped_by: BaseException | None = None
         """The budget, outage or Ctrl-C that ended the sampling."""
         self._runner = Trials(ledger, self.subject.api, self.subject.model, predicate, result.turns)
@@ -64,6 +65,10 @@ class Rerun:
     def rate(self) -> Rate:
         return Rate.of((trial.outcome for trial in self.trials), repeats=self._repeats)
 
+    @property
+    def good_rate(self) -> Rate | None:
+        return Rate.of(self._good, repeats=self._repeats) if self._good else None
+
     def telling_reply(self) -> str | None:
         failing = [trial for trial in self.trials if trial.outcome]
         said = Counter(one_line(trial.reply.summary(), 300) for trial in failing or self.trials)
@@ -80,6 +85,8 @@ class Rerun:
                 *((limit, " ") if limit else ()),
                 f"The last: {one_line(why, 400)}",
             )
+        if None in self._good:
+            return f"It could not be told of every reply whether {self.predicate.good} holds."
         return Message(
             f"It did not show in {counted(len(self.trials), 'sample')}, which could be luck. ",
             advice("A fix takes at least {trials}.", trials=self.standard.least_for_a_fix),
@@ -103,4 +110,6 @@ class Rerun:
         while (done := len(self.trials)) < total:
             indexes = range(FRESH + done, FRESH + min(done + self._batch, total))
             [drawn] = self._runner.run([(self.candidate, indexes)])
-            self.trials += (trial.as_proof_of_a_fix() for trial in drawn)
+            drawn = [trial.as_proof_of_a_fix() for trial in drawn]
+            self._good += self._runner.are_good(drawn) if self.predicate.good else []
+            self.trials += drawn

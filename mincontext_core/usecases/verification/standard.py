@@ -12,17 +12,23 @@ from mincontext_core.usecases.verification.verdicts import Verdict
 USUAL_SAMPLES = 30
 _MOST_SAMPLES = 3000
 _BAD_LUCK = 0.001
+_SHARE_OF_PASSING, _LEAST_GOOD = 0.7, 0.3
 
 
 @dataclass(frozen=True)
 class Standard:
     floor: float
     """The lowest true rate at which the package could have been made."""
+    least_good: float
+    """The share of good replies that a fix must reach, where the good reply is known."""
 
     @classmethod
     def of(cls, result: Result) -> Self:
         measured = result.rate.value if result.rate and result.rate.value > 0 else 1
-        return cls(scale_odds(min(result.settings.bar, measured), 0.6))
+        shown = result.passing.good.value if result.passing and result.passing.good else None
+        # No fix is asked to do better than the passing side, which may be far from always good.
+        least_good = max(_SHARE_OF_PASSING * shown, _LEAST_GOOD) if shown else 0.5
+        return cls(scale_odds(min(result.held_to, measured), 0.6), least_good)
 
     @property
     def least_for_a_fix(self) -> int:
@@ -35,11 +41,13 @@ class Standard:
         needed = self.least_for_a_fix
         return needed if USUAL_SAMPLES < needed <= _MOST_SAMPLES else USUAL_SAMPLES
 
-    def judge(self, rate: Rate) -> Verdict:
+    def judge(self, rate: Rate, good: Rate | None = None) -> Verdict:
         if rate.failures:
             return "lowered" if self._chance_of_so_few(rate) < _BAD_LUCK else "fails"
         enough = rate.samples >= self.least_for_a_fix
-        return "fixed" if enough and not rate.unresolved else "unclear"
+        if not enough or rate.unresolved or (good and good.unresolved):
+            return "unclear"
+        return "not_good" if good and good.value < self.least_good else "fixed"
 
     def _chance_of_so_few(self, rate: Rate) -> float:
         """The binomial tail, summed in logarithms so that large counts do not overflow."""

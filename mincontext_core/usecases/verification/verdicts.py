@@ -10,7 +10,7 @@ from mincontext_core.sampling.cost import Cost
 from mincontext_core.search.rates import Rate
 
 Expectation = Literal["fails", "fixed"]
-Verdict = Literal["fails", "lowered", "fixed", "unclear", "error", "invalid"]
+Verdict = Literal["fails", "lowered", "not_good", "fixed", "unclear", "error", "invalid"]
 
 _UNDECIDED = {"error": EndpointError, "invalid": InputError, "unclear": BudgetError}
 
@@ -22,7 +22,8 @@ class Verified(Record):
     """The package's path, or the dataset item's id."""
     url: str | None = None
     verdict: Verdict
-    """`lowered` still fails, but more rarely. `error` is the endpoint's, `invalid` the item's."""
+    """`lowered` still fails, but more rarely. `not_good` no longer fails, but seldom gives the
+    good reply. `error` is the endpoint's, `invalid` the item's."""
     detail: Text | None = None
     """Why there is no answer, or why sampling ended early."""
     failure: str | None = None
@@ -31,6 +32,10 @@ class Verified(Record):
     before: Rate | None = None
     """As the package records it."""
     after: Rate | None = None
+    good: str | None = None
+    """The test of a good reply in words, if the package knows one."""
+    good_after: Rate | None = None
+    """Here `failures` counts the good replies."""
     reply: str | None = None
     """A failing reply if there was one, or else the most common."""
     warnings: list[Text] = Field(default_factory=list)
@@ -43,6 +48,7 @@ class Verified(Record):
         opening = {
             "fails": "The failure reproduces.",
             "lowered": "The failure is rarer than it was, but it still shows.",
+            "not_good": "The reply is no longer bad, but it is not good.",
             "fixed": "The failure is gone.",
             "unclear": "Inconclusive.",
             "error": "The model could not be used.",
@@ -71,7 +77,10 @@ class Verification(Record):
 
     def __str__(self) -> str:
         return "\n".join(
-            f"{item.name}: {item.sentence()}" + (f" Fails {item.after}." if item.after else "")
+            f"{item.name}: {item.sentence()}"
+            + (f" Fails {item.after}." if item.after else "")
+            + (f" Good ({item.good}) in {item.good_after}." if item.good_after else "")
+            + "".join(f" {warning}" for warning in item.warnings)
             for item in self.items
         )
 

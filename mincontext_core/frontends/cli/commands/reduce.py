@@ -32,6 +32,13 @@ def reduce_options(command: Command) -> Command:
             "tool call as recorded.",
         ),
         click.option(
+            "--good",
+            multiple=True,
+            metavar="NAME:ARGUMENT",
+            help="What a good reply has. Alone, the failure is its absence. Default: learned from "
+            "the model's own replies.",
+        ),
+        click.option(
             "--complaint",
             metavar="TEXT",
             help="What is wrong, in plain words. A model drafts the predicates.",
@@ -81,6 +88,11 @@ def reduce_options(command: Command) -> Command:
             metavar="N",
             help="Replay up to N turns, answering tool calls from the recorded results.",
         ),
+        click.option(
+            "--one-sided",
+            is_flag=True,
+            help="Shrink for the failure alone, which may cut what makes the reply wrong.",
+        ),
         json_option,
         pin_options,
         search_options,
@@ -94,7 +106,7 @@ def reduce_options(command: Command) -> Command:
 @reduce_options
 @trace_options
 def command(**options: Any) -> None:
-    """Shrink a failing call to the smallest context that still fails.
+    """Shrink a failing call to the smallest context that still fails and still should not.
 
     TRACE is a file, a link from a platform's UI, or SOURCE:ID. `--call first-bad` takes the
     earliest call of the run whose replay shows the failure.

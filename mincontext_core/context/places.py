@@ -1,0 +1,43 @@
+"""Where a piece stands, in terms that a user can find it by."""
+
+import json
+from itertools import takewhile
+
+from mincontext_core.context.nodes import Node
+from mincontext_core.context.text import JsonContainer
+from mincontext_core.context.tree import Tree
+
+
+def place_of(tree: Tree, unit: Node) -> str | None:
+    """Which of several calls to one tool a unit is or stands in, or which turn a message is."""
+    *_, top = unit.lineage()
+    entry = tree.entries.get(top)
+    if entry is None:
+        return None
+    if entry.kind == "tool_result":
+        calls = [
+            node for node, e in tree.entries.items() if (e.kind, e.name) == (entry.kind, entry.name)
+        ]
+        tool = "" if unit is top else f" to {entry.name}"
+        return f"call {calls.index(top) + 1} of {len(calls)}{tool}" if len(calls) > 1 else None
+    alike = [other for other in tree.units if other.home.name == unit.home.name]
+    return f"turn {entry.turn + 1}" if entry.turn >= 0 and len(alike) > 1 else None
+
+
+def json_path(node: Node) -> str | None:
+    """Such as `$.rows[2].note`, if the piece is a part of a JSON value."""
+    steps, before = [], 0
+    while parent := node.container:
+        if isinstance(parent, JsonContainer) and not node.members:
+            before = parent.children().index(node)
+            if parent.members and parent.container:  # A run counts on from those before it.
+                runs = takewhile(lambda run: run is not parent, parent.container.children())
+                before += sum(run.members for run in runs)
+            steps.append(f"[{before}]" if parent.is_array else _key(node.text))
+        node = parent
+    return "$" + "".join(reversed(steps)) if steps else None
+
+
+def _key(member: str) -> str:
+    key = json.JSONDecoder(strict=False).raw_decode(member)[0]
+    return f".{key}" if key.isidentifier() else f"[{json.dumps(key, ensure_ascii=False)}]"

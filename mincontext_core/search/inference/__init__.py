@@ -1,0 +1,1 @@
+"""Locating a cause by Bayesian group testing. It proposes candidates, and claims nothing."""

@@ -1,0 +1,171 @@
+"""Sampling where it teaches the most, until one set of causes stands out."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import compress
+from statistics import fmean
+
+from mincontext_core.search.inference.atoms import Atoms
+from mincontext_core.search.inference.likelihood import log_likelihood_of_length
+from mincontext_core.search.inference.posterior import PARTICLES, Particle, Posterior
+from mincontext_core.search.inference.probes import Probes
+from mincontext_core.search.problem import Cut, Piece
+from mincontext_core.search.samples import Samples, Tally
+
+# The shares of particles that must agree on the causes, and on each. A missed cause shows in the
+# first samples of a certificate, but a needless one wastes all of them.
+_SURE_OF_ALL, _SURE_OF_EACH = 0.7, 0.95
+_MIDDLING = 0.7
+_FAILURES_OF_EMPTY, _MOST_OF_EMPTY = 3, 30
+_SIDE_BY_SIDE = 3
+_SMALL = 0.2  # A larger probe goes alone, since its outcome may make the next one smaller.
+_FOR_LENGTH = 4.0  # The log Bayes factor at which length is worth a test of its own.
+_LOOK_FOR_LENGTH, _MOST_PROMPTS, _MOST_SAMPLES = 6, 110, 500
+"""Full-size prompts and samples, for a failure that always shows. A rarer one is given more."""
+
+
+class Locator:
+    """Removes from `roots`, less `start`. Every sample in `ledgers` counts, whoever drew it."""
+
+    def __init__(
+        self,
+        ledgers: Sequence[Samples],
+        roots: Sequence[Piece],
+        start: Cut,
+        report: Callable[[Cut, bool], None],
+        reply: str = "",
+        likely: Collection[Piece] = (),
+        measure_start: Callable[[], None] | None = None,
+    ) -> None:
+        """`measure_start` samples the start. It is called if small contexts fail at a middling
+        rate, since only the start's own rate says whether they have lost a booster.
+        """
+        self._measure_start = measure_start
+        self._ledgers, self._samples, self._report = ledgers, ledgers[0], report
+        self._roots, self._reply, self._likely = roots, reply, likely
+        self._unusable: set[Cut] = set()
+        self._begin(start)
+
+    def _begin(self, start: Cut) -> None:
+        self._atoms = atoms = Atoms(self._roots, start)
+        self._allowed = atoms.kept(start) or 0
+        self._prior = atoms.prior(self._allowed, self._reply, self._likely)
+        total = sum(compress(atoms.weights, atoms.flags(self._allowed))) or 1
+        self._shares = [weight / total for weight in atoms.weights]
+        self._read: Counter[Tally] = Counter()
+        self._sizes: list[tuple[float, int, int]] = []
+        self._steps = [(start, self._allowed)]
+
+    @property
+    def best(self) -> Cut:
+        """The smallest context so far that failed, and that is believed to hold every cause."""
+        return self._steps[-1][0]
+
+    def candidates(self) -> Iterator[Cut | None]:
+        """Asking for the next says that the last was turned away.
+
+        None says that the length of a context explains the samples better than any causes do.
+        """
+        if not self._allowed:
+            yield self.best
+            return
+        posterior, luck = Posterior(self._prior), random.Random(0)
+        samples, prompts, next_look = 0, 0.0, float(_LOOK_FOR_LENGTH)
+        batch = {0: 1}  # The empty context is the cheapest of all.
+        while True:
+            self._sample(posterior, batch)
+            high = fmean(rates[0] for rates in posterior.rates)
+            if self._measure_start and high < _MIDDLING:
+                self._measure_start()
+                self._measure_start = None
+                self._sample(posterior, {})
+            agreed = self._agreed(posterior)
+            if agreed == 0 and self._needs_more(self._atoms.cut(0)):
+                batch = {0: 2}
+                continue
+            if agreed and self._atoms.can_split(agreed):
+                self._begin(self._atoms.cut(agreed))
+                yield from self.candidates()
+                return
+            if agreed is not None:
+                yield (cut := self._atoms.cut(agreed))
+                self._read_samples(posterior)
+                posterior.add(self._atoms.flags(agreed), [False], refuted=True)
+                self._unusable.add(cut)
+                posterior.update()
+                samples += 20
+            if samples * high > _MOST_SAMPLES or prompts * high > _MOST_PROMPTS:
+                return
+            batch, count = {}, 1 if high > 0.5 else 2
+            for probe in Probes(posterior, self._atoms, self._shares, luck).best():
+                batch[probe.kept] = count
+                samples, prompts = samples + count, prompts + count * probe.share
+                if probe.share > _SMALL or len(batch) == _SIDE_BY_SIDE:
+                    break
+            samples += not batch
+            if prompts * high > next_look and self._seems_length(posterior):
+                next_look = 2 * prompts * high
+                yield None
+
+    def _sample(self, posterior: Posterior, batch: dict[int, int]) -> None:
+        cuts = {kept: self._atoms.cut(kept) for kept in batch}
+        tallies = {kept: self._samples.tally(cut) for kept, cut in cuts.items()}
+        wanted = {cuts[kept]: batch[kept] for kept, seen in tallies.items() if seen.judgeable}
+        if self._samples.repeats:
+            wanted = {cut: 1 for cut in wanted if not self._samples.tally(cut).samples}
+        if wanted:
+            self._samples.draw_each(wanted)
+        for kept, seen in tallies.items():
+            if cuts[kept] not in wanted:
+                # It repeats itself, or cannot be judged and so could be no result either.
+                posterior.add(self._atoms.flags(kept), seen.outcomes[:1] or [False])
+        self._read_samples(posterior)
+        posterior.update()
+        while len(self._steps) > 1 and self._holds(posterior, self._steps[-1][1]) < 0.5:
+            self._steps.pop()
+        for kept, seen in tallies.items():
+            is_smaller = kept.bit_count() < self._steps[-1][1].bit_count()
+            if seen.failures and is_smaller and self._holds(posterior, kept) > 0.7:
+                self._steps.append((cuts[kept], kept))
+            self._report(cuts[kept], bool(seen.failures) and seen.rate >= 0.5)
+
+    def _read_samples(self, posterior: Posterior) -> None:
+        for ledger in self._ledgers:
+            for seen, cut in ledger.cuts().items():
+                if new := seen.outcomes[self._read[seen] :]:
+                    self._read[seen] = seen.samples
+                    kept = self._atoms.kept(cut)
+                    if kept is not None and not kept & ~self._allowed:
+                        posterior.add(flags := self._atoms.flags(kept), new)
+                        share = sum(compress(self._shares, flags))
+                        self._sizes.append((share, sum(new), len(new) - sum(new)))
+
+    def _seems_length(self, posterior: Posterior) -> bool:
+        return log_likelihood_of_length(self._sizes) > posterior.log_evidence + _FOR_LENGTH
+
+    def _needs_more(self, empty: Cut) -> bool:
+        """That nothing is needed changes the whole search, so one stray failure must not say it."""
+        seen = self._samples.tally(empty)
+        is_open = seen.judgeable and not self._samples.repeats and seen.samples < _MOST_OF_EMPTY
+        return is_open and seen.failures < _FAILURES_OF_EMPTY
+
+    def _agreed(self, posterior: Posterior) -> int | None:
+        """The causes that most particles name."""
+        named = Counter(map(self._without_implied, posterior.particles))
+        [(kept, count)] = named.most_common(1)
+        each = Counter(atom for one in posterior.particles for atom, _ in one if kept >> atom & 1)
+        least = min(each.values(), default=PARTICLES)
+        is_sure = count >= _SURE_OF_ALL * PARTICLES and least >= _SURE_OF_EACH * PARTICLES
+        return kept if is_sure and self._atoms.cut(kept) not in self._unusable else None
+
+    def _without_implied(self, particle: Particle) -> int:
+        """A frame goes without saying beside a cause that is inside it."""
+        causes = sum(1 << atom for atom, _ in particle)
+        return sum(1 << atom for atom, _ in particle if not self._atoms.framed(atom) & causes)
+
+    @staticmethod
+    def _holds(posterior: Posterior, kept: int) -> float:
+        """The chance that a context holds every cause."""
+        holding = (all(kept >> atom & 1 for atom, _ in one) for one in posterior.particles)
+        return sum(holding) / PARTICLES

@@ -1,0 +1,78 @@
+"""The rate that a result is held to: the one that was asked for, or the original's own."""
+
+import math
+
+from mincontext_core.search.certifier import REPEATS
+from mincontext_core.search.evidence import Hypotheses, scale_odds
+from mincontext_core.search.problem import Cut
+from mincontext_core.search.samples import Samples, Tally
+
+HIGHEST = 0.8
+"""An original that fails more often than this asks no more of a result."""
+
+_TO_SHOW = 2  # One failure could be a stray.
+_NEVER_SHOWN = 24  # A failure at 15% stays away for this long 2 times in 100.
+_MOST_SAMPLES = 40
+_FLAWLESS, _ENOUGH, _ENOUGH_FAILURES = 6, 12, 4
+_CAUTION = 0.5  # Standard errors. Too high a bar turns the true result away, at great cost.
+
+
+class Bar:
+    """Follows the samples of `start`, unless a bar is `given`."""
+
+    def __init__(self, samples: Samples, start: Cut, given: float | None = None) -> None:
+        self._samples, self.start, self.given = samples, start, given
+
+    @property
+    def seen(self) -> Tally:
+        return self._samples.tally(self.start)
+
+    @property
+    def rate(self) -> float:
+        """The rate of `start`, by Jeffreys' prior, so that it is never 0 or 1."""
+        return (self.seen.failures + 0.5) / (self.seen.samples + 1)
+
+    @property
+    def value(self) -> float:
+        if self.given or not self.seen.passes:
+            return self.given or HIGHEST
+        rate = max(self.seen.rate, 1 / _MOST_SAMPLES)
+        cautious = rate - _CAUTION * math.sqrt(rate * (1 - rate) / self.seen.samples)
+        return min(HIGHEST, scale_odds(max(cautious, rate / 2), 1 / 1.5))
+
+    @property
+    def band(self) -> Hypotheses:
+        return Hypotheses.around(self.value)
+
+    def shows(self) -> bool | None:
+        """Whether `start` fails twice. None if errors leave nothing to judge."""
+        seen = self.seen
+        while seen.judgeable:
+            if seen.failures >= _TO_SHOW:
+                return True
+            most = _MOST_SAMPLES if seen.failures else _NEVER_SHOWN
+            if seen.samples >= (most := REPEATS if self._samples.repeats else most):
+                return False
+            batch = max(_TO_SHOW - seen.failures, seen.samples // 4)
+            self._samples.draw(self.start, min(batch, most - seen.samples))
+        return None
+
+    def settle(self) -> None:
+        """Sample `start` until a certificate can rest on its rate."""
+        seen = self.seen
+        while not (seen.samples >= _FLAWLESS and not seen.passes):
+            wanted = (_ENOUGH if seen.passes else _FLAWLESS) - seen.samples
+            if wanted <= 0 and seen.failures >= _ENOUGH_FAILURES:
+                return
+            if not self.refine(wanted if wanted > 0 else 3):
+                return
+
+    def refine(self, count: int) -> bool:
+        """Draw more samples of `start`. False if they could not change the bar."""
+        seen = self.seen
+        if self.given or self._samples.repeats or not seen.judgeable:
+            return False
+        if seen.samples >= (_MOST_SAMPLES if seen.passes else _ENOUGH):
+            return False
+        self._samples.draw(self.start, count)
+        return True

@@ -1,0 +1,113 @@
+"""Checks on the original: which piece it gets better without, or whether its length is to blame.
+
+Every sample here is a full-size prompt, so there are few, and a result shows their counts.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from mincontext_core.search.pair.bar import Bar
+from mincontext_core.search.pair.parts import alone, blocks, folds
+from mincontext_core.search.problem import Cut, Piece
+from mincontext_core.search.rates import Rate
+from mincontext_core.search.samples import Samples
+from mincontext_core.search.suspects import MOST_CAUSES
+
+_BY_LUCK = 0.05  # How often an original that is no better passes all samples of a check.
+_FEWEST, _MOST = 3, 12
+_FOLDS = 5
+_OF_EACH_FOLD = 4
+
+
+@dataclass(frozen=True)
+class Removal:
+    """The original without `pieces`."""
+
+    pieces: Cut
+    rate: Rate
+    better: bool | None
+    """None if it has too few samples to say."""
+
+
+class Blame:
+    def __init__(self, samples: Samples, bar: Bar, report: Callable[[Cut, bool], None]) -> None:
+        self._samples, self._bar, self._report = samples, bar, report
+        self._better: set[Cut] = set()
+
+    @property
+    def _enough(self) -> int:
+        if self._samples.repeats:
+            return 2
+        samples = math.ceil(math.log(_BY_LUCK) / math.log(1 - self._bar.rate))
+        return min(max(samples, _FEWEST), _MOST)
+
+    def check(self, pieces: Sequence[Piece]) -> list[Removal]:
+        """Each piece's removal, and that of all if none helps. One that helps comes first."""
+        if len(pieces) > MOST_CAUSES:
+            lead = self.needed(pieces)
+            return [self.removal(Cut([lead] if lead else pieces))]
+        each = [Cut([piece]) for piece in pieces]
+        first = math.ceil(self._enough / 3)
+        self._samples.fill_each(dict.fromkeys(each, first))
+        each.sort(key=lambda cut: (cut not in self._better, self._samples.tally(cut).rate))
+        removals: list[Removal] = []
+        for cut in each:
+            led = any(removal.better for removal in removals)
+            if led and not self._samples.tally(cut).failures:
+                removals.append(Removal(cut, self._samples.rate(cut), None))
+            else:
+                removals.append(self.removal(cut))
+        if len(each) > 1 and not any(removal.better for removal in removals):
+            removals.insert(0, self.removal(Cut(pieces)))
+        return sorted(removals, key=lambda removal: not removal.better)
+
+    def removal(self, pieces: Cut) -> Removal:
+        seen, rate, enough = self._samples.tally(pieces), self._bar.rate, self._enough
+        better = None
+        for total in (2 if seen.failures else enough, enough, enough + 1, 2 * enough):
+            if not self._samples.fill(pieces, total):
+                break
+            if seen.failures > 1 and seen.rate >= rate * 3 / 4:
+                better = False
+            elif seen.samples >= enough and (seen.rate <= rate / 4 or total == 2 * enough):
+                better = seen.rate <= rate / 2
+            if better is not None:
+                self._report(pieces, not better)
+                break
+        if better:
+            self._better.add(pieces)
+        return Removal(pieces, self._samples.rate(pieces), better)
+
+    def needed(self, pieces: Sequence[Piece]) -> Piece | None:
+        """A smallest piece without which the original hardly fails, by bisection.
+
+        No step removes more than a fold, as removing much also stops a failure of length.
+        """
+        runs = folds(blocks(pieces), _FOLDS)
+        while run := next((run for run in runs if self._stops_without(run)), None):
+            if len(run) == 1 and not run[0].parts():
+                return run[0]
+            inside = run if len(run) > 1 else run[0].parts()
+            runs = folds(inside, 2)
+            if len(runs) == 1 < len(inside):
+                runs = [[piece] for piece in inside]
+        return None
+
+    def is_length(self, roots: Sequence[Piece]) -> bool:
+        """Whether no fold of `roots` is enough for the failure, and none is needed for it."""
+        runs = folds(pieces := blocks(roots), _FOLDS)
+        singly = [alone(pieces, run) for run in runs]
+        self._samples.fill_each(dict.fromkeys(singly, _OF_EACH_FOLD))
+        if len(runs) < _FOLDS or self._samples.pooled(singly).rate > self._bar.rate / 5:
+            return False
+        return not any(map(self._stops_without, runs))
+
+    def _stops_without(self, run: Sequence[Piece]) -> bool:
+        cut = Cut(run)
+        seen, most = self._samples.tally(cut), 2 * self._enough + 2
+        while seen.failures < 2 and seen.samples < most:
+            if not self._samples.fill(cut, seen.samples + 2 - seen.failures):
+                return False
+        self._report(cut, seen.failures > 1)
+        return seen.failures < 2

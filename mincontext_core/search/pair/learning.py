@@ -1,0 +1,97 @@
+"""Learning what a good reply is from the replies that are not bad."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from mincontext_core.search.pair.problem import Lesson, PairProblem, Said
+from mincontext_core.search.problem import Cut
+from mincontext_core.search.samples import Samples
+
+_WORD = re.compile(r"\w+")
+_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+|\w*\d\w*")
+_SHARED = 2 / 3
+_STAGES = ((3, 2), (3, 12), (6, 12))
+"""Samples of the better context and of the bare question. The second are cheap."""
+_MOST_OF_BARE = 0.1
+
+
+def learn(
+    problem: PairProblem, samples: Samples, better: Sequence[Cut], bare: Cut
+) -> Lesson | None:
+    """The tool that is called instead, or the word that the bare question's replies lack.
+
+    Each of `better` is a source of good replies, and then the original itself is. More is
+    sampled only while there is something to confirm.
+    """
+    samples.fill(bare, _STAGES[0][1])
+    for cut in better:
+        if _is_new(problem.said(cut), problem.said(bare)):
+            for of_better, of_bare in _STAGES[: 1 if problem.repeats else None]:
+                samples.fill_each({cut: of_better, bare: of_bare})
+                lesson = _lesson([*problem.said(cut), *problem.said(Cut())], problem, bare)
+                if not lesson or lesson.kind == "tool":
+                    break
+            if lesson:
+                return lesson
+    own = problem.said(Cut())
+    if sum(not said.is_bad for said in own) >= _STAGES[0][0] and _lesson(own, problem, bare):
+        samples.fill(bare, _STAGES[-1][1])
+        return _lesson(own, problem, bare)
+    return None
+
+
+def _is_new(better: Sequence[Said], bare: Sequence[Said]) -> bool:
+    """Whether a reply that is not bad has a word or a call that the bare question never got."""
+    known = {word for said in bare for word in _words(said.text)}
+    return any(said.tools or _words(said.text) - known for said in better if not said.is_bad)
+
+
+def _lesson(replies: Sequence[Said], problem: PairProblem, bare: Cut) -> Lesson | None:
+    good = [said for said in replies if not said.is_bad]
+    bad = [said for said in replies if said.is_bad]
+    return _tool(good) or _word(good, bad, problem.said(bare), problem.question)
+
+
+def alike(better: Sequence[Said], bare: Sequence[Said], question: str) -> bool:
+    """Whether the bare question is answered as the better context is, in a word of its own."""
+    good = [said for said in better if not said.is_bad]
+    shared = _shared(good).keys() - _words(question)
+    return bool(shared) and shared <= {word for said in bare for word in _words(said.text)}
+
+
+def _tool(good: Sequence[Said]) -> Lesson | None:
+    called = Counter(name for said in good for name in dict.fromkeys(said.tools))
+    for name, count in called.most_common(1):
+        if count >= max(2, len(good) / 2):
+            return Lesson("tool", name)
+    return None
+
+
+def _word(
+    good: Sequence[Said], bad: Sequence[Said], bare: Sequence[Said], question: str
+) -> Lesson | None:
+    """A name or a number is a fact if most replies have it. Any other word must be in all."""
+    in_bare = Counter(word for said in bare for word in _words(said.text))
+    in_bad = Counter(word for said in bad for word in _words(said.text))
+    names = {name.lower(): name for said in good for name in _NAME.findall(said.text)}
+    asked = _words(question)
+    own = {
+        word: count
+        for word, count in _shared(good).items()
+        if word not in asked
+        and in_bare[word] <= _MOST_OF_BARE * len(bare)
+        and in_bad[word] <= len(bad) / 2
+        and (word in names or (count == len(good) and len(word) > 3))
+    }
+    best = max(sorted(own), key=lambda word: (word in names, own[word], len(word)), default=None)
+    return Lesson("word", names.get(best, best)) if best else None
+
+
+def _shared(replies: Sequence[Said]) -> dict[str, int]:
+    counts = Counter(word for said in replies for word in _words(said.text))
+    return {word: n for word, n in counts.items() if n >= max(2, _SHARED * len(replies))}
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower()))
