@@ -31,11 +31,9 @@ def replay_api(trace: Trace, connection: Connection, ledger: Ledger | None = Non
     return apis[0]
 
 
-def about_the_api(trace: Trace, api: Api, connection: Connection) -> list[str]:
-    if api == trace.api or connection.api:
-        return []
-    said = f"The call was made through {trace.api}, and is replayed through {api}. "
-    return [Message(said, advice("To replay it as it was sent, pass {api}.", api=trace.api))]
+def about_the_stand_in(own: Api, api: Api) -> Message:
+    said = f"The call was made through {own}, and is replayed through {api}. "
+    return Message(said, advice("To replay it as it was sent, pass {api}.", api=own))
 
 
 def _likely_apis(trace: Trace, connection: Connection) -> list[Api]:

@@ -1,6 +1,7 @@
 """A planted fault, from a trace in each API to a fix that holds."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -11,10 +12,11 @@ from mincontext import InputError, Trace
 from mincontext_core.apis import APIS
 from mincontext_core.apis.conversion import convert
 from mincontext_core.apis.openai_chat.wire import tool_call
+from mincontext_core.apis.tokens import reply_limit
 from mincontext_core.experiments.subject import Subject
 from tests.reduction.test_reproduce_script import reproduce
 from tests.support.any_request import KEYED, requests
-from tests.support.model_server import ModelServer, fails_with
+from tests.support.model_server import SUCCESS, Cut, ModelServer, fails_with
 from tests.support.reducing import CAUSE, QUESTION, causes, reduce_arguments, small_request, written
 
 STALE = "Parcels over a week old are void."
@@ -80,3 +82,18 @@ def test_a_malformed_request_gets_a_message_or_a_tree(case, rng, wrong):
     for piece in [*tree.roots, *(part for root in tree.roots for part in root.parts())]:
         tree.render([piece])
     assert json.dumps(tree.request) == before
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_remedy_for_a_cut_reply_works_as_it_is_written(cli, api):
+    def limited(request, draw):
+        return SUCCESS if (reply_limit(request) or 0) >= 16000 else Cut("I have can")
+
+    with ModelServer(fails_with(CAUSE)) as model:
+        cli(*reduce_arguments(model, "--api", api))
+        model.behave = limited
+        verify = ("verify", "reproducer", "--expect", "fixed", "--base-url", model.base_url)
+        remedy = re.search(r"--param \w+=\d+", cli(*verify).stdout)[0]
+        assert cli(*verify, *remedy.split()).exit_code == 0
+        assert reproduce("--base-url", model.base_url, "--max-tokens", 16000).returncode == 1
+    assert model.invalid == []

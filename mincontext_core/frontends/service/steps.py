@@ -146,7 +146,7 @@ class Steps:
     ) -> Reduction:
         connection = self._config.connection(self._flags, str(trace.request.get("model") or ""))
         subject = Subject(trace, api=connection.api, model=connection.model)
-        is_priced = _has_prices(connection, subject.model, failure.predicate)
+        is_priced = _has_prices(connection, subject, failure.predicate)
         budget = JobBudget(lease, *self._caps(settings_of(lease.job, self._config), is_priced))
         expected = lease.job.cost.calls + int(quote(request, connection).calls.expected)
         name, reporter = digest(subject.tree.request), _Reporter(lease, failure, expected)
@@ -193,11 +193,12 @@ def _work(job: Job, source: Source, failure: Failure) -> str:
     return digest([source.platform, source.trace_id, source.call_id, str(failure), options])
 
 
-def _has_prices(connection: Connection, model: str, predicate: Predicate | None) -> bool:
+def _has_prices(connection: Connection, subject: Subject, predicate: Predicate | None) -> bool:
     """Without a predicate, the judge's model drafts one."""
     is_asked = predicate is None or predicate.asks_model
     judge = connection.judge_model or (predicate.judge_model if predicate else None)
-    return all(price_of(each, connection.price) for each in (model, (is_asked and judge) or model))
+    is_priced = price_of(subject.model, connection.price, subject.tree.request)
+    return bool(is_priced and price_of((is_asked and judge) or subject.model, connection.price))
 
 
 class _Reporter(Listener):
