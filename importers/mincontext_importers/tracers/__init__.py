@@ -23,6 +23,8 @@ PROFILES: tuple[type[Profile], ...] = (
     *(OpenLit, genai.OpenLlmetry, genai.AnthropicSdk, LangfuseOpenAi),
     *(OpenInference, genai.GenAi),
 )
+# Every span of an export is interpreted, so the other profiles are not asked.
+_INTERPRETERS = [kind for kind in PROFILES if kind.interpret is not Profile.interpret]
 
 
 def profile_of(span: Span) -> Profile:
@@ -31,5 +33,8 @@ def profile_of(span: Span) -> Profile:
 
 def interpreted(span: Span) -> Span:
     """Fills in the fields of `span` that its attributes and events stand for."""
-    profile_of(read_conventions(span)).interpret()
+    read_conventions(span)
+    for kind in _INTERPRETERS:
+        if (profile := kind(span)).matches():
+            profile.interpret()
     return span
