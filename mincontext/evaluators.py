@@ -1,7 +1,8 @@
 """A failure test as an evaluator for each platform's own experiment runner.
 
-The score is 1 where the failure is gone and 0 where it shows. There is no score for an item that
-mincontext did not make, or for a task that gave no readable reply: an error is not a fix.
+The score is 0 where the failure shows, or where the item knows a good reply and this is none, and
+otherwise 1. There is no score for an item that mincontext did not make, or for a task that gave no
+readable reply: an error is not a fix.
 """
 
 import json
@@ -71,7 +72,7 @@ def for_phoenix(
 
     def mincontext_fixed(output: Any, metadata: Any) -> Json:
         verdict = assess(output, metadata)
-        label = {1: "fixed", 0: "fails", None: "unresolved"}[verdict.score]
+        label = {1: "fixed", 0: verdict.fault, None: "unresolved"}[verdict.score]
         return {"score": verdict.score, "label": label, "explanation": verdict.explanation}
 
     return mincontext_fixed
@@ -81,6 +82,7 @@ def for_phoenix(
 class _Score:
     score: int | None
     explanation: str
+    fault: str = "fails"
 
 
 def _assessor(
@@ -98,10 +100,12 @@ def _assessor(
             given = _as_reply(output, predicate)
         except (LookupError, TypeError, AttributeError, ValueError):
             return _Score(None, "The task must return the model's response, message or text.")
-        if isinstance(given, str) and "tool_called" in predicate.names:
+        good = predicate.good
+        if isinstance(given, str) and "tool_called" in predicate.names | (good or predicate).names:
             return _Score(None, "Text does not show tool calls. Return the response or message.")
         reply = Reply(text=given) if isinstance(given, str) else given
-        fails = predicate.holds(reply, judge)
+        request = package.request if package else metadata.get("request")
+        fails = predicate.holds(reply, judge, request)
         if not fails and not is_whole(reply.model_dump()):
             return _Score(None, f"It shows no fix, because of {why_not_whole(reply.model_dump())}.")
         turns = package.result.turns if package else metadata.get("turns", 1)
@@ -109,7 +113,18 @@ def _assessor(
             return _Score(None, f"The failure takes up to {turns} turns, and this is not the last.")
         if fails is None:
             return _Score(None, f"It cannot be told from this reply whether {predicate} holds.")
-        return _Score(int(not fails), f"{predicate} {'holds' if fails else 'does not hold'}.")
+        if fails or good is None:
+            return _Score(int(not fails), f"{predicate} {'holds' if fails else 'does not hold'}.")
+        test = (
+            f"{good}" + ", which was learned from the model's replies," * predicate.good_is_learned
+        )
+        if (is_good := good.holds(reply, judge, request)) is None:
+            return _Score(None, f"It cannot be told from this reply whether {test} holds.")
+        if not is_good:
+            return _Score(
+                0, f"It is no longer bad, but not good: {test} does not hold.", "not_good"
+            )
+        return _Score(1, f"{predicate} does not hold, and {test} does.")
 
     return assess
 
@@ -127,7 +142,7 @@ def _as_reply(output: Any, predicate: Predicate) -> Reply | str:
     if "content" in body or "tool_calls" in body:
         return _first_reply(COMPATIBLE, {"choices": [_as_choice(body)]})
     # LangSmith wraps anything but a dict in {"output": ...}, and tasks often do the like.
-    if body.keys() & set(_FIRST_STEP.findall(str(predicate))):
+    if body.keys() & set(_FIRST_STEP.findall(f"{predicate} {predicate.good}")):
         return json.dumps(body)  # A structured reply, already parsed, and not a wrapper.
     (only,) = body.values()
     return _as_reply(only, predicate)

@@ -73,7 +73,12 @@ class DatasetExporter(ABC):
 
     def _item(self, package: Package) -> Item:
         exact = Item.of(package)
-        item = replace(exact, input=storable(exact.input), metadata=storable(exact.metadata))
+        item = replace(
+            exact,
+            input=storable(exact.input),
+            output=storable(exact.output),
+            metadata=storable(exact.metadata),
+        )
         if item.metadata["request"] != exact.metadata["request"]:
             item.warnings.append(ALTERED)
         if package.result.turns > 1:
@@ -93,6 +98,7 @@ class DatasetExporter(ABC):
         preview = {
             "dataset": destination.dataset,
             "input": item.input,
+            **({"expected_output": item.output} if item.output else {}),
             "metadata": item.metadata,
             "package": {"files": list(package.files), "bytes": len(item.archive)},
         }

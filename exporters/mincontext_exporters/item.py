@@ -4,19 +4,22 @@ import base64
 import hashlib
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from mincontext_core.apis.conversion import convert
+from mincontext_core.apis.conversion import convert, tool_call
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Size, Survivor
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api, Json, Record
+from mincontext_core.predicates.checks import answer_in
+from mincontext_core.search.pair.finding import Diagnosis
 from mincontext_core.search.rates import Rate
 from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import Source
+from mincontext_core.usecases.reduction.cautions import why_not_fair
 
 # Databases reject a NUL, and half a surrogate pair is not UTF-8.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -30,8 +33,22 @@ class ItemMetadata(Record):
     finding: str
     cause: list[str]
     """The surviving text that is to blame."""
+    support: list[str] = Field(default_factory=list)
+    """The surviving text that makes the reply wrong."""
+    diagnosis: Diagnosis | None = None
+    fair: bool | None = None
+    """Whether a better model was shown to be able to pass. Absent if that was not looked into."""
+    not_fair: str | None = None
+    """What is missing for that, and how to supply it."""
     failure: str
     """The predicate in words."""
+    good: str | None = None
+    """The test of a good reply, in words."""
+    good_is_learned: bool | None = None
+    good_reply: Json | None = None
+    """A message that the model wrote for the passing side. No person has checked it."""
+    output_written_by: Literal["model"] | None = None
+    """Present while the item's expected output is `good_reply`."""
     status: str
     rate: Rate | None = None
     original_rate: Rate
@@ -67,13 +84,24 @@ class Item:
     metadata: Json
     archive: bytes
     warnings: list[str]
+    output: Json | None = None
+    """The expected output."""
 
     @classmethod
     def of(cls, package: Package) -> Self:
         result, archive = package.result, package.to_zip()
         request, warnings = convert(package.request, result.api, "openai-chat")
         context = {name: request[name] for name in ("messages", "tools") if request.get(name)}
+        good = next(map(_as_message, package.good_replies), None)
         metadata = ItemMetadata(
+            support=[excerpt.text.strip() for _, excerpt in result.pieces("support")],
+            diagnosis=result.diagnosis,
+            fair=result.fair,
+            not_fair=not_fair(package),
+            good=result.good,
+            good_is_learned=result.good_is_learned,
+            good_reply=good,
+            output_written_by="model" if good else None,
             finding=result.headline(),
             cause=causes(package),
             failure=result.predicate,
@@ -93,18 +121,36 @@ class Item:
             zip_sha256=hashlib.sha256(archive).hexdigest(),
         ).model_dump(exclude_none=True)
         warnings = [f"The item's input differs from the request. {text}" for text in warnings]
-        return cls(f"mincontext-{package.fingerprint[:20]}", context, metadata, archive, warnings)
+        name = f"mincontext-{package.fingerprint[:20]}"
+        warnings += filter(None, [not_fair(package)])
+        return cls(name, context, metadata, archive, warnings, good)
 
     @property
     def inline_archive(self) -> Json:
         """The metadata that holds the package where nothing can be attached."""
         return {"zip_base64": base64.b64encode(self.archive).decode()}
 
-    def metadata_over(self, existing: object) -> Json:
-        """Our metadata, and whatever people have added to an earlier export's."""
-        earlier = existing if isinstance(existing, dict) else {}
+    def over(self, output: Any, metadata: object) -> Self:
+        """This item in place of an earlier export of it, with all that people have added there."""
+        earlier = metadata if isinstance(metadata, dict) else {}
         added = {k: v for k, v in earlier.items() if k not in ItemMetadata.model_fields}
-        return self.metadata | added
+        merged, is_ours = self.metadata | added, output == earlier.get("good_reply")
+        if not output or (is_ours and self.output):
+            return replace(self, metadata=merged)
+        merged.pop("output_written_by", None)
+        merged |= {"good_reply": output, "output_written_by": "model"} if is_ours else {}
+        return replace(self, metadata=merged, output=output)
+
+
+def not_fair(package: Package) -> str | None:
+    result = package.result
+    return why_not_fair(result.good, result.good_is_learned) if result.fair is False else None
+
+
+def _as_message(reply: Reply) -> Json:
+    calls = [tool_call(call.id, call.name, call.arguments) for call in reply.tool_calls]
+    text = answer_in(reply.text).strip() or reply.refusal or ""
+    return {"role": "assistant", "content": text, **({"tool_calls": calls} if calls else {})}
 
 
 def causes(package: Package) -> list[str]:

@@ -25,7 +25,7 @@ from mincontext_importers.platforms.langfuse.client import LangfuseClient
 
 _ZIP = "application/zip"
 _MEDIA_ID = re.compile(r"\|id=([^|]+)\|")
-_REPEATED_TEXT = ("request", "survivors", "cause", "failing_reply")
+_REPEATED_TEXT = ("request", "survivors", "cause", "support", "failing_reply")
 _NO_MEDIA = (
     "This Langfuse server does not store media for items, so the package is in the metadata."
 )
@@ -96,11 +96,12 @@ class LangfuseExporter(DatasetExporter):
 
     def _write(self, item: Item, dataset: Json, existing: Json, source: Source | None) -> Exported:
         item_id, warnings = existing["id"], list[str]()
-        metadata = item.metadata_over(existing.get("metadata"))
+        item = item.over(existing.get("expectedOutput"), existing.get("metadata"))
         token = self._upload(item.archive, dataset["id"], item_id, warnings)
-        metadata |= {"zip_media": token} if token else item.inline_archive
+        metadata = item.metadata | ({"zip_media": token} if token else item.inline_archive)
         # Every write makes a new version of the dataset.
-        if (existing.get("input"), existing.get("metadata")) == (item.input, metadata):
+        held = [existing.get(name) for name in ("input", "expectedOutput", "metadata")]
+        if held == [item.input, item.output, metadata]:
             return Exported(self._stored(existing).url, item_id, warnings)
 
         def upsert(metadata: Json) -> Json:
@@ -109,6 +110,7 @@ class LangfuseExporter(DatasetExporter):
                     dataset_name=dataset["name"],
                     id=item_id,
                     input=item.input,
+                    expected_output=item.output,
                     metadata=metadata,
                     source_trace_id=source and source.trace_id,
                     source_observation_id=source and source.call_id,

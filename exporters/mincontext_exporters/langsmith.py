@@ -93,7 +93,8 @@ class LangSmithExporter(DatasetExporter):
                     dataset_id=dataset_id,
                     example_id=example_id,
                     source_run_id=run_id,
-                    **self._content(item, None),
+                    reference_outputs=item.output,
+                    **self._content(item),
                 )
         except RefusedError as error:
             # The run may have expired, or be in another workspace. The metadata still names it.
@@ -108,7 +109,8 @@ class LangSmithExporter(DatasetExporter):
         """False if there is no such example."""
         existing = _example(self._client, example_id)
         if existing:
-            content = self._content(item, existing.get("metadata"))
+            item = item.over(existing.get("outputs"), existing.get("metadata"))
+            content: Json = self._content(item) | {"outputs": item.output}
             held = existing.get("attachment_urls") or ()
             # An update deletes each attachment that it does not retain.
             if others := sorted({key.removeprefix("attachment.") for key in held} - {_ATTACHMENT}):
@@ -117,8 +119,11 @@ class LangSmithExporter(DatasetExporter):
                 sdk.update_example(example_id, dataset_id=dataset_id, **content)
         return existing is not None
 
-    def _content(self, item: Item, existing_metadata: object) -> Json:
-        metadata = item.metadata_over(existing_metadata)
+    def _content(
+        self,
+        item: Item,
+    ) -> Json:
+        metadata = item.metadata
         if not self._client.info["instance_flags"].get("dataset_examples_multipart_enabled"):
             return {"inputs": item.input, "metadata": metadata | item.inline_archive}
         attachments = {_ATTACHMENT: ("application/zip", item.archive)}

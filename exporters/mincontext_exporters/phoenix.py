@@ -64,14 +64,15 @@ class PhoenixExporter(DatasetExporter):
         # An upsert replaces the whole example, and with it an expected output that someone wrote.
         examples = self._examples(dataset_id) if dataset_id else []
         existing = next((example for example in examples if example["id"] == item.name), {})
+        item = item.over(existing.get("output"), existing.get("metadata"))
         upload = {
             # "update", and the client's create_dataset, would delete the other examples.
             "action": "append",
             "name": dataset,
             "example_ids": [item.name],
             "inputs": [item.input],
-            "outputs": [existing.get("output") or {}],
-            "metadata": [item.metadata_over(existing.get("metadata")) | item.inline_archive],
+            "outputs": [item.output or {}],
+            "metadata": [item.metadata | item.inline_archive],
         }
         if source and source.call_id:
             upload["span_ids"] = [source.call_id]

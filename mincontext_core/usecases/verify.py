@@ -112,7 +112,11 @@ def _run(
     rerun.sample(request.trials)
     verdict, detail = _verdict(rerun, item.package.result.rate)
     good, result = rerun.predicate.good, item.package.result
-    unfair = [why_not_fair(rerun.predicate)] if result.diagnosis and not result.fair else []
+    unfair = (
+        [why_not_fair(result.good, result.good_is_learned)]
+        if result.diagnosis and not result.fair
+        else []
+    )
     unfair = unfair if request.expect == "fixed" and verdict != "fixed" else []
     verified = Verified(
         name=item.id,

@@ -23,7 +23,7 @@ COMPLETION = {
 }
 TOOL_USE = {"type": "tool_use", "id": "c", "name": "cancel_shipment", "input": {}}
 ANTHROPIC = {"id": "1", "type": "message", "role": "assistant", "model": "m", "content": [TOOL_USE]}
-ANSWER = {"role": "assistant", "content": "At the depot."}
+ANSWER = {"role": "assistant", "content": "It comes on Thursday."}
 USAGE = {"input_tokens": 1, "output_tokens": 1}
 
 

@@ -13,7 +13,7 @@ from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_exporters.item import ItemMetadata
 from mincontext_importers.platforms.connection import ServerConnection
 from tests.platforms.targets import Langfuse, LangSmith, edited
-from tests.support.packages import DEMO_CAUSES
+from tests.support.packages import DEMO_CAUSES, as_pair
 
 
 def test_the_item_is_the_minimal_context_and_the_trace_gets_the_finding(target, package):
@@ -23,14 +23,18 @@ def test_the_item_is_the_minimal_context_and_the_trace_gets_the_finding(target, 
     assert "playground" in about_its_tools and exported.location.startswith(target.server.url)
 
     ((given, expected, metadata, source_call),) = target.items()
+    for message in given["messages"] if target.name == "phoenix" else ():
+        for call in message.get("tool_calls", ()):
+            call["function"]["arguments"] = json.dumps(call["function"]["arguments"])
     assert given == {name: package.request[name] for name in ("messages", "tools")}
-    assert not expected
+    assert expected == {"role": "assistant", "content": package.good_replies[0].text}
     assert source_call == target.source.call_id
     facts, result = ItemMetadata.parse(metadata, "the item"), package.result
     assert (facts.request, facts.predicate) == (package.request, package.predicate)
     assert (facts.rate, facts.before, facts.after) == (result.rate, result.before, result.after)
     assert (facts.survivors, facts.source) == (result.survivors, target.source)
     assert set(facts.cause) == set(DEMO_CAUSES)
+    assert facts.fair and "Thursday" in facts.support[0] and facts.output_written_by == "model"
     assert facts.failing_reply.tool_calls[0].name == "cancel_shipment"
 
     ((name, label, text),) = target.annotations()
@@ -67,6 +71,22 @@ def test_a_second_export_updates_ours_and_keeps_what_people_wrote(target, packag
     assert their_package is None
     with pytest.raises(InputError, match="not made by mincontext"):
         target.exporter.pull(their_id, target.dataset)
+
+
+def test_the_expected_output_is_the_models_good_reply_until_a_person_edits_it(target, package):
+    def export(package):
+        item_id = target.export(package).item_id
+        ((given, output, metadata, _),) = target.items()
+        return (output.get("content"), metadata.get("output_written_by")), item_id, given, metadata
+
+    assert export(as_pair(package, "At the depot."))[0] == ("At the depot.", "model")
+    assert export(as_pair(package, "In the depot."))[0] == ("In the depot.", "model")
+    kept, item_id, given, metadata = export(as_pair(package, None))
+    assert kept == ("In the depot.", "model")
+    assert (metadata["fair"], metadata["diagnosis"], metadata["good"]) == (True, "cause", "good")
+    target.write(item_id, given, {"content": "Theirs"}, metadata)
+    for _ in range(2):
+        assert export(as_pair(package, "At the depot."))[0] == ("Theirs", None)
 
 
 class Crash(BaseException):

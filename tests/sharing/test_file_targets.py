@@ -106,7 +106,8 @@ def test_promptfoo_gets_the_tools_and_a_test_of_the_call(cli):
     package = make_package()
     package.write("reproducer")
     test, warnings = promptfoo_test(cli)
-    assert (test["options"]["tools"], warnings) == (package.request["tools"], "")
+    assert test["options"]["tools"] == package.request["tools"]
+    assert "Thursday" in test["assert"][1]["config"]["item"] and "needs mincontext" in warnings
     assert test["assert"][0]["config"] == {"tool": "cancel_shipment"}
 
 

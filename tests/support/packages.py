@@ -1,5 +1,7 @@
 """Real reductions for tests, made from the synthetic example."""
 
+from mincontext_core.artifacts.package import Package
+from mincontext_core.base.jsontext import to_bytes, to_file_bytes
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
 from mincontext_core.trace.loading import load_trace
@@ -31,3 +33,15 @@ def make_reduction(
 
 def make_package(*arguments, **options):
     return make_reduction(*arguments, **options).package
+
+
+def as_pair(package, reply="At the depot.", good=None, fair=True):
+    """`package` as if it had been found with this good reply, or with none."""
+    result = package.result.model_copy(update={"diagnosis": "cause", "fair": fair, "good": "good"})
+    predicate = package.predicate | {"good": {"test": good or {"contains": "depot"}}}
+    files = {
+        "result.json": to_file_bytes(result.as_json()),
+        "predicate.json": to_file_bytes(predicate),
+        "good.jsonl": to_bytes({"text": reply}) if reply else b"",
+    }
+    return Package(package.files | files)

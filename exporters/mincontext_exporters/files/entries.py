@@ -1,6 +1,7 @@
 """A file with one entry for each reproducer. Whatever else people add to it is kept."""
 
 import re
+import textwrap
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import ClassVar
@@ -11,7 +12,7 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_text
 from mincontext_core.base.records import Json
 from mincontext_core.base.writing import write_file
-from mincontext_exporters.item import Item
+from mincontext_exporters.item import Item, not_fair
 
 
 class FileExporter(ABC):
@@ -22,7 +23,7 @@ class FileExporter(ABC):
         """Whole lines."""
 
     @abstractmethod
-    def _merged(self, existing: str, name: str, entry: str) -> str | None:
+    def _merged(self, existing: str, package: Package, item: Item) -> str | None:
         """The file with the entry added or replaced, or None if it is someone else's."""
 
     def _warnings(self, package: Package, item: Item) -> list[str]:
@@ -35,7 +36,7 @@ class FileExporter(ABC):
     def export(self, package: Package, destination: Destination) -> Exported:
         path, item = destination.output or Path(self.default_name), Item.of(package)
         existing = read_text(path) if path.is_file() and path.stat().st_size else ""
-        merged = self._merged(existing, item.name, self._entry(package, item))
+        merged = self._merged(existing, package, item)
         if merged is None:
             raise InputError(f"{path} was not written by this export. Choose another file with -o.")
         write_file(path, merged.encode("utf-8", "backslashreplace"))
@@ -49,11 +50,14 @@ class MarkedFileExporter(FileExporter):
     """Its first line says that the file is ours."""
     gap: ClassVar[str] = "\n"
 
-    def _merged(self, existing: str, name: str, entry: str) -> str | None:
+    def _merged(self, existing: str, package: Package, item: Item) -> str | None:
         text = existing if existing.strip() else self.header
         if self.header.partition("\n")[0] not in text.splitlines():
             return None
-        block = f"# begin {name}\n{entry}# end {name}"
+        # These words are our own, so they cannot end the comment.
+        notes = "".join(f"# {line}\n" for line in textwrap.wrap(not_fair(package) or "", 96))
+        name = item.name
+        block = f"# begin {name}\n{notes}{self._entry(package, item)}# end {name}"
         earlier = re.search(rf"(?ms)^# begin {name}\r?$.*?^# end {name}(?=\r?$)", text)
         if earlier:
             return text[: earlier.start()] + block + text[earlier.end() :]

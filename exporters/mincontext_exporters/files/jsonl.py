@@ -3,6 +3,7 @@
 import json
 
 from mincontext_core.artifacts.package import Package
+from mincontext_core.base.records import Json
 from mincontext_exporters.files.entries import FileExporter
 from mincontext_exporters.item import Item, is_ours
 
@@ -11,23 +12,28 @@ class JsonlExporter(FileExporter):
     default_name = "mincontext.jsonl"
 
     def _entry(self, package: Package, item: Item) -> str:
+        output = {"expected_output": item.output} if item.output else {}
         metadata = item.metadata | item.inline_archive
+        row = {"id": item.name, "input": item.input, **output, "metadata": metadata}
         # In ASCII, since many readers take U+2028 for the end of a line.
-        return json.dumps({"id": item.name, "input": item.input, "metadata": metadata}) + "\n"
+        return json.dumps(row) + "\n"
 
-    def _merged(self, existing: str, name: str, entry: str) -> str | None:
+    def _merged(self, existing: str, package: Package, item: Item) -> str | None:
         lines = [f"{line}\n" for line in existing.split("\n") if line.strip()]
-        names = list(map(_our_name, lines))
-        if lines and not any(names):
+        rows = list(map(_our_row, lines))
+        if lines and not any(rows):
             return None
-        place = names.index(name) if name in names else len(lines)
-        lines[place : place + 1] = [entry]
-        return "".join(lines)
+        for place, row in enumerate(rows):
+            if row.get("id") == item.name:
+                item = item.over(row.get("expected_output"), row["metadata"])
+                lines[place] = self._entry(package, item)
+                return "".join(lines)
+        return "".join([*lines, self._entry(package, item)])
 
 
-def _our_name(line: str) -> object:
+def _our_row(line: str) -> Json:
     try:
         row = json.loads(line)
     except (ValueError, RecursionError):
-        return None
-    return row.get("id") if isinstance(row, dict) and is_ours(row.get("metadata")) else None
+        return {}
+    return row if isinstance(row, dict) and is_ours(row.get("metadata")) else {}

@@ -18,7 +18,7 @@ from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.predicates import PredicateFile
-from mincontext_core.predicates.checks import NAMES_A_TAG, THINKING
+from mincontext_core.predicates.checks import NAMES_A_TAG, THINKING, checks_in
 from mincontext_exporters.files.entries import MarkedFileExporter
 from mincontext_exporters.item import Item, storable
 
@@ -41,9 +41,9 @@ _SETTINGS = (
 )
 _NOT_SETTINGS = {"model", "messages", "metadata", "user", "store"}
 _MAX_REFERENCES = 1000
-_OPPOSITES = {"contains": "not-contains", "not_contains": "contains"}
-_NOT_CALLED = (
-    "!(Array.isArray(output) ? output : output.tool_calls || [])"
+_JUDGES = ("judge", "judge_in_context")
+_CALLED = (
+    "(Array.isArray(output) ? output : output.tool_calls || [])"
     ".some(call => (call.function || call).name === context.config.tool)"
 )
 _THINKING = THINKING.pattern.replace("\\A", "^").replace("\\Z", "$").replace("/", "\\/")
@@ -94,7 +94,7 @@ class PromptfooExporter(MarkedFileExporter):
             "description": _inert(f"Not {package.result.predicate}. {package.result.headline()}"),
             "vars": {"messages": _inert_json(item.input.get("messages", []))},
             "options": _inert(_options(package, item)),
-            "assert": [_assertion(package, item), {"type": "javascript", "value": _IS_WHOLE}],
+            "assert": [*_assertions(package, item), {"type": "javascript", "value": _IS_WHOLE}],
             "metadata": {"mincontext": item.name},
         }
         filled = {key: value for key, value in test.items() if value}
@@ -113,7 +113,7 @@ class PromptfooExporter(MarkedFileExporter):
             )
         if package.result.turns > 1:
             warnings.append("promptfoo makes one call, so only the first turn is tested.")
-        if _assertion(package, item)["type"] == "python":
+        if any(each["type"] == "python" for each in _assertions(package, item)):
             warnings.append("The assertion needs mincontext in the Python that promptfoo runs.")
         return warnings
 
@@ -133,24 +133,43 @@ def _past_thinking(sought: str) -> Json:
     return {} if NAMES_A_TAG.search(sought) else {"transform": _ANSWER}
 
 
-def _assertion(package: Package, item: Item) -> Json:
+def _assertions(package: Package, item: Item) -> list[Json]:
+    """The failure is gone, and the reply is good where that is known."""
+    file = PredicateFile.parse(package.predicate, f"{package.origin}: predicate.json")
+    failures = [file.test]
+    if file.good and {"not": file.good.test} != file.test:
+        failures.append({"not": file.good.test})
+    return [
+        _assertion(file.model_copy(update={"test": each, "good": None}), item) for each in failures
+    ]
+
+
+def _assertion(failure: PredicateFile, item: Item) -> Json:
     """promptfoo's own where it means the same, or else our predicate itself."""
-    test = PredicateFile.parse(package.predicate, f"{package.origin}: predicate.json").test
+    is_wanted = failure.test.keys() == {"not"} and isinstance(failure.test["not"], dict)
+    test = failure.test["not"] if is_wanted else failure.test
     for name, argument in test.items() if len(test) == 1 else ():
+        if name in _JUDGES and isinstance(argument, str):
+            rubric = (
+                f"It meets this: {argument}"
+                if is_wanted
+                else f"It is free of this failure: {argument}"
+            )
+            if name == "judge_in_context":
+                request = json.dumps(item.input, ensure_ascii=False)
+                rubric += f"\nIt is the reply to this request: {request}"
+            return {"type": "llm-rubric", "value": _inert(rubric)} | _past_thinking(argument)
         if isinstance(argument, str) and _inert(argument) == argument:
             if name == "tool_called":
-                return {"type": "javascript", "value": _NOT_CALLED, "config": {"tool": argument}}
+                script = _CALLED if is_wanted else f"!{_CALLED}"
+                return {"type": "javascript", "value": script, "config": {"tool": argument}}
             # Its `contains` would also look into tool calls.
-            if name in _OPPOSITES and "tools" not in item.input:
-                return {"type": _OPPOSITES[name], "value": argument} | _past_thinking(argument)
-    if package.predicate.get("judge_model"):
-        if not isinstance(test.get("judge"), str):
-            raise InputError("promptfoo cannot run a judge inside all, any or not. Export pytest.")
-        return {
-            "type": "llm-rubric",
-            "value": _inert(f"It is free of this failure: {test['judge']}"),
-        } | _past_thinking(test["judge"])
-    described = {"format": item.metadata["format"], "predicate": package.predicate}
+            if name in ("contains", "not_contains") and "tools" not in item.input:
+                kind = "contains" if is_wanted == (name == "contains") else "not-contains"
+                return {"type": kind, "value": argument} | _past_thinking(argument)
+    if failure.judge_model and any(name in _JUDGES for name, _ in checks_in(test)):
+        raise InputError("promptfoo cannot run a judge inside all or any. Export pytest.")
+    described = {"format": item.metadata["format"], "predicate": failure.as_json()}
     return {"type": "python", "value": _BY_MINCONTEXT, "config": {"item": _inert_json(described)}}
 
 

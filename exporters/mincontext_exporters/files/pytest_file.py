@@ -7,7 +7,7 @@ from pprint import pformat
 from mincontext_core.artifacts.package import REQUIRED, Package
 from mincontext_core.base.errors import InputError
 from mincontext_exporters.files.entries import MarkedFileExporter
-from mincontext_exporters.item import Item
+from mincontext_exporters.item import Item, not_fair
 
 _HEADER = '''\
 # Regression tests written by `mincontext export pytest`.
@@ -54,7 +54,8 @@ class PytestExporter(MarkedFileExporter):
         )
 
     def _warnings(self, package: Package, item: Item) -> list[str]:
-        return []  # The request is kept in its own API, so nothing is lost.
+        # The request is kept in its own API, so nothing is lost.
+        return list(filter(None, [not_fair(package)]))
 
 
 def _literal(package: Package, name: str) -> str:

@@ -31,7 +31,8 @@ def _arguments(span: Span) -> Json:
 
 
 def _first_message(span: Span) -> str:
-    return str(next(iter(as_list(_arguments(span).get("messages"))), ""))
+    message = next(iter(as_list(_arguments(span).get("messages"))), "")
+    return message if isinstance(message, str) else ""
 
 
 class Dspy(OpenInference):

@@ -39,7 +39,9 @@ def assemble(
     of_pair = _of_pair(experiment, pair) if pair else {}
     found_cautions = list(cautions(experiment, found))
     if pair and pair.diagnosis and not of_pair["fair"]:
-        found_cautions.append(why_not_fair(experiment.predicate))
+        found_cautions.append(
+            why_not_fair(experiment.predicate.good, experiment.predicate.good_is_learned)
+        )
     result = Result(
         id=str(ULID()),
         status=found.status,

@@ -9,7 +9,6 @@ from mincontext_core.base.messages import Message, advice
 from mincontext_core.context.nodes import estimate_tokens
 from mincontext_core.experiments.doubts import doubts
 from mincontext_core.experiments.experiment import Experiment
-from mincontext_core.predicates import Predicate
 from mincontext_core.search.found import Found
 
 _UNSEEN_BY_THE_MODEL = ("metadata", "user")
@@ -35,8 +34,9 @@ def cautions(experiment: Experiment, found: Found) -> Iterator[str]:
     yield from doubts(experiment.trials.all(), experiment.subject)
 
 
-def why_not_fair(predicate: Predicate) -> Message:
-    is_given = predicate.good and not predicate.good_is_learned
+def why_not_fair(good: object, is_learned: bool | None) -> Message:
+    """`good` is the test of a good reply, in any form, if there is one."""
+    is_given = good and not is_learned
     return Message(
         "This is not shown to be a fair test: nothing that is left is known to make the reply "
         "wrong, so no model may be able to pass it. ",
