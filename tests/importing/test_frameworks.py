@@ -126,6 +126,15 @@ def test_a_native_body_is_read_alone_and_from_a_log(name):
         assert not trace.warnings
 
 
+def test_adk_with_another_vendors_model_is_rebuilt_for_that_vendor():
+    text = export("adk1-own").read_text().replace("gemini-2.5-flash", "openai/gpt-4.1")
+    Path("export").write_text(text)
+    trace = load_trace("export")
+    assert (trace.api, trace.request["model"]) == ("openai-chat", "gpt-4.1")
+    assert trace.request["tools"][0]["function"]["parameters"]["type"] == "object"
+    assert violation(trace.api, trace.request) is None
+
+
 def test_mastras_summary_of_tool_calls_is_refused_without_its_processors_spans():
     spans = forms.spans_in(export("mastra-otel"), otel.spans_of)
     with pytest.raises(InputError, match="processor_run"):

@@ -22,6 +22,7 @@ from mincontext_importers.spans.values import (
     under,
 )
 from mincontext_importers.tracers.genai import CAPTURE
+from mincontext_importers.tracers.litellm import without_route
 from mincontext_importers.tracers.openinference import OpenInference
 from mincontext_importers.tracers.profile import ANYTHING, Profile
 
@@ -48,6 +49,10 @@ class GoogleAdk(Profile):
                 own["llm_request"],
                 own.get("llm_response"),
             )
+
+    def model(self, recorded: str) -> str:
+        """It reaches other vendors through LiteLLM."""
+        return without_route(recorded)
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
         return [] if "contents" in self.prompt().fields else [*self.loses]

@@ -101,6 +101,9 @@ class Smolagents(OpenInference):
                 before.append(part)
         return replace(prompt, messages=messages, fields={})
 
+    def model(self, recorded: str) -> str:
+        return without_route(recorded) if self.span.name.startswith("LiteLLM") else recorded
+
     def parameters(self, fields: Json, model: Any, lost: list[str]) -> Json:
         stop = _arguments(self.span).get("stop_sequences")
         takes_stop = not REASONING_MODEL.match(str(model))
