@@ -16,6 +16,7 @@ from mincontext_core.frontends.cli import main
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.intake import NewJob
 from mincontext_core.frontends.service.job import Job
+from mincontext_core.patches import Patch
 from mincontext_core.predicates import PredicateFile
 from mincontext_core.sampling.cassette import Cassette
 from mincontext_core.trace.labelled import LabelledTrace
@@ -40,6 +41,7 @@ FORMATS: dict[str, type[Record]] = {
     "job-request": NewJob,
     "labelled": LabelledTrace,
     "minimized": Minimized,
+    "patch": Patch,
     "predicate": PredicateFile,
     "quote": Quote,
     "replayed": Replayed,

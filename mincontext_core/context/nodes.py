@@ -1,6 +1,6 @@
 """The nodes of the unit tree. Text is split only when someone asks for its parts."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import takewhile
@@ -139,13 +139,18 @@ class Node:
         for node in self.lineage():
             node.holds_pin = True
 
-    def render(self, removed: Collection["Node"], changed: Collection["Node"]) -> str:
-        """The text without `removed`. `changed` holds the containers of all those."""
+    def render(
+        self,
+        removed: Collection["Node"],
+        changed: Collection["Node"],
+        texts: Mapping["Node", str] = {},
+    ) -> str:
+        """Without `removed`, and with new `texts`. `changed` holds the containers of all those."""
         if self in removed:
             return ""
-        return (
-            self._join(lambda node: node.render(removed, changed)) if self in changed else self.text
-        )
+        if self not in changed:
+            return texts.get(self, self.text)
+        return self._join(lambda node: node.render(removed, changed, texts))
 
     def _split(self) -> Sequence["Node"]:
         return ()

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -49,14 +49,14 @@ class Tree:
             unit.finest = finest
         self.roots: list[Node] = removable(list(self.entries), finest)
 
-    def render(self, cut: Iterable[Node]) -> Json | None:
+    def render(self, cut: Iterable[Node], texts: Mapping[Node, str] = {}) -> Json | None:
         """The request without `cut`, or None if the API would refuse every such request."""
-        edits = self.edits(cut)
+        edits = self.edits(cut, texts)
         if not edits:
             return self.request
         return self.api.tidy(apply_edits(self.request, edits), self.request)
 
-    def edits(self, cut: Iterable[Node]) -> dict[Path, Any]:
+    def edits(self, cut: Iterable[Node], texts: Mapping[Node, str] = {}) -> dict[Path, Any]:
         edits: dict[Path, Any] = {}
         removed: set[Node] = set()
         pending = list(cut)
@@ -68,10 +68,10 @@ class Tree:
                 edits |= dict.fromkeys(node.frame, DELETE)
             else:
                 pending += node.children()
-        changed = containers(removed)
-        for node in removed | changed:
+        changed = containers([*removed, *texts])
+        for node in changed.union(removed, texts):
             if slot := node.slot:
-                text = node.render(removed, changed)
+                text = node.render(removed, changed, texts)
                 if not text and slot.erased_with is not None:
                     edits[slot.erased_with] = DELETE
                 else:

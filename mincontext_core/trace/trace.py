@@ -38,6 +38,16 @@ class Source(Record):
     response_id: str | None = None
 
 
+class ManagedPrompt(Record):
+    """The prompt that a platform keeps, and from which the request was made."""
+
+    name: str
+    version: str | None = None
+
+    def __str__(self) -> str:
+        return f"prompt {self.name}" + (f", version {self.version}" if self.version else "")
+
+
 class Feedback(Record):
     """A reviewer's score, annotation or comment."""
 
@@ -75,6 +85,7 @@ class Trace(Record):
     later_results: list[RecordedResult] = Field(default_factory=list)
     """Tool results that the run received after this call."""
     source: Source | None = None
+    prompt: ManagedPrompt | None = None
     unrecorded: list[str] = Field(default_factory=list)
     """What the tracer lost: `tools`, `model`, `system` or `param:NAME`."""
     warnings: list[Text] = Field(default_factory=list)

@@ -1,8 +1,13 @@
 """Looking at a trace: its tree of units, or its request."""
 
+from pathlib import Path
+
 from mincontext_core.apis.conversion import convert
+from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api, Json
 from mincontext_core.experiments.subject import Subject
+from mincontext_core.patches import Patch, apply_patch
+from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.load import LoadRequest, load
 
@@ -11,20 +16,32 @@ class ShowRequest(LoadRequest):
     api: Api | None = None
     keep: tuple[str, ...] = ()
     free: tuple[str, ...] = ()
+    patch: Path | None = None
 
 
 def show_units(request: ShowRequest, listener: Listener = QUIET) -> Subject:
-    subject = Subject(
-        load(request, listener), api=request.api, keep=request.keep, free=request.free
-    )
+    trace = _patched(request, listener)
+    subject = Subject(trace, api=request.api, keep=request.keep, free=request.free)
     for warning in subject.warnings:
         listener.warn(warning)
     return subject
 
 
 def show_body(request: ShowRequest, listener: Listener = QUIET) -> Json:
-    trace = load(request, listener)
+    trace = _patched(request, listener)
     body, warnings = convert(trace.request, trace.api, request.api or trace.api)
     for warning in warnings:
         listener.warn(warning)
     return body
+
+
+def _patched(request: ShowRequest, listener: Listener) -> Trace:
+    trace = load(request, listener)
+    if request.patch is None:
+        return trace
+    patched = apply_patch(Patch.of(request.patch), trace)
+    if not patched.changes:
+        raise InputError(" ".join(patched.warnings()))
+    for warning in patched.warnings():
+        listener.warn(warning)
+    return patched.trace

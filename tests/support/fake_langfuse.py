@@ -21,6 +21,7 @@ _GROUPS = {
     "metadata": ("metadata",),
     "model": ("model", "modelParameters"),
     "usage": ("usageDetails",),
+    "prompt": ("promptId", "promptName", "promptVersion"),
 }
 _NO_PRICES = dict.fromkeys(("modelId", "inputPrice", "outputPrice", "totalPrice"))
 _LEGACY_BLANKS = _NO_PRICES | {

@@ -17,6 +17,7 @@ from mincontext_core.trace.trace import Call, Feedback, Run, Source, Trace
 from mincontext_importers.dialects.attributes import requested_model
 from mincontext_importers.dialects.conventions import has_content
 from mincontext_importers.dialects.loss import LossError, refusing_odd_shapes
+from mincontext_importers.dialects.managed_prompts import managed_prompt
 from mincontext_importers.dialects.media import restore_input, with_media
 from mincontext_importers.dialects.messages import is_conversation
 from mincontext_importers.dialects.replies import response_id
@@ -262,6 +263,7 @@ class _Recording:
             feedback=list({repr(item): item for item in feedback}.values()),
             later_results=later_results(call, trace.groups[position + 1 :], later_tools),
             source=source,
+            prompt=managed_prompt(group),
             unrecorded=call.unrecorded,
             warnings=[*dict.fromkeys(call.warnings + problems), *loss_warnings(call.unrecorded)],
         )

@@ -11,7 +11,7 @@ from mincontext_importers.dialects.loss import is_cut_metadata
 from mincontext_importers.platforms.connection import Tolerate, segment
 from mincontext_importers.platforms.langfuse.client import LangfuseClient
 
-_CONTENT = "core,basic,io,metadata,model,usage"
+_CONTENT = "core,basic,io,metadata,model,usage,prompt"
 # The cloud refuses a response above 5 MB, and a single prompt can be a tenth of that.
 _PAGE_SIZES = (50, 10, 1)
 _TOO_LARGE = (400, 413, 422, 500)

@@ -77,6 +77,11 @@ def to_span(record: Json) -> Span:
     attributes = {
         **without_nulls(as_dict(metadata.get("attributes"))),
         **under(metadata, "attributes"),
+        **{
+            f"langfuse.observation.prompt.{name}": value
+            for name in ("name", "version")
+            if (value := first(record, f"prompt{name.title()}", f"prompt_{name}"))
+        },
         **scope_attributes(as_dict(metadata.get("scope")) or under(metadata, "scope")),
     }
     message = as_name(first(record, "statusMessage", "status_message"))

@@ -28,6 +28,9 @@ from mincontext_core.usecases.show import ShowRequest, show_body, show_units
 )
 @json_option
 @click.option("--request", "as_request", is_flag=True, help="Print the recorded request body.")
+@click.option(
+    "--patch", type=click.Path(path_type=Path), metavar="FILE", help="Apply this patch first."
+)
 @api_option
 @pin_options
 @trace_options
@@ -37,7 +40,9 @@ def command(levels: int, as_json: bool, as_request: bool, **fields: Any) -> None
     For a stepfork bundle it lists the events, unless --call or --request is given.
     """
     request = ShowRequest(**fields)
-    if not (as_request or request.call) and is_bundle(path := Path(fields["trace"])):
+    if not (as_request or request.call or request.patch) and is_bundle(
+        path := Path(fields["trace"])
+    ):
         return _show_bundle(path, as_json)
     if as_request:
         return show_json(show_body(request, Terminal()))

@@ -1,0 +1,250 @@
+"""Applying a patch to a trace. What no edit touches keeps its bytes."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mincontext_core.apis import APIS
+from mincontext_core.apis.edits import Path, apply_edits, value_at
+from mincontext_core.apis.outline import Entry, Slot
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json, Record
+from mincontext_core.context import splitting
+from mincontext_core.context.nodes import Group, Node
+from mincontext_core.context.text import JsonContainer
+from mincontext_core.context.tree import QUESTION, Tree
+from mincontext_core.patches import patch as edits
+from mincontext_core.patches.finding import Wanted, whole_of
+from mincontext_core.trace.trace import RecordedResult, Trace
+
+_RESULTS = "mincontext_results"
+
+
+class Change(Record):
+    """What one edit did in one place."""
+
+    where: str
+    before: str = ""
+    after: str = ""
+    is_shared: bool = False
+    """It is in the system prompt or a tool, and so reaches every request."""
+
+
+@dataclass
+class Patched:
+    trace: Trace
+    changes: list[Change] = field(default_factory=list)
+    missed: list[edits.Edit] = field(default_factory=list)
+    """The edits that found nothing to change."""
+
+    def warnings(self) -> list[str]:
+        return [f"This edit found nothing to change. {edit}" for edit in self.missed]
+
+
+def apply_patch(patch: edits.Patch, trace: Trace, *, is_excerpt: bool = False) -> Patched:
+    """If the request `is_excerpt` of another, `remove` takes those of its sentences that it has."""
+    prepared, _ = APIS[trace.api].prepare(trace.request)
+    request = prepared | {_RESULTS: [result.as_json() for result in trace.later_results]}
+    patched = Patched(trace)
+    for edit in patch.edits:
+        editor = _Editor(trace, request)
+        editor.make(edit, is_excerpt)
+        if editor.request == request:
+            patched.missed.append(edit)
+        else:
+            request, patched.changes = editor.request, patched.changes + editor.changes
+    results = [RecordedResult.model_validate(each) for each in request[_RESULTS]]
+    # What `prepare` left out or added is for replaying, and no part of the patch.
+    sent = {k: v for k, v in trace.request.items() if k in request or k not in prepared}
+    sent |= {k: v for k, v in request.items() if k != _RESULTS and v != prepared.get(k)}
+    patched.trace = trace.model_copy(update={"request": sent, "later_results": results})
+    return patched
+
+
+class _Editor:
+    """Makes one edit."""
+
+    def __init__(self, trace: Trace, request: Json) -> None:
+        self._trace, self.request = trace, request
+        self.changes: list[Change] = []
+        self._build_tree()
+
+    def make(self, edit: edits.Edit, is_excerpt: bool) -> None:
+        match edit:
+            case edits.Remove():
+                self._replace(edit.text, "")
+                parts = splitting.paragraphs(edit.text) if is_excerpt and not self.changes else []
+                for sentence in (s for part in parts for s in splitting.sentences(part)):
+                    self._replace(sentence, "")
+            case edits.Replace():
+                self._replace(edit.text, edit.by)
+            case edits.DropDocument():
+                self._cut(self._documents(edit))
+            case edits.DropTool():
+                self._cut(self._tools(edit.tool))
+            case edits.DescribeTool():
+                self._describe(edit)
+            case edits.AddToSystem():
+                self._add_to_system(edit.text.strip())
+            case edits.Move():
+                self._move(edit)
+            case edits.Trim():
+                self._trim(edit)
+
+    def _replace(self, text: str, by: str) -> None:
+        if not text.strip():
+            return
+        wanted, texts, cut = Wanted(text), {}, []
+        for node in wanted.holders(self._tree.entries):
+            if wanted.is_all_of(node) and not by.strip():
+                cut.append(whole_of(node))
+            elif not isinstance(node, Group):
+                pattern = wanted.pattern if by else re.compile(f"(?:{wanted.pattern.pattern}) ?")
+                texts[node] = pattern.sub(lambda _: by, node.text)
+        self._commit(cut, texts)
+
+    def _documents(self, edit: edits.DropDocument) -> list[Node]:
+        units = [unit for unit in self._tree.units if unit.kind in ("document", "memory")]
+        named = [unit for unit in units if edit.id and edit.id in _names(unit)]
+        if named or not edit.text:
+            return named
+        holders = Wanted(edit.text).holders(self._tree.entries)
+        return [
+            next(outer for outer in self._outwards(node) if outer in units)
+            for node in holders
+            if not set(units).isdisjoint(self._outwards(node))
+        ]
+
+    def _tools(self, name: str) -> list[Node]:
+        return [u for u in self._tree.entries if u.kind == "tool_schema" and u.home.name == name]
+
+    def _describe(self, edit: edits.DescribeTool) -> None:
+        for tool in self._tools(edit.tool):
+            entry = self._tree.entries[tool]
+            self._note(tool, "".join(slot.text for slot in entry.slots), edit.description)
+            path = entry.slots[0].path[:-1] if entry.slots else _fields_of(self.request, entry)
+            fields = value_at(self.request, path) | {"description": edit.description}
+            self.request = apply_edits(self.request, {path: fields})
+
+    def _add_to_system(self, text: str) -> None:
+        entries = [e for e in self._tree.entries.values() if e.kind == "system" and e.slots]
+        if any(Wanted(text).pattern.search(slot.text) for e in entries for slot in e.slots):
+            return
+        self.changes.append(Change(where=self._system_prompt(), after=text, is_shared=True))
+        if entries:
+            slot = [entry for entry in entries if entry.turn == entries[0].turn][-1].slots[-1]
+            self.request = apply_edits(self.request, {slot.path: f"{slot.text.rstrip()}\n\n{text}"})
+        else:
+            self.request = self._tree.api.with_system(self.request, text)
+
+    def _move(self, edit: edits.Move) -> None:
+        if not (next(Wanted(edit.text).holders(self._tree.entries), None) and self._question()):
+            return
+        if edit.op == "move":
+            self._replace(edit.text, "")
+        if question := self._question():
+            text = edit.text.strip()
+            self._commit([], {question: f"{text}\n\n{question.text}"})
+            self.changes[-1] = Change(where="just before the question", after=text, is_shared=True)
+
+    def _trim(self, edit: edits.Trim) -> None:
+        tree = self._tree
+        needed = {
+            outer
+            for text in edit.keep
+            for node in Wanted(text).holders(tree.entries)
+            for outer in self._outwards(node)
+        }
+        units = [unit for unit in tree.units if unit.kind == edit.kind and not unit.holds_pin]
+        ranked = units if edit.kind in ("document", "memory") else units[::-1]
+        self._cut([unit for unit in ranked[edit.to :] if unit not in needed])
+
+    def _question(self) -> Node | None:
+        """The text with which the latest question starts."""
+        node = next(reversed(self._tree.matching(QUESTION)), None)
+        while isinstance(node, Group):
+            node = next(iter(node.children()), None)
+        return node
+
+    def _cut(self, nodes: Sequence[Node]) -> None:
+        self._commit(list(dict.fromkeys(nodes)), {})
+
+    def _commit(self, cut: Sequence[Node], texts: Mapping[Node, str]) -> None:
+        if not (cut or texts):
+            return
+        try:
+            for node, text in texts.items():
+                _check_json(node, text)
+            request = self._tree.render(cut, texts)
+        except ValueError:
+            raise InputError("The patch would leave JSON in the request invalid.") from None
+        if request is None:
+            raise InputError("The patch would leave a request that its API refuses.")
+        for node, text in [*((node, "") for node in cut), *texts.items()]:
+            self._note(node, node.text, text)
+        self.request = request
+        self._build_tree()
+
+    def _note(self, node: Node, before: str, after: str) -> None:
+        unit = next((outer.unit for outer in self._outwards(node) if outer.unit), None)
+        assert unit, "every node is in a unit"
+        where = f"{unit.kind.replace('_schema', '').replace('_', ' ')} {unit.name}"
+        if unit.origin and unit.origin.id and unit.origin.id != unit.name:
+            where += f" (id {unit.origin.id})"
+        self.changes.append(
+            Change(
+                where=self._system_prompt() if unit.kind == "system" else where,
+                before=before.strip(),
+                after=after.strip(),
+                is_shared=unit.kind in ("system", "tool_schema", "output_schema"),
+            )
+        )
+
+    def _outwards(self, node: Node | None) -> Iterator[Node]:
+        """The node and all that it is part of. A lineage is known only where a search has been."""
+        while node:
+            yield node
+            node = self._groups.get(node) or node.container
+
+    def _system_prompt(self) -> str:
+        return f"system prompt ({prompt})" if (prompt := self._trace.prompt) else "system prompt"
+
+    def _build_tree(self) -> None:
+        later = [
+            Entry(
+                "tool_result", each["name"], slots=[Slot((_RESULTS, n, "output"), each["output"])]
+            )
+            for n, each in enumerate(self.request[_RESULTS])
+            if each["output"]
+        ]
+        trace = self._trace
+        self._tree = Tree(
+            APIS[trace.api], self.request, labels=trace.labels, question=trace.question, extra=later
+        )
+        self._groups: dict[Node, Node] = {}
+        pending = list(self._tree.entries)
+        while pending:
+            if isinstance(group := pending.pop(), Group):
+                self._groups |= dict.fromkeys(group.children(), group)
+                pending += group.children()
+
+
+def _names(unit: Node) -> tuple[str | None, ...]:
+    origin = unit.home.origin
+    return unit.home.name, *((origin.id, origin.title) if origin else ())
+
+
+def _fields_of(request: Json, tool: Entry) -> Path:
+    """Where a tool's name stands, and so where its description would."""
+    [path] = tool.frame
+    inner = (key for key, value in value_at(request, path).items() if isinstance(value, dict))
+    return (*path, *[key for key in inner if "name" in value_at(request, (*path, key))][:1])
+
+
+def _check_json(node: Node, text: str) -> None:
+    """Raises ValueError if `node` is JSON or a member of it, and `text` cannot take its place."""
+    if isinstance(node.container, JsonContainer):
+        json.loads(("[%s]" if node.container.is_array else "{%s}") % text, strict=False)
+    elif isinstance(node, JsonContainer) and not node.text[: node.start].strip():
+        json.loads(text, strict=False)
