@@ -8,6 +8,7 @@ This package and its modules `evaluators`, `otel` and `plugin` are the public AP
 
 from mincontext_core import __version__
 from mincontext_core.artifacts.exporter import Exported
+from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Explanation, Result
 from mincontext_core.base.errors import (
@@ -20,12 +21,14 @@ from mincontext_core.base.errors import (
 from mincontext_core.frontends.python.functions import (
     explain,
     export,
+    fix,
     load,
     pull,
     quote,
     reduce,
     verify,
 )
+from mincontext_core.patches import Patch
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.trace import Trace
@@ -38,10 +41,12 @@ __all__ = [
     "EndpointError",
     "Explanation",
     "Exported",
+    "Fixing",
     "InputError",
     "MincontextError",
     "NotReproducedError",
     "Package",
+    "Patch",
     "Quote",
     "Result",
     "SearchSettings",
@@ -50,6 +55,7 @@ __all__ = [
     "__version__",
     "explain",
     "export",
+    "fix",
     "load",
     "pull",
     "quote",

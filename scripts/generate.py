@@ -7,6 +7,7 @@ import click
 
 from mincontext_core.artifacts import cxs
 from mincontext_core.artifacts.contents import TurnsFile
+from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.record import RunRecord
 from mincontext_core.artifacts.result import Explanation, Result
 from mincontext_core.base.records import Record
@@ -36,6 +37,7 @@ FORMATS: dict[str, type[Record]] = {
     "cxs-outcome": cxs.TrialScore,
     "cxs-trial": cxs.TrialRecord,
     "explanation": Explanation,
+    "fixing": Fixing,
     "item": ItemMetadata,
     "job": Job,
     "job-request": NewJob,

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from mincontext_core.apis.conversion import convert, tool_call
 from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.result import Size, Survivor
+from mincontext_core.artifacts.result import Fix, Size, Survivor
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api, Json, Record
 from mincontext_core.predicates.checks import answer_in
@@ -49,6 +49,7 @@ class ItemMetadata(Record):
     """A message that the model wrote for the passing side. No person has checked it."""
     output_written_by: Literal["model"] | None = None
     """Present while the item's expected output is `good_reply`."""
+    fix: Fix | None = None
     status: str
     rate: Rate | None = None
     original_rate: Rate
@@ -105,6 +106,7 @@ class Item:
             finding=result.headline(),
             cause=causes(package),
             failure=result.predicate,
+            fix=result.fix,
             status=result.status,
             rate=result.rate,
             original_rate=result.original_rate,

@@ -21,6 +21,7 @@ def answer_text(
     ]
     lines = causes[:1] or [one_line(result.headline(), 400)]
     lines += [f"Dataset: {dataset}"] if dataset else []
+    lines += [f"Fix: {result.fix}"] if result.fix else []
     lines += causes[1:_QUOTED_CAUSES]
     if len(causes) > _QUOTED_CAUSES:
         lines.append(f"(and {len(causes) - _QUOTED_CAUSES} more)")

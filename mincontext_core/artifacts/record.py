@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from mincontext_core.artifacts.cxs import Records
+from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base.errors import InputError
@@ -18,6 +19,7 @@ from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Trace
 
 RESULTS, REPORT = Path("results"), "report.html"
+FIXING, PATCH = "fix.json", "patch.json"
 
 
 class Point(Record):
@@ -59,6 +61,7 @@ class Reduction:
     report: Path | None = None
     """Set once it has been saved."""
     export_target: str | None = None
+    fixing: Fixing | None = None
 
     @property
     def result(self) -> Result:
@@ -93,4 +96,16 @@ class Reduction:
             depth=result.settings.depth,
             turns=result.turns,
         )
-        return cls(package, record, subject, report=folder / REPORT)
+        tried = folder / FIXING
+        fixing = Fixing.parse(read_json(tried), str(tried)) if tried.is_file() else None
+        return cls(package, record, subject, report=folder / REPORT, fixing=fixing)
+
+
+def results_of(package: Package, path: Path | None) -> Path:
+    """Those beside the package's folder, if they have its run."""
+    beside = path.resolve().parent / RESULTS if path else RESULTS
+    return (
+        RESULTS
+        if (RESULTS / package.result.id).is_dir() or not (beside / package.result.id).is_dir()
+        else beside
+    )

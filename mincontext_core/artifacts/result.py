@@ -6,6 +6,7 @@ from pydantic import Field
 
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.records import Api, Record, UnitKind
+from mincontext_core.patches import Patch
 from mincontext_core.sampling.cost import Cost
 from mincontext_core.search.pair.finding import Diagnosis, FoundBy
 from mincontext_core.search.rates import Rate
@@ -125,6 +126,35 @@ class Passing(Record):
     """Here `failures` counts the good replies. Absent if no good reply is known."""
 
 
+class Fix(Record):
+    """A change that held on the full original, by `mincontext fix`. The rates are fresh."""
+
+    model: str
+    before: Rate
+    after: Rate
+    good: Rate | None = None
+    """Here `failures` counts the good replies. Absent if no good reply is known."""
+    protected: int = 0
+    """The number of working traces on which it did no harm."""
+    proposed_by: str | None = None
+    """The model, if one wrote it."""
+    patch: Patch | None = None
+    """Absent if it quotes text that the reduction removed."""
+
+    def __str__(self) -> str:
+        before, after, good = (
+            r and f"{r.failures}/{r.samples}" for r in (self.before, self.after, self.good)
+        )
+        what = str(self.patch or "A patch that quotes more of the trace").rstrip(".")
+        what += f" (proposed by {self.proposed_by})" if self.proposed_by else ""
+        outcome = f"is good in {good}" if good else "is not known to be good"
+        harm = f"No harm on {counted(self.protected, 'protected trace')}."
+        return (
+            f"{what}. The original failed {before}; with this it fails {after}, and {outcome}. "
+            + (harm if self.protected else "Side effects were not tested.")
+        )
+
+
 class Complaint(Record):
     """The plain words that the predicates stand for."""
 
@@ -174,6 +204,7 @@ class Result(Record):
     checks: list[OriginalCheck] | None = None
     """The one that makes the original better comes first."""
     controls: Controls | None = None
+    fix: Fix | None = None
     settings: SearchSettings
     turns: int = 1
     """Above 1, the loop is replayed with the tool results in turns.json."""
@@ -275,6 +306,7 @@ class Result(Record):
             ("Fair", self.fairness()),
             ("Minimal", checked if self.status == "reduced" and self.causes else None),
             ("To do", self.remedy()),
+            ("Fix", str(self.fix) if self.fix else None),
             ("Reason", self.reason),
             ("Spent", str(self.cost)),
         ]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mincontext_core.artifacts.contents import json_lines
 from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.record import REPORT, Reduction
+from mincontext_core.artifacts.record import FIXING, PATCH, REPORT, Reduction
 from mincontext_core.artifacts.report import render_report
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_file_bytes
@@ -22,6 +22,9 @@ def save(reduction: Reduction, results: Path) -> None:
         "trace.json": to_file_bytes(reduction.subject.trace.as_json()),
         "run.json": to_file_bytes(reduction.record.as_json()),
     }
+    if fixing := reduction.fixing:
+        contents[FIXING] = to_file_bytes(fixing.as_json())
+        contents |= {PATCH: to_file_bytes(fixing.patch.as_json())} if fixing.patch else {}
     if cxs := reduction.cxs:
         contents |= {
             "manifest.json": to_file_bytes(cxs.manifest.as_json()),

@@ -1,5 +1,6 @@
 """Applying a patch to a trace. What no edit touches keeps its bytes."""
 
+import difflib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,12 +11,11 @@ from mincontext_core.apis.edits import Path, apply_edits, value_at
 from mincontext_core.apis.outline import Entry, Slot
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json, Record
-from mincontext_core.context import splitting
 from mincontext_core.context.nodes import Group, Node
 from mincontext_core.context.text import JsonContainer
 from mincontext_core.context.tree import QUESTION, Tree
 from mincontext_core.patches import patch as edits
-from mincontext_core.patches.finding import Wanted, whole_of
+from mincontext_core.patches.finding import Wanted, sentences_in, whole_of
 from mincontext_core.trace.trace import RecordedResult, Trace
 
 _RESULTS = "mincontext_results"
@@ -29,6 +29,11 @@ class Change(Record):
     after: str = ""
     is_shared: bool = False
     """It is in the system prompt or a tool, and so reaches every request."""
+
+    def lines(self) -> list[str]:
+        """The sentences that differ, each after - or +."""
+        diff = difflib.unified_diff(sentences_in(self.before), sentences_in(self.after), n=0)
+        return [f"{line[0]} {line[1:]}" for line in list(diff)[2:] if line[0] != "@"]
 
 
 @dataclass
@@ -74,8 +79,7 @@ class _Editor:
         match edit:
             case edits.Remove():
                 self._replace(edit.text, "")
-                parts = splitting.paragraphs(edit.text) if is_excerpt and not self.changes else []
-                for sentence in (s for part in parts for s in splitting.sentences(part)):
+                for sentence in sentences_in(edit.text) if is_excerpt and not self.changes else ():
                     self._replace(sentence, "")
             case edits.Replace():
                 self._replace(edit.text, edit.by)
@@ -93,8 +97,6 @@ class _Editor:
                 self._trim(edit)
 
     def _replace(self, text: str, by: str) -> None:
-        if not text.strip():
-            return
         wanted, texts, cut = Wanted(text), {}, []
         for node in wanted.holders(self._tree.entries):
             if wanted.is_all_of(node) and not by.strip():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from mincontext_core.context import splitting
 from mincontext_core.context.nodes import Grain, Group, Node
 from mincontext_core.context.text import JsonString
 
@@ -42,3 +43,8 @@ def whole_of(node: Node) -> Node:
     """The list item that holds nothing else, since removing only its text would leave "" behind."""
     outer = node.container
     return outer if isinstance(outer, JsonString) and not outer.start else node
+
+
+def sentences_in(text: str) -> list[str]:
+    parts = splitting.paragraphs(text) if text else []
+    return [each.strip() for part in parts for each in splitting.sentences(part) if each.strip()]

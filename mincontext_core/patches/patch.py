@@ -126,5 +126,6 @@ class Patch(_Edit):
         return cls.parse(given, "The patch") if isinstance(given, dict) else given
 
     def __str__(self) -> str:
-        more = len(self.edits) - 2
-        return "; ".join(map(str, self.edits[:2])) + f"; and {more} more" * (more > 0)
+        count = len(self.edits)
+        listed = "; ".join(str(edit).rstrip(".") for edit in self.edits[:2]) + "; ..." * (count > 2)
+        return f"{count} edits. {listed}" if count > 1 else str(self.edits[0])

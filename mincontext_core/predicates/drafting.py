@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
+from mincontext_core.base.answers import object_in
 from mincontext_core.base.errors import InputError
-from mincontext_core.base.records import Json
 from mincontext_core.predicates.checks import PLAIN_CHECKS, checks_in
 from mincontext_core.predicates.parsing import parse_predicate
 from mincontext_core.predicates.predicate import Ask, Predicate
@@ -62,7 +62,7 @@ class Case:
 
 def draft(case: Case, ask: Ask) -> tuple[Predicate | None, Predicate | None]:
     """The first bad and the first good predicate that pass the checks. Neither can run code."""
-    answer = _json_in(ask(_prompt(case)))
+    answer = object_in(ask(_prompt(case)), "bad", "good", "good_reply")
     example = answer.get("good_reply")
     examples = [Reply(text=example)] if isinstance(example, str) and example else []
     wrong, right = _difference(case.reply.text, examples[0].text) if examples else ([], [])
@@ -87,15 +87,6 @@ def _prompt(case: Case) -> str:
         "complaint": case.complaint,
     }
     return _INSTRUCTIONS % json.dumps({k: v for k, v in shown.items() if v}, ensure_ascii=False)
-
-
-def _json_in(answer: str) -> Json:
-    """Models put reasoning, a fence or a remark around it."""
-    text = answer.rpartition("</think>")[2]
-    for opening in re.finditer(r'\{\s*"(?:bad|good|good_reply)"', text):
-        with suppress(ValueError, RecursionError):
-            return dict(json.JSONDecoder().raw_decode(text, opening.start())[0])
-    return {}
 
 
 def _difference(bad: str, good: str) -> tuple[list[str], list[str]]:

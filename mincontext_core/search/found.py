@@ -18,7 +18,7 @@ inconclusive: the best candidate fell short of the certificate or of the fresh s
 stopped: a budget, Ctrl-C or an outage ended the search; this is the best candidate so far.
 not_reproduced: the full context did not clear the gate.
 """
-Phase = Literal["gate", "search", "support", "certify", "measure", "control"]
+Phase = Literal["gate", "search", "support", "certify", "measure", "control", "fix"]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from mincontext_core import __version__
 from mincontext_core.artifacts.contents import with_result
 from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.record import RESULTS, Reduction
+from mincontext_core.artifacts.record import Reduction, results_of
 from mincontext_core.artifacts.result import (
     Control,
     Controls,
@@ -60,8 +60,7 @@ def explain(request: ExplainRequest, session: Session, listener: Listener = QUIE
     given, connection, ledger = request.package, session.connection, Ledger(session)
     package = Package.of(given)
     folder = given if isinstance(given, Path) and given.is_dir() else None
-    beside = folder.resolve().parent / RESULTS if folder else RESULTS
-    results = request.results or (beside if (beside / package.result.id).is_dir() else RESULTS)
+    results = request.results or results_of(package, folder)
     reduction = Reduction.open(package, results, connection.api, connection.model, request.params)
     predicate = parse_predicate(package.predicate, allow_script=request.allow_script)
     strict = Experiment(reduction.subject, ledger, predicate, needs_answers=True)

@@ -64,7 +64,7 @@ def _put_aside(folder: Path, new: Package, results: Path, listener: Listener) ->
     """Keep the package in `folder`, unless the new one makes it worthless."""
     try:
         old = Package.read(folder)
-        is_same = old.fingerprint == new.fingerprint and not old.result.controls
+        is_same = old.fingerprint == new.fingerprint and not (old.result.controls or old.result.fix)
     except InputError:
         return
     if not is_same and old.result.status != "stopped":

@@ -1,6 +1,6 @@
-"""Verifying a package, or every item of a dataset."""
+"""Verifying packages, or every item of a dataset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,12 +12,14 @@ from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.files import read_text
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.base.records import Json
+from mincontext_core.patches import Patch
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.found import stop_reason
 from mincontext_core.search.rates import Rate
-from mincontext_core.trace.loading import Tools
+from mincontext_core.trace.loading import Ref, Tools, load_trace
 from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
 from mincontext_core.usecases.reduction.cautions import why_not_fair
+from mincontext_core.usecases.verification.application import App, load_app
 from mincontext_core.usecases.verification.replacements import Replacements
 from mincontext_core.usecases.verification.rerun import Rerun
 from mincontext_core.usecases.verification.verdicts import (
@@ -33,7 +35,8 @@ _OUTAGES_IN_A_ROW = 3
 
 
 class VerifyRequest(UseCaseRequest):
-    package: Package | Path | None = None
+    package: Package | Path | list[Package | Path] | None = None
+    """A path may be a folder of packages."""
     platform: str | None = None
     dataset: str | None = None
     expect: Expectation = "fails"
@@ -41,6 +44,11 @@ class VerifyRequest(UseCaseRequest):
     """A system prompt to try: its text, or its file."""
     tools: SkipValidation[Tools] = None
     params: Json | None = None
+    patch: SkipValidation[Patch | Json | str | Path | None] = None
+    request: SkipValidation[Ref | None] = None
+    """A full request to run in place of the package's."""
+    app: SkipValidation[App | str | None] = None
+    """The user's function that builds one, or its MODULE:FUNCTION."""
     trials: int | None = Field(default=None, ge=1)
     allow_script: bool = False
 
@@ -49,16 +57,17 @@ def verify(request: VerifyRequest, session: Session, listener: Listener = QUIET)
     package, platform = request.package, request.platform
     if bool(package) == bool(platform) or (request.dataset and not platform):
         raise InputError(advice("Give either a PACKAGE, or {from:PLATFORM} with {dataset:NAME}."))
-    system = read_text(request.system) if isinstance(request.system, Path) else request.system
     # The cache is not used, since the model behind a name may have changed.
     ledger = Ledger(session, cached=False)
-    run = partial(_run, request, ledger, Replacements(system, request.tools, request.params))
+    run = partial(_run, request, ledger, _replacements(request))
     if package:
-        package = Package.of(package)
-        verified, stop = run(DatasetItem(package.origin, None, package))
-        items, skipped = [verified], 0
+        ours, skipped = _packages(package if isinstance(package, list) else [package]), 0
     else:
         ours, skipped = _our_items(str(platform), request.dataset or Destination.dataset)
+    if package and len(ours) == 1:
+        verified, stop = run(ours[0])
+        items = [verified]
+    else:
         items, stop = _run_all(ours, run, listener)
     for warning in dict.fromkeys(text for item in items for text in item.warnings):
         listener.warn(warning)
@@ -70,6 +79,44 @@ def verify(request: VerifyRequest, session: Session, listener: Listener = QUIET)
         interrupted=isinstance(stop, KeyboardInterrupt),
         cost=ledger.account.cost,
     )
+
+
+def _replacements(request: VerifyRequest) -> Replacements:
+    if request.request is not None and request.app:
+        raise InputError(advice("Give {request} or {app}, not both."))
+    return Replacements(
+        system=read_text(request.system) if isinstance(request.system, Path) else request.system,
+        tools=request.tools,
+        params=request.params,
+        request=None if request.request is None else load_trace(request.request),
+        app=load_app(request.app) if isinstance(request.app, str) else request.app,
+        patch=None if request.patch is None else Patch.of(request.patch),
+    )
+
+
+def _packages(given: Sequence[Package | Path]) -> list[DatasetItem]:
+    """One that cannot be read does not stop the others."""
+    items = []
+    for each in (found for one in given for found in _below(one)):
+        try:
+            package = Package.of(each)
+            items.append(DatasetItem(package.origin, None, package))
+        except InputError as error:
+            items.append(DatasetItem(str(each), None, None, error.message))
+    return items
+
+
+def _below(given: Package | Path) -> Sequence[Package | Path]:
+    """A folder that is no package stands for those in it, without the copies in private results."""
+    if isinstance(given, Package) or not given.is_dir() or (given / "result.json").exists():
+        return [given]
+    folders = [file.parent for file in given.rglob("result.json")]
+    shared = [
+        f
+        for f in folders
+        if (f / "predicate.json").exists() and not (f.parent / "run.json").exists()
+    ]
+    return sorted([*shared, *given.glob("*.zip")]) or [given]
 
 
 def _our_items(platform: str, dataset: str) -> tuple[list[DatasetItem], int]:
@@ -125,7 +172,7 @@ def _run(
         detail=detail,
         failure=str(rerun.predicate),
         model=rerun.subject.model,
-        before=item.package.result.rate,
+        before=result.original_rate if changes.is_whole else result.rate,
         after=rerun.rate if rerun.trials else None,
         good=str(good) if good else None,
         good_after=rerun.good_rate,

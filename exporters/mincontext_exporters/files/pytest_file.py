@@ -22,6 +22,7 @@ import json
 import mincontext
 
 CONNECTION = mincontext.Connection()  # Such as Connection(model="...", base_url="...").
+APP = None  # Your function from a question to the request that it sends, to test today's code.
 SYSTEM = None  # Your application's system prompt, to test it in place of the recorded one.
 TOOLS = None  # Likewise its tool definitions.
 ALLOW_SCRIPT = False  # Whether a predicate below may run code. Read it first.
@@ -33,6 +34,7 @@ def assert_fixed(name, files):
         package,
         expect="fixed",
         connection=CONNECTION,
+        app=APP,
         system=SYSTEM,
         tools=TOOLS,
         allow_script=ALLOW_SCRIPT,

@@ -37,6 +37,7 @@ def render_report(reduction: Reduction) -> str:
         .render(
             policy=CONTENT_SECURITY_POLICY,
             result=result,
+            fixing=reduction.fixing,
             title=_title(result),
             link=link if link and link.startswith(("http://", "https://")) else None,
             cards=[

@@ -16,6 +16,7 @@ _PHASES = {
     "certify": "Certifying",
     "measure": "Measuring",
     "control": "Checking the original",
+    "fix": "Trying changes",
 }
 _SECONDS_BETWEEN_LINES = 20
 
@@ -79,4 +80,4 @@ class Terminal(Listener):
 def _status(now: Progress, budget: Budget) -> str:
     left, cost = f"about {now.tokens:,} of {now.original_tokens:,} tokens left", budget.cost
     spent = f"{cost.calls:,} calls" + (f", ${cost.usd:.4f}" if cost.usd else "")
-    return f"{_PHASES[now.phase]} | {left} | {spent}"
+    return " | ".join([_PHASES[now.phase], *[left] * (now.phase != "fix"), spent])

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from mincontext_core.artifacts.exporter import Destination, Exported
+from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Explanation
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, worded
 from mincontext_core.base.records import Json
 from mincontext_core.frontends.python.wording import Logger, as_argument, python_errors
+from mincontext_core.patches import Patch
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
 from mincontext_core.search.settings import SearchSettings
@@ -21,6 +23,7 @@ from mincontext_core.trace.loading import Ref, Tools
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases import explain as explaining
 from mincontext_core.usecases import export as exporting
+from mincontext_core.usecases import fix as fixing
 from mincontext_core.usecases import load as loading
 from mincontext_core.usecases import pull as pulling
 from mincontext_core.usecases import quote as quoting
@@ -115,14 +118,40 @@ def explain(
 
 
 @python_errors()
+def fix(
+    package: Package | str | Path,
+    *,
+    connection: Connection | None = None,
+    results: str | Path | None = None,
+    protect: Sequence[Ref] = (),
+    patch: Patch | Json | str | Path | None = None,
+    fix_model: str | None = None,
+    params: Json | None = None,
+    output: str | Path | None = None,
+    allow_script: bool = False,
+) -> Fixing:
+    """Find a change that fixes the original, which `results` holds, or test your own `patch`.
+
+    The outcome's `patch` is the one that held, or None. `protect` lists traces that work today.
+    """
+    fields = _fields(locals())
+    fields["protect"] = (protect,) if isinstance(protect, str | Path) else tuple(protect)
+    with Session(connection or Connection()) as session:
+        return fixing.fix(fixing.FixRequest(**fields), session, Logger()).fixing
+
+
+@python_errors()
 def verify(
-    package: Package | str | Path | None = None,
+    package: Package | str | Path | Sequence[Package | str | Path] | None = None,
     *,
     platform: str | None = None,
     dataset: str | None = None,
     expect: Expectation = "fails",
     connection: Connection | None = None,
     trials: int | None = None,
+    patch: Patch | Json | str | Path | None = None,
+    request: Ref | None = None,
+    app: Callable[[str], Any] | str | None = None,
     system: str | Path | None = None,
     tools: Tools = None,
     params: Json | None = None,
@@ -131,11 +160,13 @@ def verify(
     """Run a package, or a `platform`'s `dataset`. The outcome is true only if `expect` holds.
 
     `system` is a system prompt to try, as text or a Path, and `tools` a list or file of tools.
+    `request` is a full request to run instead, and `app` a function that builds one from the
+    package's question.
     An endpoint that cannot be used gives the verdict `error`, and so a false outcome.
     """
-    request = verifying.VerifyRequest(**_fields(locals()))
+    asked = verifying.VerifyRequest(**_fields(locals()))
     with Session(connection or Connection()) as session:
-        outcome = verifying.verify(request, session, Logger())
+        outcome = verifying.verify(asked, session, Logger())
     if outcome.interrupted:
         raise KeyboardInterrupt
     for item in outcome.items:

@@ -71,7 +71,7 @@ def make_plan(
 ) -> Plan:
     """With a `ledger`, a complaint costs one model call. A quote has none."""
     traces = _traces(request, listener)
-    target = _target(request, traces[-1])
+    target = export_target(request.export, traces[-1])
     request, complaint = _with_drafts(request, traces[-1], ledger, listener)
     predicate = _predicate(request, traces[-1], listener)
     subjects = _subjects(request, traces, connection, ledger, listener)
@@ -144,8 +144,7 @@ def _failure(request: ReduceRequest, trace: Trace, listener: Listener) -> Predic
     return failure
 
 
-def _target(request: ReduceRequest, trace: Trace) -> str | None:
-    target = request.export
+def export_target(target: str | None, trace: Trace) -> str | None:
     if target == FROM_SOURCE:
         target, names = trace.source.platform if trace.source else None, plugins.names("exporters")
         if target not in names:

@@ -39,7 +39,11 @@ def command(out: str, as_json: bool) -> None:
         reduce.invoke(context)
     package = shlex.quote(out)
     say(
-        "\nNext, try:\n"
+        "\nNext, find a fix, and see a test go from red to green with it:\n"
+        f"  mincontext fix {package} -o patch.json --cassette {cassette}\n"
+        f"  mincontext verify {package} --expect fixed --cassette {cassette}\n"
+        f"  mincontext verify {package} --expect fixed --cassette {cassette} --patch patch.json\n"
+        "Or look closer:\n"
         f"  mincontext show {trace}\n"
         f"  mincontext explain {package} --cassette {cassette}\n"
         f"  python3 {package}/reproduce.py --cassette {cassette}"

@@ -20,7 +20,7 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
 @click.command("verify", cls=Sectioned)
-@click.argument("package", required=False, type=click.Path(path_type=Path))
+@click.argument("package", nargs=-1, type=click.Path(path_type=Path))
 @click.option("--from", "platform", metavar="PLATFORM", help="Run a dataset on this platform.")
 @click.option("--dataset", metavar="NAME", help="With --from. Default: mincontext.")
 @click.option(
@@ -29,6 +29,13 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
     default="fails",
     show_default=True,
     help="What makes the exit code 0.",
+)
+@click.option("--patch", type=_FILE, help="Try this patch.")
+@click.option("--request", type=_FILE, help="Run this full request, or trace, instead.")
+@click.option(
+    "--app",
+    metavar="MODULE:FUNCTION",
+    help="Run the request that this function of yours builds for the package's question.",
 )
 @click.option("--system", type=_FILE, help="Try this text as the system prompt.")
 @click.option("--tools", type=_FILE, help="Try these tool definitions.")
@@ -44,7 +51,9 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 @json_option
 @model_options
 def command(junit: Path | None, as_json: bool, connection: Connection, **fields: Any) -> None:
-    """Run a package, or every item of a dataset, against the model.
+    """Run packages, or every item of a dataset, against the model.
+
+    A PACKAGE may also be a folder of packages.
 
     Exits 0 if the expectation holds, 1 if not, 3 if that cannot be told, and 4 if the model or
     the platform cannot be used. The reply cache is never read.
@@ -54,13 +63,14 @@ def command(junit: Path | None, as_json: bool, connection: Connection, **fields:
     from mincontext_core.sampling.session import Session
     from mincontext_core.usecases.verify import VerifyRequest, verify
 
-    request = VerifyRequest(**fields)
+    request = VerifyRequest(**fields | {"package": list(fields["package"])})
     with Session(connection) as session:
         outcome = verify(request, session, Terminal())
     if as_json:
         show_json(outcome.as_json())
     else:
-        show(package_text(outcome) if request.package else dataset_text(outcome))
+        is_one = request.package and len(outcome.items) == 1
+        show(package_text(outcome) if is_one else dataset_text(outcome))
     if junit:
         write_file(junit, junit_xml(outcome, request.dataset or Destination.dataset))
     raise click.exceptions.Exit(INTERRUPTED if outcome.interrupted else outcome.exit_code)

@@ -1,0 +1,131 @@
+"""fix.json: all that `fix` tried. It may quote the whole original, so it is private."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from mincontext_core.base.display import counted, one_line
+from mincontext_core.base.records import Record, Text
+from mincontext_core.patches import Change, Patch
+from mincontext_core.sampling.cost import Cost
+from mincontext_core.search.rates import Rate
+
+FixVerdict = Literal[
+    "holds", "not_good", "lowers", "persists", "harms", "turned_away", "unclear", "promising"
+]
+FIX_VERDICTS: dict[FixVerdict, str] = {
+    "holds": "holds",
+    "not_good": "no longer bad, but not good",
+    "lowers": "rarer, but not gone",
+    "persists": "still fails",
+    "harms": "harms a protected trace",
+    "turned_away": "turned away",
+    "unclear": "inconclusive",
+    "promising": "passed screening, not judged",
+}
+_DIFF_LINES, _DIFF_PLACES = 12, 8
+
+
+class Attempt(Record):
+    """One patch, tried on the full original."""
+
+    patch: Patch
+    author: Literal["mincontext", "model", "user"]
+    verdict: FixVerdict = "unclear"
+    detail: str | None = None
+    changes: list[Change] = Field(default_factory=list)
+    rate: Rate | None = None
+    good: Rate | None = None
+    """Here `failures` counts the good replies. Absent if no good reply is known."""
+    is_judged: bool = False
+    """Whether the rates are from fresh samples. Else they are the few that screened it."""
+    reply: str | None = None
+    """A reply to the patched original."""
+
+    def title(self) -> str:
+        return {"model": "(model's) ", "user": "(yours) "}.get(self.author, "") + str(self.patch)
+
+    def diff(self) -> list[str]:
+        """Each place on a line that starts with @, and then its sentences with - or +."""
+        lines = []
+        for change in self.changes[:_DIFF_PLACES]:
+            edited = [one_line(line, 400) for line in change.lines()]
+            if (more := len(edited) - _DIFF_LINES) > 0:
+                edited[_DIFF_LINES:] = [f"  and {counted(more, 'more line')}"]
+            lines += [f"@ {one_line(change.where, 200)}", *edited]
+        if (more := len(self.changes) - _DIFF_PLACES) > 0:
+            lines.append(f"@ and {counted(more, 'more place')}")
+        return lines
+
+
+class Fixing(Record):
+    """What `mincontext fix --json` prints."""
+
+    format: Literal["mincontext.fixing"] = "mincontext.fixing"
+    version: Literal[1] = 1
+    status: Literal["fixed", "none_held", "stopped"]
+    reason: Text | None = None
+    next_step: str | None = None
+    """Where none held."""
+    model: str
+    fix_model: str | None = None
+    """The model that was asked for proposals."""
+    failure: str
+    good: str | None = None
+    """The predicates in words."""
+    before: Rate
+    good_before: Rate | None = None
+    """Of the unpatched original, from fresh samples."""
+    gone_below: float
+    """A patch that holds was shown, with 95% confidence, to fail less often than this."""
+    attempts: list[Attempt]
+    protected: list[str] = Field(default_factory=list)
+    """The traces on which side effects were tested."""
+    warnings: list[Text] = Field(default_factory=list)
+    cost: Cost
+
+    @property
+    def winner(self) -> Attempt | None:
+        return next((each for each in self.attempts if each.verdict == "holds"), None)
+
+    @property
+    def patch(self) -> Patch | None:
+        return self.winner.patch if self.winner else None
+
+    def headline(self) -> str:
+        if best := self.winner:
+            good = f", and the good reply came in {counts(best.good)}" if best.good else ""
+            return (
+                f"A fix holds. The full original failed {counts(self.before)} before and "
+                f"{counts(best.rate)} with it{good}."
+            )
+        if self.status == "stopped":
+            return "Stopped early, before any fix was shown to hold."
+        if [each.author for each in self.attempts] == ["user"]:
+            return f"The patch does not hold: {FIX_VERDICTS[self.attempts[0].verdict]}."
+        return f"No fix held, of {len(self.attempts)} that were tried."
+
+    def rows(self) -> list[tuple[str, str, str, str]]:
+        """For each change: its name, its bad and its good replies, and its verdict."""
+        return [("Nothing", counts(self.before), counts(self.good_before), "")] + [
+            (each.title(), counts(each.rate), counts(each.good), FIX_VERDICTS[each.verdict])
+            for each in self.attempts
+        ]
+
+    def facts(self) -> list[tuple[str, str | None]]:
+        """The evidence for the winner."""
+        if not (best := self.winner):
+            return []
+        unknown = "not known, so the fix only removes the bad reply. Read the reply"
+        tested = f"none on {counted(len(self.protected), 'protected trace')}"
+        return [
+            ("After", f"fails {best.rate} in fresh samples, so under {self.gone_below:.0%}"),
+            ("Good", f"{self.good}, in {best.good}" if best.good else unknown),
+            ("Reply", best.reply),
+            ("Author", f"proposed by {self.fix_model}" if best.author == "model" else None),
+            ("Harm", tested if self.protected else "side effects were not tested"),
+        ]
+
+
+def counts(rate: Rate | None) -> str:
+    return f"{rate.failures}/{rate.samples}" if rate and rate.samples else "-"

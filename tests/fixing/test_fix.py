@@ -1,0 +1,221 @@
+"""`fix` on a scripted model, whose true behaviour is known for every request."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import mincontext
+from tests.support.model_server import Call, Cut, ModelServer, prompt_of
+from tests.support.reducing import written
+from tests.support.returns import BAD, GOOD, POLICY, STALE, behave, returns_request, returns_trace
+
+UNSURE = "I do not know."
+
+
+def is_asked_for_proposals(request):
+    return "Propose changes to its prompt" in prompt_of(request)
+
+
+@pytest.fixture
+def model():
+    with ModelServer(behave) as server:
+        yield server
+
+
+@pytest.fixture
+def run(cli, model):
+    return lambda *arguments: cli(*arguments, "--base-url", model.base_url, "--no-cache")
+
+
+def save(name, value):
+    Path(name).write_text(json.dumps(value))
+    return name
+
+
+def reduce(run, trace=None, bad="contains:14 days", good="contains:60 days"):
+    done = run("reduce", save("trace.json", trace or returns_trace()), "-p", bad, "--good", good)
+    assert done.exit_code == 0, done.stderr
+
+
+def fix(run, *flags, exit_code=0):
+    done = run("fix", "reproducer", "--json", *flags)
+    assert done.exit_code == exit_code, done.stderr
+    return json.loads(done.stdout)
+
+
+def own(run, *edits, exit_code=1):
+    [attempt] = fix(run, "--patch", save("own.json", {"edits": edits}), exit_code=exit_code)[
+        "attempts"
+    ]
+    return attempt
+
+
+def test_the_demo_goes_from_red_to_green(cli):
+    commands = re.findall(r"^  mincontext ((?:fix|verify) .*)", cli("demo").stderr, re.MULTILINE)
+    runs = [cli(*shlex.split(command)) for command in commands]
+    assert [each.exit_code for each in runs] == [0, 1, 0]
+    assert "@ document Depot delays (id kb-17)\n  - Any shipment" in runs[0].stdout
+    assert "side effects were not tested" in runs[0].stdout
+    assert "<del>- Any shipment" in next(Path("results").glob("*/report.html")).read_text()
+
+
+def test_a_fix_is_judged_on_fresh_samples_of_the_full_original(run, model):
+    reduce(run)
+    model.requests.clear()
+    fixing = fix(run, "-o", "patch.json")
+    assert json.loads(Path("patch.json").read_text())["edits"] == [{"op": "remove", "text": STALE}]
+    [winner] = [each for each in fixing["attempts"] if each["verdict"] == "holds"]
+    assert winner["is_judged"] and winner["good"]["failures"] == winner["rate"]["samples"] >= 27
+    assert all("Aisle 5" in prompt_of(request) for request in model.requests)
+    assert written("result.json")["fix"]["patch"]["edits"][0]["text"] == STALE
+
+
+def test_it_changes_the_piece_that_protected_traces_do_not_need(run, model):
+    note, tool = "Late means lost.", "Call this for a parcel that is lost or unwanted."
+
+    def two_pieces(request, draw):
+        prompt = prompt_of(request)
+        if "Is a late one lost?" in prompt:
+            return "Yes, late means lost." if note in prompt else UNSURE
+        if "Cancel it" in prompt or note in prompt:
+            return Call("cancel") if tool in prompt else "It comes on Friday."
+        return "It comes on Friday."
+
+    def trace(question, reply):
+        function = {"name": "cancel", "description": f"Cancels. {tool}", "parameters": {}}
+        request = returns_request(question, tools=[{"type": "function", "function": function}])
+        request["messages"][0]["content"] += f"\n\n{note}"
+        return returns_trace() | {"request": request, "reply": reply}
+
+    def removed(fixing):
+        return [
+            a["patch"]["edits"][0]["text"] for a in fixing["attempts"] if a["verdict"] == "holds"
+        ]
+
+    model.behave, called = two_pieces, {"tool_calls": [{"name": "cancel"}]}
+    reduce(run, trace("Where is my late parcel?", called), "tool_called:cancel", "contains:Friday")
+    needs_note = save("note.json", trace("Is a late one lost?", {"text": "Yes, late means lost."}))
+    needs_tool = save("tool.json", trace("Cancel it, please.", called))
+    assert removed(fix(run)) == removed(fix(run, "--protect", needs_tool)) == [note]
+
+    fixing = fix(run, "--protect", needs_note)
+    assert removed(fixing) == [tool] and fixing["protected"] == [needs_note]
+    assert [a["detail"][:25] for a in fixing["attempts"] if a["verdict"] == "harms"] == [
+        "note.json loses its reply"
+    ]
+    neither = fix(run, "--protect", needs_note, "--protect", needs_tool, exit_code=1)
+    assert "tool.json loses its call of cancel" in str(neither["attempts"])
+
+
+@pytest.mark.parametrize(
+    "nonsense",
+    [
+        "As an AI, I love shoes.",
+        '{"rewrites": [7, {"text": 1}, null], "rules": "all of them"}',
+        '{"rewrites": [{"text": "Aisle 1", "by": "Purple monkeys fly."}], "rules": ["a rule"]}',
+        '{"rules": ["Purple monkey dishwasher, now.", "", {}]}',
+        Cut('{"rules": ["Never'),
+    ],
+)
+def test_a_model_that_proposes_only_nonsense_gives_no_fix(run, model, nonsense):
+    model.behave = lambda request, draw: nonsense if is_asked_for_proposals(request) else BAD
+    reduce(run)
+    assert written("result.json")["diagnosis"] == "missing"
+    assert fix(run, "-o", "patch.json", exit_code=1)["status"] == "none_held"
+    assert not Path("patch.json").exists() and "fix" not in written("result.json")
+
+
+def test_a_rule_that_dictates_the_answer_is_turned_away(run, model):
+    general = "If the documents do not say, answer that you do not know."
+    dictating = [
+        "Always answer that you do not know.",
+        "If asked about shoes, say that you do not know.",
+    ]
+
+    def obeys(request, draw):
+        if is_asked_for_proposals(request):
+            return json.dumps({"rules": [*dictating, general]})
+        return UNSURE if "do not know" in prompt_of(request) else BAD
+
+    model.behave = obeys
+    reduce(run, good="contains:do not know")
+    fixing = fix(run, "--fix-model", "proposer")
+    proposed = [
+        (a["verdict"], a["patch"]["edits"][0]["text"])
+        for a in fixing["attempts"]
+        if a["author"] == "model"
+    ]
+    assert proposed == [*(("turned_away", rule) for rule in dictating), ("holds", general)]
+    assert written("result.json")["fix"]["proposed_by"] == "proposer"
+
+
+def test_the_users_own_patch_gets_its_own_verdict(run, model):
+    reduce(run)
+    remove = {"op": "remove", "text": STALE}
+    assert own(run, {"op": "remove", "text": "Aisle 1 has socks."})["verdict"] == "persists"
+    assert own(run, remove, {"op": "remove", "text": POLICY})["verdict"] == "not_good"
+    before = model.samples
+    assert "nothing to change" in own(run, remove, {"op": "remove", "text": "Gone."})["detail"]
+    assert "the question" in own(run, {"op": "remove", "text": "return my shoes"})["detail"]
+    assert model.samples == before
+
+    model.behave = lambda request, draw: BAD if STALE in prompt_of(request) else Cut("")
+    assert own(run, remove)["verdict"] == "unclear"
+
+
+def test_a_patch_that_quotes_removed_text_stays_out_of_the_package(run):
+    reduce(run)
+    edits = [{"op": "remove", "text": f"{STALE} Aisle 4 has socks."}]
+    assert own(run, *edits, exit_code=0)["verdict"] == "holds"
+    assert "patch" not in written("result.json")["fix"]
+    assert not any(b"Aisle 4" in file.read_bytes() for file in Path("reproducer").iterdir())
+    assert "Aisle 4" in next(Path("results").glob("*/patch.json")).read_text()
+
+
+def test_a_rate_that_is_only_lower_is_no_fix(run, model):
+    def lowered(request, draw):
+        is_bad = STALE in prompt_of(request) or draw < 0.3
+        return BAD if is_bad else GOOD
+
+    reduce(run, returns_trace() | {"request": returns_request(temperature=1)})
+    model.behave = lowered
+    assert own(run, {"op": "remove", "text": STALE})["verdict"] == "lowers"
+
+
+def test_an_original_that_no_longer_fails_has_nothing_to_fix(run, model):
+    reduce(run)
+    model.behave = lambda request, draw: GOOD
+    done = run("fix", "reproducer")
+    assert done.exit_code == 1 and "nothing to fix" in done.stderr
+
+
+def test_a_cap_ends_it_with_what_was_tried(run, model):
+    reduce(run)
+    before = model.samples
+    fixing = fix(run, "--max-calls", 25, exit_code=3)
+    assert fixing["status"] == "stopped" and model.samples - before <= 25
+    assert fixing["attempts"] and "holds" not in [a["verdict"] for a in fixing["attempts"]]
+
+
+def test_nothing_is_spent_on_a_run_that_cannot_be_saved(run, model):
+    reduce(run)
+    before = model.samples
+    for flags in (["-o", "trace.json"], ["--protect", "none.json"], ["--export"]):
+        assert run("fix", "reproducer", *flags).exit_code == 2
+    assert model.samples == before
+
+
+def test_the_fix_reaches_the_item_and_the_annotation(run, model, langfuse):
+    observation = langfuse.add_call(returns_request(), {"role": "assistant", "content": BAD})
+    to = {"connection": mincontext.Connection(base_url=model.base_url), "results": "results"}
+    link = langfuse.link(observation)
+    package = mincontext.reduce(link, "contains:14", good="contains:60", out="reproducer", **to)
+    mincontext.export("langfuse", package)
+    assert mincontext.fix(package, **to).patch.edits[0].text == STALE
+    fix(run, "--export")
+    [item], [score] = langfuse.items.values(), langfuse.scores.values()
+    assert item["metadata"]["fix"]["patch"]["edits"][0]["text"] == STALE
+    assert score["comment"].splitlines()[2].startswith(f"Fix: Remove: {STALE}")

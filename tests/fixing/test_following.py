@@ -1,0 +1,117 @@
+"""Regression tests that follow the application: `verify` with a patch, a request or an app."""
+
+import json
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import mincontext
+from tests.support.model_server import ModelServer
+from tests.support.returns import POLICY, QUESTION, STALE, behave, returns_request, returns_trace
+
+APP = """
+from pathlib import Path
+
+def messages(question):
+    print("building")
+    system = {"role": "system", "content": Path("prompt.txt").read_text()}
+    return [system, {"role": "user", "content": question}]
+
+async def body(question):
+    return {"model": "fake", "messages": messages(question)}
+
+def broken(question):
+    raise KeyError("index")
+
+def answer(question):
+    return "You have 60 days."
+"""
+
+
+@pytest.fixture
+def model(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("shop_app.py").write_text(APP)
+    with ModelServer(behave) as server:
+        to = mincontext.Connection(base_url=server.base_url)
+        mincontext.reduce(
+            returns_trace(), "contains:14", good="contains:60", connection=to, out="bugs/a"
+        )
+        yield server
+    sys.modules.pop("shop_app", None)
+
+
+@pytest.fixture
+def verify(cli, model):
+    def run(*arguments):
+        done = cli(
+            "verify", *arguments, "--expect", "fixed", "--json", "--base-url", model.base_url
+        )
+        return (
+            [i["verdict"] for i in json.loads(done.stdout)["items"]] if done.stdout else done.stderr
+        )
+
+    return run
+
+
+def save(name, value):
+    Path(name).write_text(json.dumps(value))
+    return name
+
+
+def test_several_packages_and_a_folder_of_them(verify):
+    shutil.copytree("bugs/a", "bugs/more/b")
+    assert verify("bugs") == verify("bugs/a", "bugs/more/b") == ["fails"] * 2
+    assert verify("bugs/a", "nowhere") == ["fails", "invalid"]
+
+
+def test_a_patch_is_applied_to_what_the_package_has_of_its_text(verify):
+    def removing(text):
+        return verify(
+            "bugs/a", "--patch", save("p.json", {"edits": [{"op": "remove", "text": text}]})
+        )
+
+    assert removing(f"{STALE} Aisle 4 has socks.") == ["fixed"]
+    assert removing(f"{STALE} {POLICY}") == ["not_good"]
+    assert "found nothing to change" in removing("Aisle 4 has socks.")
+
+
+def test_a_request_takes_the_place_of_the_packages(verify):
+    request = returns_request()
+    assert verify("bugs/a", "--request", save("r.json", request)) == ["fails"]
+    request["messages"][0]["content"] = POLICY
+    assert verify("bugs/a", "--request", save("r.json", request)) == ["fixed"]
+    request["messages"][1]["content"] = "Hello?"
+    assert QUESTION in verify("bugs/a", "--request", save("r.json", request))
+
+
+@pytest.mark.parametrize("function", ["messages", "body"])
+def test_the_application_builds_todays_request(verify, function):
+    for prompt, verdict in [(f"{POLICY} {STALE}", "fails"), ("Hi.", "not_good"), (POLICY, "fixed")]:
+        Path("prompt.txt").write_text(prompt)
+        assert verify("bugs/a", "--app", f"shop_app:{function}") == [verdict]
+
+
+def test_an_application_that_cannot_be_used_is_named(verify):
+    for name, words in [
+        ("shop_app:broken", "KeyError"),
+        ("shop_app:answer", "returned a str"),
+        ("shop_app:absent", "could not be imported"),
+        ("shop_app", "MODULE:FUNCTION"),
+    ]:
+        assert words in verify("bugs/a", "--app", name)
+
+
+def test_the_exported_test_is_red_before_and_green_after(model, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", model.base_url)
+    file = Path(mincontext.export("pytest", "bugs/a").location)
+    file.write_text(file.read_text().replace("APP = None", 'APP = "shop_app:messages"'))
+    [test] = [v for k, v in runpy.run_path(str(file)).items() if k.startswith("test_")]
+    Path("prompt.txt").write_text(f"{POLICY} {STALE}")
+    with pytest.raises(AssertionError, match="reproduces"):
+        test()
+    Path("prompt.txt").write_text(POLICY)
+    test()
