@@ -11,6 +11,7 @@ from mincontext_core.artifacts.exporter import Exported
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Explanation, Result
+from mincontext_core.artifacts.triage import Triage
 from mincontext_core.base.errors import (
     BudgetError,
     EndpointError,
@@ -26,6 +27,7 @@ from mincontext_core.frontends.python.functions import (
     pull,
     quote,
     reduce,
+    triage,
     verify,
 )
 from mincontext_core.patches import Patch
@@ -51,6 +53,7 @@ __all__ = [
     "Result",
     "SearchSettings",
     "Trace",
+    "Triage",
     "Verification",
     "__version__",
     "explain",
@@ -60,5 +63,6 @@ __all__ = [
     "pull",
     "quote",
     "reduce",
+    "triage",
     "verify",
 ]

@@ -10,6 +10,7 @@ from mincontext_core.artifacts.contents import TurnsFile
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.record import RunRecord
 from mincontext_core.artifacts.result import Explanation, Result
+from mincontext_core.artifacts.triage import Triage
 from mincontext_core.base.records import Record
 from mincontext_core.executions.replayed import Replayed
 from mincontext_core.executions.summary import Minimized
@@ -24,6 +25,7 @@ from mincontext_core.trace.labelled import LabelledTrace
 from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.quote import Quote
+from mincontext_core.usecases.triage import TriageQuote
 from mincontext_core.usecases.verification.verdicts import Verification
 from mincontext_exporters.item import ItemMetadata
 from mincontext_importers.tracers import PROFILES
@@ -46,6 +48,8 @@ FORMATS: dict[str, type[Record]] = {
     "patch": Patch,
     "predicate": PredicateFile,
     "quote": Quote,
+    "triage": Triage,
+    "triage-quote": TriageQuote,
     "replayed": Replayed,
     "reply": Reply,
     "result": Result,

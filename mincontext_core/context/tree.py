@@ -97,6 +97,17 @@ class Tree:
         """The smallest pieces that `text` runs over."""
         return [piece for node in self.holding(text) for piece in _spanned(node, text)]
 
+    def reachable(self, nodes: Iterable[Node]) -> list[Node]:
+        """The smallest pieces that a search can remove for each of `nodes`, unless pinned."""
+        found: list[Node] = []
+        for node in nodes:
+            lineage = list(node.lineage())
+            finest = lineage[-1].finest
+            if not any(each.pinned for each in lineage):
+                reached = next(each for each in lineage if each.unit or each.grain <= finest)
+                found += _leaves(removable([reached], finest))
+        return list(dict.fromkeys(found))
+
     def matching(self, selector: str) -> list[Node]:
         """By piece id, kind, name or origin id, or else the smallest pieces that hold the text."""
         if selector == QUESTION:
@@ -140,6 +151,10 @@ def containers(nodes: Iterable[Node]) -> set[Node]:
             node = node.container
             found.add(node)
     return found
+
+
+def _leaves(nodes: Sequence[Node]) -> list[Node]:
+    return [leaf for node in nodes for leaf in _leaves(node.parts()) or [node]]
 
 
 def _names(node: Node) -> tuple[str | None, ...]:

@@ -60,7 +60,7 @@ class Experiment(Candidates):
         """A cut for each candidate that was sampled, by key."""
         self.failing_text = ""
         self._is_greedy = is_greedy(subject.tree.request)
-        self._repeated = self._differed = False
+        self._repeated = self._differed = self._knows_the_ending = False
 
     @property
     def predicate(self) -> Predicate:
@@ -75,8 +75,8 @@ class Experiment(Candidates):
         return [[trial.outcome for trial in trials] for trials in self.run(draws)]
 
     def run(self, draws: Sequence[Draw]) -> list[list[Trial]]:
-        if not self.cuts:
-            self._allow_for_a_truncated_original()
+        if not self._knows_the_ending:
+            self._allow_for_a_truncated_original(any(draw.cut == FULL for draw in draws))
         wanted = [(self.valid(d.cut), range(d.start, d.start + d.count)) for d in draws]
         for draw, (candidate, _) in zip(draws, wanted, strict=True):
             self.cuts.setdefault(candidate.key, draw.cut)
@@ -91,14 +91,17 @@ class Experiment(Candidates):
         trials = self.trials.log.get(self.key(cut) or "", {})
         return [trials[index] for index in sorted(trials)]
 
-    def _allow_for_a_truncated_original(self) -> None:
+    def _allow_for_a_truncated_original(self, is_sampled: bool) -> None:
         recorded = self.subject.trace.reply
         was_cut = recorded is not None and recorded.finish_reason == "length"
         if recorded is None or recorded.finish_reason is None:
+            if not is_sampled:
+                return
             # The gate starts with this very sample, so it costs nothing more.
             prompt = self.valid(FULL).prompt
             [[first]] = self.trials.sampler.draw([(prompt, range(1))])
             was_cut = fills_the_limit(first, prompt.request)
+        self._knows_the_ending = True
         if was_cut:
             self.trials.predicate = replace(self.predicate, cut_replies_count=True)
 

@@ -1,14 +1,14 @@
 """An experiment that also knows the good reply, as the problem of finding a pair."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
 from mincontext_core.apis.conversion import convert
 from mincontext_core.apis.wires import COMPATIBLE
 from mincontext_core.base.errors import InputError
-from mincontext_core.context.nodes import Node, removable
+from mincontext_core.context.nodes import Node
 from mincontext_core.experiments.experiment import FULL, Experiment
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.experiments.trials import Trial
@@ -70,7 +70,7 @@ class PairExperiment(Experiment):
             return []
         sought, tree = sought_by(good), self.subject.tree
         holders = [node for pattern in sought.patterns for node in tree.satisfying(pattern)]
-        return [*self._tools(lambda name: name in sought.tools), *_removable(holders)]
+        return [*self._tools(lambda name: name in sought.tools), *tree.reachable(holders)]
 
     def quoted(self) -> Sequence[Piece]:
         return self._quoted
@@ -84,7 +84,7 @@ class PairExperiment(Experiment):
         tree, ask = self.subject.tree, self.ledger.judge(self.subject.api, judge)
         context = [unit.text for unit in tree.entries]
         quotes = contradicted(context, bad, str(self.predicate), ask)
-        return _removable(node for quote in quotes for node in tree.spanning(quote))
+        return tree.reachable(node for quote in quotes for node in tree.spanning(quote))
 
     def rivals(self) -> Sequence[Piece]:
         if not self._bad.tools:
@@ -107,20 +107,3 @@ class PairExperiment(Experiment):
     def _tools(self, chosen: Callable[[str], bool]) -> list[Node]:
         tools = [root for root in self.subject.tree.roots if root.kind == "tool_schema"]
         return [tool for tool in tools if tool.unit and chosen(tool.unit.name)]
-
-
-def _removable(nodes: Iterable[Node]) -> list[Node]:
-    """The smallest pieces that the search can reach for each of `nodes`, without pinned ones."""
-    found: list[Node] = []
-    for node in nodes:
-        lineage = list(node.lineage())
-        if any(each.pinned for each in lineage):
-            continue
-        finest = lineage[-1].finest
-        reached = next(each for each in lineage if each.unit or each.grain <= finest)
-        found += _leaves(removable([reached], finest))
-    return list(dict.fromkeys(found))
-
-
-def _leaves(nodes: Sequence[Node]) -> list[Node]:
-    return [leaf for node in nodes for leaf in _leaves(node.parts()) or [node]]

@@ -132,7 +132,7 @@ class Trials:
 
     def _judge(self, predicate: Predicate, trials: Sequence[Trial]) -> list[Outcome]:
         """Each distinct reply is judged once."""
-        test = digest(predicate.file().test)
+        test = digest([predicate.file().test, predicate.cut_replies_count])
         keys = [(test, wording(t.reply), t.request_hash if t.context else "") for t in trials]
         distinct = dict(zip(keys, trials, strict=True))
 

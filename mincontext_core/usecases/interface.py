@@ -50,6 +50,9 @@ class Listener:
 
     def progress(self, progress: Progress) -> None: ...
 
+    def traces_done(self, done: int, total: int, causes: int) -> None:
+        """So many traces of a triage have an outcome."""
+
     def item_done(self, name: str, verdict: str) -> None:
         """One of many items is finished, such as those of a dataset."""
 

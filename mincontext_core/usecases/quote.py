@@ -1,7 +1,7 @@
 """What a reduction is expected to cost, before anything is spent."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Self
 
 from mincontext_core.apis.tokens import reply_limit
 from mincontext_core.base.records import Record
@@ -23,6 +23,15 @@ class Range(Record):
     expected: int | float
     low: int | float
     high: int | float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> Self:
+        expected, low, high = values
+        return cls(expected=expected, low=low, high=high)
+
+    def spread(self, form: str = "{:,}") -> str:
+        expected, low, high = map(form.format, (self.expected, self.low, self.high))
+        return f"about {expected} ({low} to {high})"
 
 
 class Quote(Record):
@@ -81,22 +90,17 @@ def quote(request: ReduceRequest, connection: Connection, listener: Listener = Q
         # Priced call by call, since a total would fall into the dearer tier for long prompts.
         calls = zip(samples, prompt, completion, strict=True)
         each = [(n, Usage(prompt_tokens=p // n, completion_tokens=c // n)) for n, p, c in calls]
-        usd = _range([round(count * price(one), 6) for count, one in each])
+        usd = Range.of([round(count * price(one), 6) for count, one in each])
     return Quote(
         model=subject.model,
         units=len(subject.tree.units),
         context_tokens=round(size * scale),
-        calls=_range([count * (turns + judged) for count in samples]),
-        prompt_tokens=_range(prompt),
-        completion_tokens=_range(completion),
+        calls=Range.of([count * (turns + judged) for count in samples]),
+        prompt_tokens=Range.of(prompt),
+        completion_tokens=Range.of(completion),
         usd=usd,
     )
 
 
 def _values(estimate: Estimate) -> list[int]:
     return [estimate.expected, estimate.low, estimate.high]
-
-
-def _range(values: Sequence[float]) -> Range:
-    expected, low, high = values
-    return Range(expected=expected, low=low, high=high)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mincontext_core.base.errors import BudgetError
-from mincontext_core.frontends.service.failure import NoPredicateError, choose_failure
+from mincontext_core.frontends.service.failure import choose_failure
 from mincontext_core.frontends.service.job import JobRequest, Submission
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.replies import StoredReplies, forget_stale_replies
@@ -18,6 +18,7 @@ from mincontext_core.trace.loading import fetch_trace
 from mincontext_core.trace.loss import loss_warnings
 from mincontext_core.trace.reply import Reply, ToolCall, Usage
 from mincontext_core.trace.trace import Feedback, Trace
+from mincontext_core.usecases.feedback import NoPredicateError
 from mincontext_importers.platforms.langfuse import records as langfuse_records
 from mincontext_importers.platforms.langfuse.trigger import LangfuseTrigger
 from mincontext_importers.platforms.langsmith import records as langsmith_records

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from mincontext_core.base.display import counted
 from mincontext_core.frontends.cli.terminal import say, warn
 from mincontext_core.sampling.budget import Budget
 from mincontext_core.usecases.interface import Listener, Progress
@@ -19,13 +20,14 @@ _PHASES = {
     "fix": "Trying changes",
 }
 _SECONDS_BETWEEN_LINES = 20
+_BAR = 24
 
 
 class Terminal(Listener):
     def __init__(self) -> None:
         self._warned: set[str] = set()
         self._budget: Budget | None = None
-        self._latest: Progress | None = None
+        self._latest: str | None = None
         self._live, self._last_line = ExitStack(), 0.0
 
     @contextmanager
@@ -51,21 +53,30 @@ class Terminal(Listener):
             say(f"{name}: {verdict}")
 
     def progress(self, progress: Progress) -> None:
-        is_showing, self._latest = bool(self._latest), progress
+        left = f"about {progress.tokens:,} of {progress.original_tokens:,} tokens left"
+        self._show(" | ".join([_PHASES[progress.phase], *[left] * (progress.phase != "fix")]))
+
+    def traces_done(self, done: int, total: int, causes: int) -> None:
+        bar = ("#" * (_BAR * done // max(total, 1))).ljust(_BAR, "-")
+        self._show(f"[{bar}] {done:,} of {total:,} traces | {counted(causes, 'cause')}")
+
+    def _show(self, status: str) -> None:
+        is_showing, self._latest = bool(self._latest), status
         if (budget := self._budget) and not sys.stderr.isatty():
             if time.monotonic() >= self._last_line + _SECONDS_BETWEEN_LINES:
                 self._last_line = time.monotonic()
-                say(_status(progress, budget))
+                say(_with_cost(status, budget))
         elif budget and not is_showing:
             from rich.console import Console
             from rich.live import Live
             from rich.spinner import Spinner
+            from rich.text import Text
 
             spinner = Spinner("dots")
 
             def line() -> Spinner:
                 # The cost is read afresh, so that it moves while one candidate is being sampled.
-                spinner.update(text=_status(self._latest or progress, budget))
+                spinner.update(text=Text(_with_cost(self._latest or status, budget)))
                 return spinner
 
             live = Live(console=Console(stderr=True), get_renderable=line, transient=True)
@@ -77,7 +88,6 @@ class Terminal(Listener):
         self._latest = None
 
 
-def _status(now: Progress, budget: Budget) -> str:
-    left, cost = f"about {now.tokens:,} of {now.original_tokens:,} tokens left", budget.cost
-    spent = f"{cost.calls:,} calls" + (f", ${cost.usd:.4f}" if cost.usd else "")
-    return " | ".join([_PHASES[now.phase], *[left] * (now.phase != "fix"), spent])
+def _with_cost(status: str, budget: Budget) -> str:
+    cost = budget.cost
+    return f"{status} | {cost.calls:,} calls" + (f", ${cost.usd:.4f}" if cost.usd else "")

@@ -9,7 +9,7 @@ from mincontext_core.frontends.cli.terminal import exit_unfinished, say, show, s
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
 from mincontext_core.usecases.export import ExportRequest
-from mincontext_core.usecases.quote import Quote, Range, quote
+from mincontext_core.usecases.quote import Quote, quote
 from mincontext_core.usecases.reduce import ReduceRequest, reduce
 
 
@@ -47,18 +47,14 @@ def reduce_and_tell(
 
 
 def _quote_text(estimate: Quote) -> str:
-    def spread(values: Range, form: str = "{:,}") -> str:
-        expected, low, high = map(form.format, (values.expected, values.low, values.high))
-        return f"about {expected} ({low} to {high})"
-
     price = f"unknown for {estimate.model or 'this model'}; pass --price IN,OUT"
     return (
         f"Dry run: no model was called. {estimate.units:,} units, about "
         f"{estimate.context_tokens:,} tokens.\n\n"
-        f"Model calls:        {spread(estimate.calls)}\n"
-        f"Prompt tokens:      {spread(estimate.prompt_tokens)}\n"
-        f"Completion tokens:  {spread(estimate.completion_tokens)}\n"
-        f"Price:              {spread(estimate.usd, '${:,.4f}') if estimate.usd else price}\n\n"
+        f"Model calls:        {estimate.calls.spread()}\n"
+        f"Prompt tokens:      {estimate.prompt_tokens.spread()}\n"
+        f"Completion tokens:  {estimate.completion_tokens.spread()}\n"
+        f"Price:              {estimate.usd.spread('${:,.4f}') if estimate.usd else price}\n\n"
         "These are estimates for a result of a few pieces, with no discount for cached prompts\n"
         "or `n`. A rare failure, or a cause spread over many pieces, costs several times more.\n"
         "Replies that repeat at temperature 0 cost less. --max-calls and --max-cost set a limit."

@@ -10,6 +10,7 @@ from mincontext_core.artifacts.exporter import Destination, Exported
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Explanation
+from mincontext_core.artifacts.triage import Triage
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, worded
 from mincontext_core.base.records import Json
@@ -28,6 +29,7 @@ from mincontext_core.usecases import load as loading
 from mincontext_core.usecases import pull as pulling
 from mincontext_core.usecases import quote as quoting
 from mincontext_core.usecases import reduce as reducing
+from mincontext_core.usecases import triage as triaging
 from mincontext_core.usecases import verify as verifying
 from mincontext_core.usecases.verification.verdicts import Expectation, Verification
 
@@ -93,6 +95,28 @@ def quote(
     """Estimate what `reduce` would cost with the same arguments. No model is called."""
     fields = _fields({"trace": trace, "predicate": predicate, **options})
     return quoting.quote(reducing.ReduceRequest(**fields), connection or Connection(), Logger())
+
+
+@python_errors()
+def triage(
+    refs: str | Path | Sequence[str | Path],
+    predicate: _Failure = None,
+    *,
+    good: _Failure = None,
+    connection: Connection | None = None,
+    out: str | Path = "triage",
+    **options: Any,
+) -> Triage:
+    """Group many failing traces by their causes, as `mincontext triage` does.
+
+    `refs` are files, folders and links, or a platform's name. `options` are `project`, `feedback`,
+    `since`, `until`, `tag`, `has_error`, `limit`, `tools`, `params` and `settings`.
+    A run that is stopped early still returns: look at `pending`.
+    """
+    given = (refs,) if isinstance(refs, str | Path) else tuple(refs)
+    request = triaging.TriageRequest(refs=given, predicate=predicate, good=good, out=out, **options)
+    with Session(connection or Connection()) as session:
+        return triaging.triage(request, session, Logger()).triage
 
 
 @python_errors()

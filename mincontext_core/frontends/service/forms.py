@@ -14,12 +14,12 @@ from mincontext_core.base import files
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
-from mincontext_core.frontends.service.failure import as_predicate_text
 from mincontext_core.frontends.service.intake import read_body
 from mincontext_core.frontends.service.job import Asked
 from mincontext_core.frontends.service.wording import FIELDS
 from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.trace import Trace
+from mincontext_core.usecases.feedback import as_predicate_text
 
 OPTIONS = ("keep", "free", "min_rate", "tools", "param")
 TYPED = ("ref", "trace", "predicate", *OPTIONS)

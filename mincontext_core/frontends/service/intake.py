@@ -12,13 +12,13 @@ from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import check_depth
 from mincontext_core.base.records import Json
-from mincontext_core.frontends.service.failure import untrusted_predicate
 from mincontext_core.frontends.service.job import Asked, JobRequest, Submission
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.frontends.service.traces import question_of, stored
 from mincontext_core.frontends.service.triggers import load_trigger
 from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.trace import Trace
+from mincontext_core.usecases.feedback import untrusted_predicate
 
 _LONGEST_REF = 4000
 _MOST_DISCARDED = 64 * 2**20

@@ -15,7 +15,6 @@ from mincontext_core.base.errors import (
 )
 from mincontext_core.frontends.service.answer import Answer
 from mincontext_core.frontends.service.config import Config
-from mincontext_core.frontends.service.failure import NoPredicateError
 from mincontext_core.frontends.service.job import JobOutcome
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.logs import log
@@ -23,6 +22,7 @@ from mincontext_core.frontends.service.steps import Steps
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.frontends.service.wording import for_operator, for_reviewer
 from mincontext_core.sampling.connection import Connection
+from mincontext_core.usecases.feedback import NoPredicateError
 
 StepName = Literal["fetch", "reduce", "answer"]
 

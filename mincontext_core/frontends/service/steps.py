@@ -19,13 +19,7 @@ from mincontext_core.frontends.service.config import (
     Config,
     JobSettings,
 )
-from mincontext_core.frontends.service.failure import (
-    FROM_COMMENT,
-    Failure,
-    NoPredicateError,
-    choose_failure,
-    what_to_write,
-)
+from mincontext_core.frontends.service.failure import choose_failure, what_to_write
 from mincontext_core.frontends.service.job import FOUND, Asked, Job
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.places import show_status
@@ -41,6 +35,7 @@ from mincontext_core.sampling.session import Session
 from mincontext_core.trace.loading import fetch_trace
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Source, Trace
+from mincontext_core.usecases.feedback import FROM_COMMENT, Failure, NoPredicateError
 from mincontext_core.usecases.interface import Listener, Progress
 from mincontext_core.usecases.quote import quote
 from mincontext_core.usecases.reduce import ReduceRequest, reduce

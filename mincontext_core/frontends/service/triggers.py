@@ -12,8 +12,6 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
 
-REQUEST_KEY = "minimize"
-"""The feedback key or label by which a reviewer asks for a reduction."""
 STATUS_KEY = "mincontext_status"
 """Where a platform that is watched shows that a job is waiting or running."""
 

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import compress
 from statistics import fmean
 
@@ -12,6 +12,7 @@ from mincontext_core.search.inference.posterior import PARTICLES, Particle, Post
 from mincontext_core.search.inference.probes import Probes
 from mincontext_core.search.problem import Cut, Piece
 from mincontext_core.search.samples import Samples, Tally
+from mincontext_core.search.suspects import MOST_CAUSES
 
 # The shares of particles that must agree on the causes, and on each. A missed cause shows in the
 # first samples of a certificate, but a needless one wastes all of them.
@@ -23,6 +24,8 @@ _SMALL = 0.2  # A larger probe goes alone, since its outcome may make the next o
 _FOR_LENGTH = 4.0  # The log Bayes factor at which length is worth a test of its own.
 _LOOK_FOR_LENGTH, _MOST_PROMPTS, _MOST_SAMPLES = 6, 110, 500
 """Full-size prompts and samples, for a failure that always shows. A rarer one is given more."""
+_SLOWEST = 0.4
+_WORN = 12  # Failures of one small context, after which more of them would teach little.
 
 
 class Locator:
@@ -81,6 +84,7 @@ class Locator:
                 self._measure_start = None
                 self._sample(posterior, {})
             agreed = self._agreed(posterior)
+            agreed = self._worn(posterior, batch) if agreed is None else agreed
             if agreed == 0 and self._needs_more(self._atoms.cut(0)):
                 batch = {0: 2}
                 continue
@@ -95,7 +99,8 @@ class Locator:
                 self._unusable.add(cut)
                 posterior.update()
                 samples += 20
-            if samples * high > _MOST_SAMPLES or prompts * high > _MOST_PROMPTS:
+            pace = max(high, _SLOWEST)
+            if samples * pace > _MOST_SAMPLES or prompts * pace > _MOST_PROMPTS:
                 return
             batch, count = {}, 1 if high > 0.5 else 2
             for probe in Probes(posterior, self._atoms, self._shares, luck).best():
@@ -158,6 +163,19 @@ class Locator:
         least = min(each.values(), default=PARTICLES)
         is_sure = count >= _SURE_OF_ALL * PARTICLES and least >= _SURE_OF_EACH * PARTICLES
         return kept if is_sure and self._atoms.cut(kept) not in self._unusable else None
+
+    def _worn(self, posterior: Posterior, probed: Iterable[int]) -> int | None:
+        """A small context that keeps failing, while the particles differ on slight pieces."""
+        for kept in probed:
+            cut = self._atoms.cut(kept)
+            is_worn = self._samples.tally(cut).failures >= _WORN and cut not in self._unusable
+            if (
+                is_worn
+                and kept.bit_count() <= MOST_CAUSES
+                and self._holds(posterior, kept) >= _SURE_OF_ALL
+            ):
+                return kept
+        return None
 
     def _without_implied(self, particle: Particle) -> int:
         """A frame goes without saying beside a cause that is inside it."""

@@ -10,9 +10,11 @@ from mincontext_core.search.samples import Samples, Tally
 HIGHEST = 0.8
 """An original that fails more often than this asks no more of a result."""
 
-_TO_SHOW = 2  # One failure could be a stray.
+_SHOWN = ((2, 7), (3, 20), (4, 48))
+"""Failures within so many samples. Strays at 1% get that far about once in 250 runs."""
+_PER_FAILURE = 9  # Each failure earns so many samples more.
 _NEVER_SHOWN = 24  # A failure at 15% stays away for this long 2 times in 100.
-_MOST_SAMPLES = 40
+_MOST_SAMPLES = 48
 _FLAWLESS, _ENOUGH, _ENOUGH_FAILURES = 6, 12, 4
 _CAUTION = 0.5  # Standard errors. Too high a bar turns the true result away, at great cost.
 
@@ -44,16 +46,16 @@ class Bar:
     def band(self) -> Hypotheses:
         return Hypotheses.around(self.value)
 
-    def shows(self) -> bool | None:
-        """Whether `start` fails twice. None if errors leave nothing to judge."""
+    def shows(self, never_shown: int = _NEVER_SHOWN) -> bool | None:
+        """Whether `start` fails more than strays would. None if errors leave nothing to judge."""
         seen = self.seen
         while seen.judgeable:
-            if seen.failures >= _TO_SHOW:
+            if any(seen.failures >= least and seen.samples <= most for least, most in _SHOWN):
                 return True
-            most = _MOST_SAMPLES if seen.failures else _NEVER_SHOWN
+            most = min(never_shown + _PER_FAILURE * seen.failures, _MOST_SAMPLES)
             if seen.samples >= (most := REPEATS if self._samples.repeats else most):
-                return False
-            batch = max(_TO_SHOW - seen.failures, seen.samples // 4)
+                return seen.failures >= _ENOUGH_FAILURES
+            batch = max(2 - seen.failures, 1, seen.samples // 4)
             self._samples.draw(self.start, min(batch, most - seen.samples))
         return None
 

@@ -13,7 +13,9 @@ from mincontext_core.search.tree import smallest_left
 _LEAST_SAMPLES = 30
 _FIRST_BATCH = 10  # Enough to turn most wrong candidates away.
 _TO_CERTIFY = math.log(100)  # A rate at the floor gets this far at most once in 100 times.
-_TO_REFUTE = -math.log(30)
+_TO_REFUTE = -math.log(12)  # To be turned away in error costs a detour, and no wrong result.
+_PATIENCE = 1.7  # A multiple of the usual samples. A rate near the floor would take any number.
+_MOST_TO_PRUNE = 20  # Failures to expect at the bar, after which a piece is kept unchecked.
 _RARER_ALPHA = 0.02
 _CAUSE_ALPHA = 0.0001  # Small, because the test is repeated as samples come in.
 _PIECE_ALPHA = 0.01
@@ -68,7 +70,7 @@ class Certificate:
 
     @staticmethod
     def _refuted(seen: Tally, band: Hypotheses) -> bool:
-        too_many = seen.samples >= 3 * band.samples_to_expect(_TO_CERTIFY)
+        too_many = seen.samples >= _PATIENCE * band.samples_to_expect(_TO_CERTIFY)
         return too_many or band.evidence(seen) <= _TO_REFUTE
 
     def fails_more(self, failing: Cut, passing: Cut) -> bool | None:
@@ -117,7 +119,7 @@ class Certificate:
         self, cuts: Sequence[Cut], certified: Tally, bar: float
     ) -> dict[Cut, bool | None]:
         band, tallies = Hypotheses.around(bar), {cut: self._searched.tally(cut) for cut in cuts}
-        most = band.samples_to_expect(_TO_CERTIFY)
+        most = _MOST_TO_PRUNE / bar
         while True:
             verdicts = {cut: self._can_go(seen, certified, band) for cut, seen in tallies.items()}
             undecided = {

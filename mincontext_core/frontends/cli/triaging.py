@@ -1,0 +1,88 @@
+"""What `triage` does with its options: call the use case, and print."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from mincontext_core.artifacts.triage import TRIAGE, Cause, Triage
+from mincontext_core.base.display import counted, one_line
+from mincontext_core.base.errors import EndpointError
+from mincontext_core.frontends.cli.listener import Terminal
+from mincontext_core.frontends.cli.terminal import exit_unfinished, labelled, say, show, show_json
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.session import Session
+from mincontext_core.usecases.triage import TriageQuote, TriageRequest, quote_triage, triage
+
+_CAUSES_SHOWN, _REFS_SHOWN = 15, 3
+
+
+def triage_and_tell(
+    connection: Connection,
+    predicate: tuple[str, ...],
+    good: tuple[str, ...],
+    dry_run: bool,
+    as_json: bool,
+    **fields: Any,
+) -> None:
+    request = TriageRequest(predicate=predicate or None, good=good or None, **fields)
+    if dry_run:
+        estimate = quote_triage(request, connection)
+        return show_json(estimate.as_json()) if as_json else show(_quote_text(estimate))
+    terminal = Terminal()
+    with Session(connection) as session, terminal.showing_progress(session.budget):
+        triaged = triage(request, session, terminal)
+    if as_json:
+        show_json(triaged.triage.as_json())
+    else:
+        show(_text(triaged.triage, request.out))
+    if stop := triaged.stopped_by:
+        say("Run the same command again to go on. What was settled is not paid for twice.")
+        if isinstance(stop, EndpointError):
+            raise stop
+        exit_unfinished(isinstance(stop, KeyboardInterrupt))
+    return None
+
+
+def _text(found: Triage, folder: Path) -> str:
+    is_first_run = all(cause.state == "new" for cause in found.causes)
+    blocks = [found.headline()]
+    blocks += (_cause(cause, folder, is_first_run) for cause in found.causes[:_CAUSES_SHOWN])
+    if more := len(found.causes[_CAUSES_SHOWN:]):
+        blocks.append(f"... and {counted(more, 'more cause')}")
+    lines = ["Unexplained:"]
+    for outcome, count in Counter(each.outcome for each in found.unexplained).most_common():
+        alike = [each for each in found.unexplained if each.outcome == outcome]
+        lines.append(f"  {count:,} {outcome.replace('_', ' ')}")
+        lines += (
+            f"    {one_line(e.ref, 60)}: {one_line(e.reason, 300)}" for e in alike[:_REFS_SHOWN]
+        )
+    blocks += ["\n".join(lines)] if found.unexplained else []
+    facts = [("Stopped", found.stopped_early), ("Spent", found.cost), ("All", folder / TRIAGE)]
+    return "\n\n".join([*blocks, labelled(facts)])
+
+
+def _cause(cause: Cause, folder: Path, is_first_run: bool) -> str:
+    state = "" if is_first_run else f", {cause.state}"
+    lines = [f"{counted(len(cause.traces), 'trace')}{state}: {folder / cause.package}"]
+    for piece in cause.pieces:
+        lines += [f"  {one_line(piece.where, 160)}", f"  | {one_line(piece.text, 300)}"]
+    evidence = cause.evidence or next((member.evidence for member in cause.traces), None)
+    lines += [f"  In all, {evidence}."] if evidence else []
+    if persisting := sum(member.persists for member in cause.traces):
+        lines.append(f"  {persisting:,} of them still fail without it, and have another cause too.")
+    if cause.first_seen and cause.last_seen:
+        lines.append(f"  Seen from {cause.first_seen[:10]} to {cause.last_seen[:10]}.")
+    return "\n".join(lines)
+
+
+def _quote_text(estimate: TriageQuote) -> str:
+    price = estimate.usd.spread("${:,.4f}") if estimate.usd else "unknown; pass --price IN,OUT"
+    return (
+        f"Dry run: no model was called. {counted(estimate.traces, 'trace')} to triage, "
+        f"{estimate.settled:,} settled before, {estimate.unusable:,} unusable.\n\n"
+        f"Model calls:    {estimate.calls.spread()}\n"
+        f"Prompt tokens:  {estimate.prompt_tokens.spread()}\n"
+        f"Price:          {price}\n\n"
+        "The range is from one cause behind all traces to a cause of its own for 3 in 10.\n"
+        "--max-calls and --max-cost set a limit for the whole run."
+    )

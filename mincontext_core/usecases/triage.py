@@ -1,0 +1,102 @@
+"""From many failing traces to the few causes behind them."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from mincontext_core.artifacts.triage import Triage
+from mincontext_core.base.records import Record
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.prices import price_of
+from mincontext_core.sampling.session import Session
+from mincontext_core.search.found import STOPS, stop_reason
+from mincontext_core.trace.reply import Usage
+from mincontext_core.usecases.interface import QUIET, Listener
+from mincontext_core.usecases.quote import Range
+from mincontext_core.usecases.triaging.folder import TriageFolder
+from mincontext_core.usecases.triaging.grouping import Grouping
+from mincontext_core.usecases.triaging.survey import Survey, TriageRequest
+
+__all__ = ["TriageRequest", "quote_triage", "triage"]
+
+# Calls and full-size prompts, as benchmarks/ measures them. Expected, low and high.
+_TRIED = ((9, 3.2), (6, 2), (20, 8))
+_REDUCED = ((100, 15), (65, 10), (220, 40))
+_SHARE_REDUCED = (0.05, 0, 0.3)
+_FIRST_CAUSES = (4, 1, 8)
+_REPLY_TOKENS = 200
+
+
+@dataclass(frozen=True)
+class Triaged:
+    triage: Triage
+    folder: TriageFolder
+    stopped_by: BaseException | None
+
+
+class TriageQuote(Record):
+    """The output of `triage --dry-run`. All of it is estimated."""
+
+    format: Literal["mincontext.triage-quote"] = "mincontext.triage-quote"
+    version: Literal[1] = 1
+    traces: int
+    """Those that are still to be paid for."""
+    settled: int
+    unusable: int
+    calls: Range
+    prompt_tokens: Range
+    usd: Range | None = None
+
+
+def triage(request: TriageRequest, session: Session, listener: Listener = QUIET) -> Triaged:
+    """A budget, an outage or Ctrl-C ends it with what it has. The same request goes on."""
+    folder, survey = _opened(request, session.connection)
+    for unusable in survey.unusable:
+        folder.leave(unusable)
+    grouping = Grouping(folder, survey.pending, session, request.settings, listener)
+    try:
+        grouping.run()
+    except STOPS as stop:
+        return Triaged(grouping.write(stop_reason(stop)), folder, stop)
+    return Triaged(grouping.write(), folder, None)
+
+
+def quote_triage(request: TriageRequest, connection: Connection) -> TriageQuote:
+    folder, survey = _opened(request, connection)
+    traces, size = len(survey.pending), fmean(survey.tokens or [0])
+    calls, tokens = [], []
+    for tried, reduced, share, first in zip(
+        _TRIED, _REDUCED, _SHARE_REDUCED, _FIRST_CAUSES, strict=True
+    ):
+        reductions = min(traces, max(0, first - len(folder.causes)) + share * traces)
+        cost = [
+            (traces - reductions) * a + reductions * b for a, b in zip(tried, reduced, strict=True)
+        ]
+        calls.append(round(cost[0]))
+        tokens.append(round(cost[1] * size))
+    models = {
+        connection.model or str(case.load().request.get("model")) for case in survey.cases[:20]
+    }
+    price, usd = price_of(models.pop(), connection.price) if len(models) == 1 else None, None
+    if price:
+        each = [
+            Usage(prompt_tokens=t // (n or 1), completion_tokens=_REPLY_TOKENS)
+            for n, t in zip(calls, tokens, strict=True)
+        ]
+        usd = Range.of([round(n * price(usage), 6) for n, usage in zip(calls, each, strict=True)])
+    return TriageQuote(
+        traces=traces,
+        settled=len(survey.cases) - traces,
+        unusable=len(survey.unusable),
+        calls=Range.of(calls),
+        prompt_tokens=Range.of(tokens),
+        usd=usd,
+    )
+
+
+def _opened(request: TriageRequest, connection: Connection) -> tuple[TriageFolder, Survey]:
+    folder, survey = TriageFolder(request.out), Survey(request, connection)
+    for case in survey.cases:
+        if folder.has_outcome(case.entry):
+            survey.pending.remove(case)
+    return folder, survey

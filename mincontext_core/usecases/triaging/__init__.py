@@ -1,0 +1,1 @@
+"""Grouping many failures by the causes that experiments show them to share."""

@@ -1,0 +1,99 @@
+"""A cause that one reduction found, and trying it on another trace."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from mincontext_core.artifacts.result import Excerpt, Result, Survivor
+from mincontext_core.artifacts.triage import Membership
+from mincontext_core.context.nodes import Node
+from mincontext_core.context.tree import Tree
+from mincontext_core.experiments.experiment import FULL, Experiment
+from mincontext_core.search.membership import Finding, History, check_membership
+from mincontext_core.search.pair.parts import Kept, outside
+from mincontext_core.search.problem import Cut
+from mincontext_core.search.rates import Rate
+from mincontext_core.search.samples import Samples
+
+_PER_LOOK = 10_000  # Repeat indexes.
+
+
+@dataclass(frozen=True)
+class Mark:
+    """How a piece is recognised in another request."""
+
+    text: str
+    is_tool: bool = False
+    """Then `text` is the name of a tool that matters by being offered."""
+
+    @classmethod
+    def of(cls, unit: Survivor, excerpt: Excerpt) -> Self:
+        is_tool = unit.kind == "tool_schema" and excerpt.id == unit.id
+        return cls(unit.name if is_tool else excerpt.text, is_tool)
+
+    def find(self, tree: Tree) -> list[Node]:
+        if self.is_tool:
+            return [r for r in tree.roots if r.kind == "tool_schema" and r.home.name == self.text]
+        return tree.reachable(tree.spanning(self.text))
+
+
+@dataclass(frozen=True)
+class KnownCause:
+    pieces: tuple[Mark, ...]
+    """The lead first. A trace must hold them all."""
+    beside: tuple[Mark, ...]
+    """The support and the props. A small prompt keeps those that the trace has."""
+    rate: Rate
+    original_rate: Rate
+
+    @classmethod
+    def of(cls, result: Result) -> Self | None:
+        """None if the result blames no piece."""
+        cause = result.pieces("cause")
+        if result.status != "reduced" or not cause or not result.rate:
+            return None
+        lead = result.checks[0].without if result.checks else []
+        cause.sort(key=lambda piece: piece[1].id not in lead)
+        beside = [*result.pieces("support"), *result.pieces("prop")]
+        pieces, others = (tuple(Mark.of(*piece) for piece in some) for some in (cause, beside))
+        return cls(pieces, others, result.rate, result.original_rate)
+
+    def is_same(self, other: "KnownCause") -> bool:
+        """One may have kept a piece that the other could do without."""
+        own, others = set(self.pieces), set(other.pieces)
+        return own <= others or others <= own
+
+    def history(self, members: Iterable[Membership] = (), persisted: int = 0) -> History:
+        members = list(members)
+        small = pooled([self.rate, *(member.enough for member in members)])
+        full = pooled([self.original_rate, *(member.original for member in members)])
+        # Sampling stops at a failure, so these run high. One pass more keeps them cautious.
+        small_rate, full_rate = (rate.failures / (rate.samples + 1) for rate in (small, full))
+        return History(small_rate, full_rate, len(members), persisted)
+
+
+def try_cause(
+    experiment: Experiment, cause: KnownCause, history: History, look: int = 0
+) -> tuple[Finding, Membership] | None:
+    """None if the trace does not hold the cause. Each `look` draws samples of its own."""
+    tree = experiment.subject.tree
+    found = [mark.find(tree) for mark in cause.pieces]
+    if not all(found):
+        return None
+    held = [
+        node for nodes in (*found, *(mark.find(tree) for mark in cause.beside)) for node in nodes
+    ]
+    kept = Kept(owner for node in held for owner in node.lineage())
+    small, without = Cut(outside(tree.roots, kept)), Cut(found[0])
+    samples = Samples(experiment, look * _PER_LOOK)
+    finding = check_membership(samples, small, without, history)
+    enough, original, better = (samples.rate(cut) for cut in (small, FULL, without))
+    return finding, Membership(enough=enough, original=original, without=better)
+
+
+def pooled(rates: Iterable[Rate | None]) -> Rate:
+    """With no interval, since each was sampled until it showed something."""
+    given = [rate for rate in rates if rate]
+    return Rate(
+        failures=sum(rate.failures for rate in given), samples=sum(rate.samples for rate in given)
+    )

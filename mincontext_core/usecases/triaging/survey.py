@@ -1,0 +1,131 @@
+"""From what was given to the cases of a triage. No model is called."""
+
+import threading
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, Never
+
+from pydantic import Field, InstanceOf, SkipValidation
+
+from mincontext_core.artifacts.triage import Entry, Unexplained
+from mincontext_core.base import plugins
+from mincontext_core.base.errors import EndpointError, InputError
+from mincontext_core.base.jsontext import digest
+from mincontext_core.base.messages import Message, advice
+from mincontext_core.base.records import Json
+from mincontext_core.experiments.subject import Subject
+from mincontext_core.predicates import parse_predicate
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.pool import run_jobs
+from mincontext_core.search.settings import SearchSettings
+from mincontext_core.trace.last_message import with_last_message
+from mincontext_core.trace.listing import calls_in, find_calls
+from mincontext_core.trace.loading import Tools
+from mincontext_core.trace.loss import supply
+from mincontext_core.trace.query import Query
+from mincontext_core.trace.trace import Call, Trace
+from mincontext_core.usecases.feedback import NoPredicateError, failure_of
+from mincontext_core.usecases.interface import UseCaseRequest
+from mincontext_core.usecases.triaging.cases import Pending, TriageCase
+
+_FETCHED_AT_ONCE = 4
+
+
+class TriageRequest(UseCaseRequest):
+    refs: tuple[str | Path, ...] = Field(min_length=1)
+    """Files, folders and links, or the name of one platform to search."""
+    predicate: Any = None
+    good: Any = None
+    """Without either, each trace's own feedback says what its failure is."""
+    project: str | None = None
+    feedback: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    tag: str | None = None
+    has_error: bool = False
+    limit: int | None = Field(default=None, ge=1)
+    tools: SkipValidation[Tools] = None
+    params: Json | None = None
+    settings: InstanceOf[SearchSettings] = Field(default_factory=SearchSettings)
+    out: Path = Path("triage")
+
+
+class Survey:
+    def __init__(self, request: TriageRequest, connection: Connection) -> None:
+        self._request, self._connection = request, connection
+        self._common = {
+            name: parse_predicate(spec, allow_script=True)
+            for name, spec in (("predicate", request.predicate), ("good", request.good))
+            if spec is not None
+        }
+        self.pending = Pending()
+        self.tokens: list[int] = []
+        """Estimated, of each full context."""
+        self._found: dict[int, TriageCase | Unexplained] = {}
+        calls = list(enumerate(list_traces(request)))
+        run_jobs(calls, self._read, _FETCHED_AT_ONCE)
+        found = [self._found[number] for number, _ in calls]
+        self.cases = [each for each in found if isinstance(each, TriageCase)]
+        self.unusable = [each for each in found if isinstance(each, Unexplained)]
+
+    def _read(self, numbered: tuple[int, Call], stopping: threading.Event) -> list[Never]:
+        (number, call), to = numbered, self._connection
+        entry, load = Entry(ref=call.id), partial(self._load, call)
+        try:
+            trace = load()
+            entry.source = trace.source
+            subject = Subject(trace, api=to.api, model=to.model, depth=self._request.settings.depth)
+            fields = self._common or self._own(trace)
+        except NoPredicateError as error:
+            remedy = advice(" Comment on the trace, or pass {predicate} or {good} for all.")
+            reason = Message(error, remedy)
+            self._found[number] = Unexplained(**dict(entry), outcome="no_predicate", reason=reason)
+        except (InputError, EndpointError) as error:
+            outcome: Any = "damaged" if isinstance(error, InputError) else "error"
+            self._found[number] = Unexplained(**dict(entry), outcome=outcome, reason=Message(error))
+        else:
+            said = {name: str(value) for name, value in fields.items()}
+            entry.failure = said.get("predicate") or said.get("complaint") or f"not({said['good']})"
+            entry.fingerprint = digest([subject.tree.request, said, subject.api])[:32]
+            if trace.source and trace.source.platform in plugins.names("exporters"):
+                load = partial(_as_it_is, trace)  # It would be fetched from its platform again.
+            case = TriageCase(entry, load, {**fields, "settings": self._request.settings})
+            self._found[number] = case
+            self.pending.add(case, number, (unit.text for unit in subject.tree.entries))
+            self.tokens.append(sum(unit.weight for unit in subject.tree.entries))
+        return []
+
+    def _load(self, call: Call) -> Trace:
+        trace = with_last_message(call.load(), None)
+        return supply(trace, self._request.tools, self._request.params)
+
+    @staticmethod
+    def _own(trace: Trace) -> dict[str, Any]:
+        failure = failure_of(trace)
+        if failure.predicate:
+            return {"predicate": failure.predicate}
+        return {"complaint": failure.complaint}
+
+
+def list_traces(request: TriageRequest) -> Sequence[Call]:
+    conditions = {name: getattr(request, name) for name in Query.__dataclass_fields__}
+    first, *others = map(str, request.refs)
+    if not others and first in plugins.names("importers") and not Path(first).exists():
+        calls = find_calls(first, Query(**conditions))
+    elif given := [name for name, value in conditions.items() if value and name != "limit"]:
+        raise InputError(
+            f"The conditions ({', '.join(given)}) are for searching a platform. Name one, such as "
+            "phoenix, in place of the files."
+        )
+    else:
+        listed = {call.id: call for ref in request.refs for call in calls_in(ref)}
+        calls = list(listed.values())[: request.limit]
+    if not calls:
+        raise InputError("No trace was found, so there is nothing to triage.")
+    return calls
+
+
+def _as_it_is(trace: Trace) -> Trace:
+    return trace
