@@ -2,6 +2,7 @@
 
 import os
 import ssl
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,13 @@ def http_client(*, secure: bool = True, **options: Any) -> httpx.Client:
 
 def _trusted() -> ssl.SSLContext:
     """The system's authorities, with those that the user names, or else Mozilla's."""
-    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # On Linux, truststore would load the system's certificates again for every connection.
+    is_in_files = sys.platform == "linux"
+    context = (
+        ssl.create_default_context()
+        if is_in_files
+        else truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    )
     for bundle in [*filter(None, map(os.environ.get, _BUNDLES))] or [certifi.where()]:
         try:
             context.load_verify_locations(*((None, bundle) if Path(bundle).is_dir() else (bundle,)))

@@ -110,9 +110,10 @@ def test_the_judge_is_paid_from_the_budget_once_for_each_wording(cli, monkeypatc
         run = cli(*reduce_arguments(model, *flags, predicate="judge:it cancels the order"))
     assert run.exit_code == 0
     assert causes() == [CAUSE]
-    assert [request["model"] for request in judging.requests] == ["wise", "wise"]
+    # One for each of the two replies, and one that asks what the bad reply goes against.
+    assert [request["model"] for request in judging.requests] == ["wise"] * 3
     assert "authorization" not in judging.headers[0]
-    assert written("result.json")["cost"]["calls"] == model.samples + 2
+    assert written("result.json")["cost"]["calls"] == model.samples + 3
 
 
 def test_a_recorded_cassette_replays_the_run(cli):

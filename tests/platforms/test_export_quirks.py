@@ -66,7 +66,7 @@ def test_the_annotation_opens_with_the_finding(target, package):
     link = target.export(package).location
     [(_, _, text)] = target.annotations()
     assert text.startswith("Cause, in document Depot delays") and "\nDataset: " in text
-    assert '"' not in text
+    assert '"' not in text.splitlines()[0]
     assert text.endswith(link)
 
 

@@ -9,6 +9,7 @@ from mincontext_core.trace.trace import Source
 from tests.sharing.cases import CAUSE, NOISE, QUESTION, chat, reduction_of
 from tests.support.model_server import FAILURE, fails_with
 from tests.support.packages import DEMO_CASSETTE, DEMO_CAUSES
+from tests.support.reducing import written
 
 MARKUP = "</div></title></style><script>window.ran=1</script><img src=x onerror='window.ran=1'>"
 
@@ -31,7 +32,7 @@ def show(page, html):
 def test_a_sentence_in_a_json_result_is_shown_in_its_place():
     output = json.dumps({"rows": [{"id": 1}, {"id": 2, "note": f"{NOISE} {CAUSE}"}]}, indent=1)
     reduction = reduction_of(with_result(output))
-    passages = Passages(reduction.subject.tree, reduction.record.removed, is_cause=True)
+    passages = Passages(reduction.subject.tree, reduction.record.removed, reduction.result)
     stretches = passages.of(passages.units["result1"])
     assert "".join(each.text for each in stretches) == f"lookup()\n{output}"
     assert [each.text for each in stretches if each.fate == "cause"] == [CAUSE]
@@ -51,7 +52,7 @@ def test_a_sentence_in_a_json_result_is_shown_in_its_place():
 )
 def test_a_key_whose_value_was_emptied_is_highlighted_and_only_what_went_is_grey(value):
     reduction = reduction_of(with_result(json.dumps(value)), fails_with("FLAG"))
-    passages = Passages(reduction.subject.tree, reduction.record.removed, is_cause=True)
+    passages = Passages(reduction.subject.tree, reduction.record.removed, reduction.result)
     stretches = passages.of(passages.units["result1"])
     assert any("FLAG" in each.text for each in stretches if each.fate == "cause")
     left = "".join(each.text for each in stretches if each.fate != "removed")
@@ -64,7 +65,7 @@ def test_a_cause_in_a_calls_arguments_or_in_an_enum_is_highlighted():
     tool = {"type": "function", "function": {"name": "lookup", "parameters": schema}}
     request = with_result("ok", arguments) | {"tools": [tool]}
     reduction = reduction_of(request, fails_with(CAUSE, "destroy"))
-    passages = Passages(reduction.subject.tree, reduction.record.removed, is_cause=True)
+    passages = Passages(reduction.subject.tree, reduction.record.removed, reduction.result)
     call, tool = (passages.of(passages.units[name]) for name in ("result1", "tool1"))
     assert arguments in "".join(each.text for each in call)
     assert [each.text for each in call + tool if each.fate == "cause"] == [
@@ -92,7 +93,8 @@ def test_the_demo_opens_with_its_cause_and_gains_the_controls(cli, page, api):
     assert cli("explain", "reproducer", "--cassette", DEMO_CASSETTE, "--api", api).exit_code == 0
     page.reload()
     assert page.locator("#finding mark").all_inner_texts() == list(DEMO_CAUSES)
-    assert "fails 30/30" in page.locator("#finding aside").inner_text()
+    rate = written("result.json")["rate"]
+    assert f"fails {rate['failures']}/{rate['samples']}" in page.locator("#pair").inner_text()
     assert page.locator("#controls q").all_inner_texts() == list(DEMO_CAUSES)
     assert "Removing it cures" in page.locator("#controls").inner_text()
     assert page.locator("#map a").count() == 39
@@ -134,7 +136,8 @@ def test_a_long_context_fits_a_phone_in_dark_mode(page):
     page.set_viewport_size({"width": 360, "height": 740})
     page.emulate_media(color_scheme="dark")
     show(page, html)
-    assert page.locator("#finding mark").bounding_box()["y"] < 740
+    cause = page.locator("#pair .cause li")
+    assert CAUSE in cause.inner_text() and cause.bounding_box()["y"] < 740
     page.locator("#context summary").first.click()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 20, 23)"

@@ -192,7 +192,13 @@ def test_other_tools_can_be_tried(verify):
     tool = {"name": "cancel_shipment", "description": "Only if asked.", "input_schema": {}}
     Path("tools.json").write_text(json.dumps([tool]))
     assert verify(demo_model).item["verdict"] == "fails"
-    result = verify(demo_model, "--tools", "tools.json")
+    assert verify(demo_model, "--tools", "tools.json").item["verdict"] == "not_good"
+
+    def helpful(request, draw):
+        reply = demo_model(request, draw)
+        return "It arrives on Thursday." if isinstance(reply, str) else reply
+
+    result = verify(helpful, "--tools", "tools.json")
     assert result.item["verdict"] == "fixed"
     assert result.model.requests[0]["tools"][0]["function"]["description"] == "Only if asked."
 
