@@ -32,6 +32,9 @@ class Progress:
     tokens: int
     """Estimated, of the best candidate so far."""
     original_tokens: int
+    calls: int = 0
+    expected_calls: int = 0
+    """So far and in all, cached ones included. Nothing is expected before the gate is passed."""
 
 
 class Listener:

@@ -10,11 +10,19 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
-from tests.service.world import Gate, new_request
+from tests.service.world import Gate, completion, new_request
 from tests.support.model_server import ModelServer
 from tests.support.programs import MINCONTEXT
 from tests.support.reducing import CAUSE
-from tests.support.returns import BAD, COMPLAINT, STALE, behave, returns_trace
+from tests.support.returns import (
+    BAD,
+    COMPLAINT,
+    POLICY,
+    STALE,
+    behave,
+    returns_request,
+    returns_trace,
+)
 from tests.support.running_service import until
 
 
@@ -66,7 +74,7 @@ def agent(tmp_path_factory):
 
 def test_no_tool_takes_an_endpoint_a_cap_or_consent_to_run_code(agent):
     tools = agent.portal.call(agent.client.list_tools).tools
-    assert [tool.name for tool in tools] == ["show", "quote", "reduce", "verify", "export"]
+    assert [tool.name for tool in tools] == ["show", "quote", "reduce", "fix", "verify", "export"]
     assert all(tool.description and tool.output_schema for tool in tools)
     taken = {name for tool in tools for name in tool.input_schema["properties"]}
     assert not taken & {"base_url", "max_calls", "max_cost", "allow_script", "app", "cassette"}
@@ -91,6 +99,36 @@ def test_a_traces_text_comes_back_only_as_marked_data(agent):
     assert STALE in (agent.folder / "test_mincontext.py").read_text()
 
 
+@pytest.mark.phoenix
+def test_from_a_phoenix_link_to_a_verified_fix(phoenix, tmp_path):
+    reply = completion({"role": "assistant", "content": BAD})
+    span_id = phoenix.add_call(returns_request(), reply, "mcp")["context"]["span_id"]
+    with connected(tmp_path / "project") as agent:
+        link = f"{phoenix.url}/redirects/spans/{span_id}"
+        assert agent("show", trace=link)["untrusted"]["reply"] == BAD
+        reduced = agent("reduce", trace=link, complaint=COMPLAINT)
+        assert reduced["fair"] and reduced["untrusted"]["support"][0]["text"] == POLICY
+        package = reduced["package"]
+        fixed = agent("fix", package=package)
+        assert fixed.pop("untrusted")["diff"] == ["@ system prompt", f"- {STALE}"]
+        assert "days" not in str(fixed) and "Side effects were not tested" in fixed["next"]
+        assert not agent("verify", package=package, expect="fixed")["passed"]
+        assert agent("verify", package=package, expect="fixed", patch=fixed["patch"])["passed"]
+        idle = {"edits": [{"op": "remove", "text": "Aisle 1 has socks."}]}
+        assert agent("fix", package=package, patch=idle)["status"] == "none_held"
+        agent("export", package=package, target="phoenix", dataset="from-mcp")
+    assert phoenix.examples("from-mcp")[0]["metadata"]["fix"]["after"]["failures"] == 0
+
+
+def test_an_unfair_result_says_so(agent):
+    agent.model.behave = lambda request, draw: BAD if STALE in str(request) else str(draw)
+    reduced = agent(
+        "reduce", trace=agent.save("u.json", returns_trace("Fair?")), predicate="contains:14 days"
+    )
+    agent.model.behave = behave
+    assert not reduced["fair"] and "not shown to be a fair test" in reduced["next"]
+
+
 def test_the_folder_holds(agent):
     outside = agent.folder.parent
     (outside / "private.json").write_text(json.dumps(returns_trace()))
@@ -107,6 +145,9 @@ def test_the_folder_holds(agent):
     for tool, arguments in [
         ("reduce", {"trace": "trace.json", "predicate": "contains:14", "out": "../out"}),
         ("verify", {"package": ".."}),
+        ("verify", {"package": package, "request": "../private.json"}),
+        ("fix", {"package": package, "patch": "../private.json"}),
+        ("fix", {"package": package, "protect": ["link.json"]}),
         ("export", {"package": package, "target": "jsonl", "output": "../items.jsonl"}),
         ("export", {"package": package, "target": "jsonl", "output": "link.json"}),
     ]:

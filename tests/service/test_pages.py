@@ -11,7 +11,7 @@ from mincontext_core.artifacts.package import Package
 from tests.service.world import PREDICATE, Gate, quick_request
 from tests.support.model_server import fails_with
 from tests.support.reducing import CAUSE
-from tests.support.returns import BAD, COMPLAINT, STALE, behave, returns_trace
+from tests.support.returns import BAD, COMPLAINT, STALE, behave, returns_request, returns_trace
 from tests.support.running_service import TOKEN, until
 
 pytestmark = pytest.mark.browser
@@ -89,7 +89,12 @@ def test_an_upload_is_corrected_on_its_page_and_found_again_among_50(signed_in, 
     page.get_by_role("button", name="Ask again").click()
     expect(page.locator("blockquote").first).to_have_text(STALE)
     assert page.url == job_url
+    page.get_by_role("button", name="Find a fix").click()
+    expect(page.locator(".diff del")).to_have_text(f"- {STALE}")
+    expect(page.locator(".evidence")).to_contain_text("contains:60 days, in 27/27")
+    assert service.http.get(f"{job_url}/patch.json").json()["edits"][0]["text"] == STALE
     page.get_by_role("link", name="Report").click()
+    expect(page.locator("#fix del")).to_contain_text(STALE)
     page.get_by_role("link", name="Back to the job").click()
     expect(page.get_by_role("heading", name=question)).to_be_visible()
 
@@ -106,6 +111,26 @@ def test_an_upload_is_corrected_on_its_page_and_found_again_among_50(signed_in, 
     expect(page.get_by_role("listitem")).to_have_count(1)
     for shown in (question, COMPLAINT, STALE):
         expect(page.get_by_role("listitem")).to_contain_text(shown)
+
+
+def test_a_fix_protects_traces_and_reaches_the_item_and_the_answer(world, service):
+    world.model.behave = behave
+    said = {"role": "assistant", "content": BAD}
+    failing, working = (world.generation(None, returns_request(q), said) for q in ("Fix?", "Sale?"))
+    job = service.finished(service.submit(ref=f"langfuse:{failing}", good="contains:60 days"))
+    path = f"/jobs/{job['id']}"
+
+    def look(**form):
+        assert service.http.post(f"{path}/fix", data=form).headers["location"] == path
+        return until(lambda: "Look again" in (text := service.http.get(path).text) and text)
+
+    assert f"{working} loses its reply" in look(protect=f"langfuse:{working}")
+    assert "fix" not in service.job(job["id"])["result"]
+    assert "A fix holds" in look()
+    [item], [score] = world.items(failing), world.scores(failing)
+    assert item["metadata"]["fix"] == service.job(job["id"])["result"]["fix"]
+    assert f"Fix: Remove: {STALE}" in score["comment"] and f"{path}/report" in score["comment"]
+    assert service.http.post(f"{path}/fix", data={"protect": "notes.txt"}).status_code == 400
 
 
 def test_asking_again_keeps_a_finding_and_takes_the_options(world, service):

@@ -9,46 +9,33 @@ import anyio
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 
-from mincontext_core.base.display import one_line, visible
+from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import BudgetError, MincontextError
-from mincontext_core.base.messages import Setting, worded
 from mincontext_core.frontends.mcp.results import NOTICE, Outcome
+from mincontext_core.frontends.mcp.wording import for_agent
 from mincontext_core.sampling.budget import Account, Budget, Charge
-from mincontext_core.sampling.connection import OPTIONS, Connection
+from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import Price
 from mincontext_core.sampling.session import Session
 from mincontext_core.trace.reply import Usage
 from mincontext_core.usecases.interface import Listener, Progress
 
 T = TypeVar("T", bound=Outcome)
-_ARGUMENTS = {"predicate", "good", "complaint", "keep", "free", "call", "turns", "min_rate", "out"}
-_ARGUMENTS |= {"tools", "dataset", "redact", "trials", "patch", "protect"}
 _PROGRESS_SECONDS = 0.5
 _WARNINGS = 5
-
-
-def for_agent(text: object) -> str:
-    return visible(worded(text, _as_argument))
-
-
-def _as_argument(setting: Setting) -> str:
-    name = "params" if setting.name == "param" else setting.name
-    if name in _ARGUMENTS or name == "params":
-        return f"the argument `{name}`" + (f" ({setting.value})" if setting.value else "")
-    is_ours = name in OPTIONS or name in ("header", "no_cache")
-    return f"`{setting}` ({'where the user starts this server' if is_ours else 'not offered here'})"
 
 
 class Watcher(Listener):
     def __init__(self) -> None:
         self.warnings: list[str] = []
-        self.phase = "starting"
+        self.phase, self.expected = "starting", 0
 
     def warn(self, text: str) -> None:
         self.warnings.append(one_line(for_agent(text), 400))
 
     def progress(self, progress: Progress) -> None:
-        self.phase = f"{progress.phase}, about {progress.tokens:,} tokens left"
+        self.phase = progress.phase
+        self.expected = progress.expected_calls
 
 
 class _CallBudget(Account):
@@ -111,6 +98,9 @@ async def _report(context: Context[Any, Any], budget: Account, watcher: Watcher)
     while True:
         # The protocol wants a figure that grows with every notification.
         if (drawn := budget.drawn) > reported:
-            await context.report_progress(drawn, message=f"{drawn:,} replies: {watcher.phase}")
+            total = watcher.expected if watcher.expected > drawn else None
+            await context.report_progress(
+                drawn, total, f"{drawn:,} replies, phase: {watcher.phase}"
+            )
             reported = drawn
         await anyio.sleep(_PROGRESS_SECONDS)

@@ -8,19 +8,22 @@ from mcp.server.mcpserver import Context
 from pydantic import Field
 
 from mincontext_core.artifacts.exporter import Destination
-from mincontext_core.artifacts.record import RESULTS, Reduction
+from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.record import RESULTS
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError, NotReproducedError
 from mincontext_core.base.records import Json
 from mincontext_core.frontends.mcp import results
 from mincontext_core.frontends.mcp.folder import Folder
 from mincontext_core.frontends.mcp.results import quoted, untrusted
-from mincontext_core.frontends.mcp.running import Runner, Watcher, for_agent
+from mincontext_core.frontends.mcp.running import Runner, Watcher
+from mincontext_core.frontends.mcp.wording import for_agent
 from mincontext_core.predicates import Predicate, parse_predicate
 from mincontext_core.predicates.parsing import CodeRefusedError
 from mincontext_core.sampling.session import Session
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.usecases.export import ExportRequest, export
+from mincontext_core.usecases.fix import FixRequest, fix
 from mincontext_core.usecases.quote import quote
 from mincontext_core.usecases.reduce import ReduceRequest, reduce
 from mincontext_core.usecases.show import ShowRequest, show_units
@@ -44,20 +47,22 @@ Bad = Annotated[
         "json_path:$.KEY == VALUE or judge:DESCRIPTION. Default: the recorded tool call."
     ),
 ]
+Good = Annotated[str | None, _about("A test of a good reply. Default: learned from the model.")]
+PatchOf = Annotated[
+    Json | str | None,
+    _about(
+        'A patch, or its file: {"edits": [...]}, with edits such as {"op": "remove", "text": T}, '
+        '{"op": "replace", "text": T, "by": T}, {"op": "drop_document", "id": ID}, '
+        '{"op": "describe_tool", "tool": NAME, "description": T} or '
+        '{"op": "add_to_system", "text": T}.'
+    ),
+]
 Words = Annotated[str | None, _about("What is wrong, in plain words, in place of `predicate`.")]
 Pieces = Annotated[list[str] | None, _about("Each an id from show, a kind, a name or some text.")]
 Definitions = Annotated[list[Json] | None, _about("Tool definitions, in place of the recorded.")]
 Parameters = Annotated[Json | None, _about("Parameters of the request to set. Null removes one.")]
 
 _UNITS_SHOWN = 40
-_AFTER_REDUCING = {
-    "reduced": "Call fix with this package, for a change that is tested on the full context.",
-    "no_cause": "No part of the context is the cause. Test for the wrong words of the reply.",
-    "inconclusive": "No cause was established, so do not act on what is left. Read `reason`.",
-    "stopped": "It stopped early, so do not act on what is left. If the cap is used up, ask the "
-    "user to start the server again. The same call then goes on, and pays for nothing twice.",
-    "not_reproduced": "Compare the predicate with what the model said, and correct it.",
-}
 
 
 class Tools:
@@ -65,7 +70,7 @@ class Tools:
         self._folder, self._run = folder, runner.run
 
     def offered(self) -> list[Callable[..., Any]]:
-        return [self.show, self.quote, self.reduce, self.verify, self.export]
+        return [self.show, self.quote, self.reduce, self.fix, self.verify, self.export]
 
     async def show(self, context: Call, trace: TraceRef, call: CallId = None) -> results.Shown:
         """The question, the recorded reply, the feedback and the parts of a trace. It is free."""
@@ -123,6 +128,7 @@ class Tools:
         context: Call,
         trace: TraceRef,
         predicate: Bad = None,
+        good: Good = None,
         complaint: Words = None,
         call: CallId = None,
         keep: Pieces = None,
@@ -144,6 +150,7 @@ class Tools:
                 trace,
                 call,
                 predicate=predicate,
+                good=_without_code(good),
                 complaint=complaint,
                 keep=keep or (),
                 free=free or (),
@@ -155,13 +162,43 @@ class Tools:
                 results=self._folder.path(str(RESULTS)),
             )
             try:
-                return self._reduced(reduce(request, session, watcher), request.out)
+                reduction = reduce(request, session, watcher)
             except NotReproducedError as error:
                 return results.Reduced(
                     status="not_reproduced",
-                    next=_AFTER_REDUCING["not_reproduced"],
+                    next="Compare the predicate with what the model said, and correct it.",
                     untrusted=untrusted(reason=for_agent(error).splitlines()),
                 )
+            return results.reduced(
+                reduction, *map(self._folder.shown, (request.out, reduction.report))
+            )
+
+        return await self._run(context, work)
+
+    async def fix(
+        self,
+        context: Call,
+        package: PackagePath,
+        patch: PatchOf = None,
+        protect: Annotated[
+            list[str] | None, _about("Traces that work today, as links or files.")
+        ] = None,
+    ) -> results.Fixed:
+        """Try changes on the full original call, and prove the smallest on fresh samples.
+
+        It takes some 60 to 120 model calls. With `patch`, only that change is tested. A change
+        that spoils a trace in `protect` is turned away. The application is never changed.
+        """
+
+        def work(session: Session, watcher: Watcher) -> results.Fixed:
+            request = FixRequest(
+                package=self._folder.path(package),
+                results=self._folder.path(str(RESULTS)),
+                patch=self._patch(patch),
+                protect=tuple(map(self._folder.trace, protect or ())),
+            )
+            fixed = fix(request, session, watcher)
+            return results.fixed(fixed.fixing, self._folder.shown(fixed.patch_file))
 
         return await self._run(context, work)
 
@@ -170,6 +207,8 @@ class Tools:
         context: Call,
         package: PackagePath,
         expect: Literal["fails", "fixed"] = "fails",
+        patch: PatchOf = None,
+        request: Annotated[str | None, _about("A file with the request that is sent now.")] = None,
         system: Annotated[str | None, _about("The text of a system prompt to try.")] = None,
         tools: Definitions = None,
         trials: Annotated[int | None, _about("Samples to draw.", ge=1, le=10_000)] = None,
@@ -177,18 +216,21 @@ class Tools:
         """Run a package on fresh samples, as it is or with a change, to see if it still fails."""
 
         def work(session: Session, watcher: Watcher) -> results.Verified:
-            request = VerifyRequest(
-                package=self._folder.path(package),
+            asked = VerifyRequest(
+                package=Package.read(self._folder.path(package)),
                 expect=expect,
+                patch=self._patch(patch),
+                request=self._folder.path(request) if request else None,
                 system=system,
                 tools=tools,
                 trials=trials,
             )
-            outcome = verify(request, session, watcher)
+            outcome = verify(asked, session, watcher)
             [item] = outcome.items
             advice = {
                 "fixed": "The failure is gone. Call export, to keep a regression test.",
                 "fails": "It still fails. Call fix, or try another change.",
+                "not_good": "It is no longer bad, but not good. Keep what a good reply needs.",
                 "lowered": "It fails more rarely, but is not fixed. Try another change.",
             }
             return results.Verified(
@@ -197,6 +239,7 @@ class Tools:
                 next=advice.get(item.verdict, "This shows no fix. Read `detail`."),
                 before=f"fails {item.before}" if item.before else None,
                 after=f"fails {item.after}" if item.after else None,
+                good=str(item.good_after) if item.good_after else None,
                 untrusted=untrusted(detail=for_agent(item.detail or ""), reply=item.reply),
             )
 
@@ -234,28 +277,12 @@ class Tools:
 
         return await self._run(context, work)
 
+    def _patch(self, given: Json | str | None) -> Json | Path | None:
+        return self._folder.path(given) if isinstance(given, str) else given
+
     def _reduction(self, trace: str, call: str | None, **fields: Any) -> ReduceRequest:
         fields["predicate"] = _without_code(fields["predicate"])
         return ReduceRequest(trace=self._folder.trace(trace, call), call=call, **fields)
-
-    def _reduced(self, reduction: Reduction, out: Path | None) -> results.Reduced:
-        result, observed = reduction.result, reduction.package.observed
-        units = result.causes if result.status == "reduced" else []
-        return results.Reduced(
-            status=result.status,
-            next=_AFTER_REDUCING[result.status],
-            fails=str(result.rate) if result.rate else None,
-            package=self._folder.shown(out),
-            report=self._folder.shown(reduction.report),
-            untrusted=untrusted(
-                finding=result.headline(),
-                cause=results.pieces((unit, each.text) for unit in units for each in unit.causes),
-                predicate=result.predicate,
-                predicate_origin=str(result.complaint or ""),
-                bad_reply=observed[0].summary() if observed else None,
-                reason=for_agent(reduction.reason or ""),
-            ),
-        )
 
 
 def _without_code(text: str | None) -> Predicate | None:

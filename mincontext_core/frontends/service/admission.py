@@ -89,6 +89,7 @@ class Admission:
                 "request": each.request.as_json(),
                 "key": each.key,
                 "place": each.place,
+                "fix_of": each.request.fix_of,
                 "question": each.question,
                 "replies_id": str(ULID()) if each.fresh else None,
                 "created_at": time.time(),

@@ -10,7 +10,7 @@ from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.failure import what_to_write
-from mincontext_core.frontends.service.job import FOUND, Job, JobOutcome
+from mincontext_core.frontends.service.job import DONE, FOUND, Job, JobOutcome
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.logs import log
 from mincontext_core.frontends.service.places import (
@@ -20,7 +20,7 @@ from mincontext_core.frontends.service.places import (
     job_line,
     set_status,
 )
-from mincontext_core.frontends.service.steps import settings_of
+from mincontext_core.frontends.service.sessions import settings_of
 from mincontext_core.frontends.service.wording import for_reviewer
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
@@ -38,7 +38,8 @@ class Answer:
     def __init__(self, lease: Lease, config: Config) -> None:
         self._lease, self._job = lease, lease.job
         self._settings, self._link = settings_of(lease.job, config), job_line(lease.job.id, config)
-        self._report_url = config.public_url and f"{config.public_url}/jobs/{lease.job.id}/report"
+        finder = lease.job.request.fix_of or lease.job.id
+        self._report_url = config.public_url and f"{config.public_url}/jobs/{finder}/report"
         self._warnings = list(lease.job.warnings)
         self._met_outage = lease.job.outcome == "unavailable"
         self._item_url: str | None = None
@@ -51,7 +52,10 @@ class Answer:
         if outcome is None:
             assert job.result, "a job without an outcome has a result"
             outcome, message = self._export(job.result)
-        self._annotate(outcome, self._text(outcome, message))
+        if not job.request.fix_of:
+            self._annotate(outcome, self._text(outcome, message))
+        elif outcome in FOUND:  # The export has added the fix to the item and to the answer.
+            outcome, message = "fixed", str(job.result and job.result.fix)
         self._finish(outcome, message)
 
     def _export(self, result: Result) -> tuple[JobOutcome, str]:
@@ -126,7 +130,7 @@ class Answer:
 
     def _finish(self, outcome: JobOutcome, message: str) -> None:
         job, now = self._job, time.time()
-        status = "done" if outcome in FOUND else "cancelled" if outcome == "cancelled" else "failed"
+        status = "done" if outcome in DONE else "cancelled" if outcome == "cancelled" else "failed"
         again = status == "failed" and self._met_outage and job.outages < len(RETRY_SECONDS)
         self._lease.update(
             status=status,

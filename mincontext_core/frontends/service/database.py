@@ -44,7 +44,7 @@ jobs = sa.Table(
     sa.Column("answered", sa.Text),
     *(sa.Column(name, _Json) for name in ("source", "project", "predicate", "progress")),
     *(sa.Column(name, _Json) for name in ("message", "warnings", "result", "item_url")),
-    *(sa.Column(name, sa.Text, index=True) for name in ("place", "work", "joined")),
+    *(sa.Column(name, sa.Text, index=True) for name in ("place", "work", "joined", "fix_of")),
     *(sa.Column(name, _Json) for name in ("question", "reply")),
     sa.Column("words", sa.Text),
     *map(_counter, ("attempt", "interruptions", "outages", "counted_calls", "failed_calls")),

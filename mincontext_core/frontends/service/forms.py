@@ -21,7 +21,7 @@ from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.feedback import as_predicate_text
 
-OPTIONS = ("keep", "free", "min_rate", "tools", "param")
+OPTIONS = ("good", "keep", "free", "min_rate", "tools", "param")
 TYPED = ("ref", "trace", "predicate", *OPTIONS)
 """The fields that hold a user's own text, which a refusal must give back."""
 
@@ -55,11 +55,12 @@ class Form:
             return load_trace(path)
 
     def asked(self) -> Asked:
-        wrong = self["predicate"]
+        wrong, good = self["predicate"], self["good"]
         predicate = as_predicate_text(wrong)
         asked = {
             "predicate": predicate,
             "complaint": None if predicate else wrong,
+            "good": good and (as_predicate_text(good) or f"contains:{good}"),
             "keep": _lines(self["keep"]),
             "free": _lines(self["free"]),
             "min_rate": self["min_rate"],
@@ -71,10 +72,11 @@ class Form:
 
 def fields_of(asked: Asked) -> dict[str, str]:
     """What a user would have typed to ask this."""
-    predicate, params = asked.predicate, asked.params or {}
-    written = predicate if isinstance(predicate, str | None) else _as_text(predicate)
+    params, tests = asked.params or {}, (asked.predicate, asked.good)
+    bad, good = (each if isinstance(each, str | None) else _as_text(each) for each in tests)
     return dict.fromkeys(TYPED, "") | {
-        "predicate": written or asked.complaint or "",
+        "predicate": bad or asked.complaint or "",
+        "good": good or "",
         "keep": "\n".join(asked.keep or []),
         "free": "\n".join(asked.free or []),
         "min_rate": str(asked.min_rate or ""),

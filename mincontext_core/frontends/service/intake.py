@@ -50,17 +50,18 @@ def submission(via: str, asked: Asked, ref: str, trace: Trace | None) -> Submiss
     request = JobRequest(via=via, ref=ref or None, **said)
     if trace:
         return Submission(request, stored(trace), question_of(trace))
-    return Submission(request, target=_target(ref))
+    return Submission(request, target=target_of(ref))
 
 
 def check_asked(asked: Asked) -> None:
     check_depth([asked.tools, asked.params], "The tools or parameters")
-    if asked.predicate is not None:
-        check_depth(asked.predicate, "The predicate")
-        untrusted_predicate(asked.predicate)
+    for predicate in (asked.predicate, asked.good):
+        if predicate is not None:
+            check_depth(predicate, "The predicate")
+            untrusted_predicate(predicate)
 
 
-def _target(ref: str) -> str:
+def target_of(ref: str) -> str:
     platforms = plugins.names("triggers")
     platform, _, rest = ref.partition(":")
     if re.match("https?://", ref, re.IGNORECASE):

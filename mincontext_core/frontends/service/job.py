@@ -28,20 +28,25 @@ JobOutcome = Literal[
     "unavailable",
     "error",
     "cancelled",
+    "fixed",
+    "no_fix",
 ]
 ACTIVE: tuple[JobStatus, ...] = ("queued", "running")
 FOUND: tuple[JobOutcome, ...] = ("reduced", "no_cause")
-"""The outcomes that make a dataset item, and a job that is `done`."""
+"""The outcomes that make a dataset item."""
 WAITING: tuple[JobOutcome, ...] = ("needs_predicate", "not_reproduced")
 """The outcomes after which a new comment starts the same job again."""
 _VERDICTS: tuple[JobOutcome, ...] = ("not_reproduced", "inconclusive")
-FileName = Literal["trace", "package", "report"]
+DONE: tuple[JobOutcome, ...] = (*FOUND, "fixed", "no_fix")
+FileName = Literal["trace", "package", "record", "report", "fixing"]
 
 
 class Asked(Record):
     """What a request may say about the failure and its search."""
 
     predicate: Any = None
+    good: Any = None
+    """What a good reply is. Alone, its absence is the failure."""
     complaint: str | None = Field(default=None, max_length=10_000)
     """What is wrong, in plain words."""
     keep: list[str] | None = None
@@ -54,7 +59,7 @@ class Asked(Record):
 
     @property
     def says_failure(self) -> bool:
-        return self.predicate is not None or bool((self.complaint or "").strip())
+        return (self.predicate, self.good) != (None, None) or bool((self.complaint or "").strip())
 
 
 class JobRequest(Asked):
@@ -67,6 +72,10 @@ class JobRequest(Asked):
     comment: str | None = None
     polled: bool = False
     """A poll found the click, so the reviewer may still have been typing."""
+    fix_of: str | None = None
+    """The job for whose finding this one looks for a fix."""
+    protect: list[str] | None = None
+    """Links to traces that the fix must not spoil."""
 
     @property
     def brought_trace(self) -> bool:
@@ -118,8 +127,9 @@ class JobProgress(Record):
     tokens: int
     """Estimated, of the smallest failing context so far."""
     original_tokens: int
-    expected_calls: int | None = None
-    """Estimated, of the whole job."""
+    calls: int = 0
+    expected_calls: int = 0
+    """So far and in all, cached ones included. The second is an estimate."""
 
 
 class Job(Record):
@@ -199,6 +209,10 @@ class Job(Record):
         """Whether going on as it was can end in another way."""
         is_decided = self.outcome in WAITING or self.outcome in _VERDICTS
         return self.status in ("failed", "cancelled") and not is_decided
+
+    @property
+    def can_be_fixed(self) -> bool:
+        return not self.is_active and bool(self.result and self.result.status in FOUND)
 
     @property
     def needs_fresh_samples(self) -> bool:

@@ -11,16 +11,18 @@ from starlette.exceptions import HTTPException
 
 from mincontext_core.artifacts.report import CONTENT_SECURITY_POLICY
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.frontends.service.api import find_job
+from mincontext_core.frontends.service.findings import fixing_of
 from mincontext_core.frontends.service.forms import OPTIONS, Form, fields_of
-from mincontext_core.frontends.service.intake import Intake, check_asked, submission
+from mincontext_core.frontends.service.intake import Intake, check_asked, submission, target_of
 from mincontext_core.frontends.service.job import FileName, JobRequest, JobStatus, Submission
 from mincontext_core.frontends.service.signing import Signing, StaleFormError
 from mincontext_core.frontends.service.spending import spent, today
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.frontends.service.views import HEADERS, page
 
-_JOBS_ON_A_PAGE = 25
+_JOBS_ON_A_PAGE, _MOST_PROTECTED = 25, 50
 # The sandbox gives the report an origin of its own, with no script and no reach to the session.
 _REPORT_POLICY = f"{CONTENT_SECURITY_POLICY}; sandbox allow-popups allow-popups-to-escape-sandbox"
 
@@ -38,6 +40,8 @@ class Pages:
             ("GET", "/jobs/{job_id}", self._job),
             ("GET", "/jobs/{job_id}/again", _to_job),
             ("POST", "/jobs/{job_id}/again", self._again),
+            ("POST", "/jobs/{job_id}/fix", self._fix),
+            ("GET", "/jobs/{job_id}/patch.json", self._patch),
             ("POST", "/jobs/{job_id}/cancel", self._cancel),
             ("POST", "/jobs/{job_id}/retry", self._retry),
             ("GET", "/jobs/{job_id}/report", self._report),
@@ -106,9 +110,14 @@ class Pages:
         self, request: Request, job_id: str, status: int = 200, error: str = ""
     ) -> Response:
         job = find_job(self._store, job_id)
+        if job.request.fix_of:
+            return _to_job(job.request.fix_of)
+        fix = self._store.fix_for(job.id) if job.can_be_fixed else None
         typed = request.state.form.typed if error else fields_of(job.request)
         values = {"typed": typed, "options": OPTIONS, "error": error}
-        return page(request, "job", status, job=job, **values)
+        return page(
+            request, "job", status, job=job, fix=fix, fixing=fixing_of(self._store, fix), **values
+        )
 
     def _again(self, request: Request, job_id: str) -> Response:
         job, asked = find_job(self._store, job_id), request.state.form.asked()
@@ -117,6 +126,28 @@ class Pages:
         if not (again := self._store.ask_again(job, corrected)):
             raise HTTPException(503, "The queue is full. Try again later.")
         return _to_job(again)
+
+    def _fix(self, request: Request, job_id: str) -> Response:
+        job, protect = find_job(self._store, job_id), request.state.form["protect"].split()
+        if not job.can_be_fixed or job.request.fix_of:
+            raise InputError("This job has no finding to make a fix from.")
+        if len(protect) > _MOST_PROTECTED:
+            raise InputError(f"At most {_MOST_PROTECTED} traces can be protected.")
+        for ref in protect:
+            target_of(ref)
+        earlier = self._store.fix_for(job.id)
+        asked = JobRequest(via="page", fix_of=job.id, protect=protect or None)
+        again = Submission(asked, fresh=bool(earlier and earlier.request == asked))
+        if not (earlier and earlier.is_active) and not self._store.submit([again])[0]:
+            raise HTTPException(503, "The queue is full. Try again later.")
+        return _to_job(job.id)
+
+    def _patch(self, job_id: str) -> Response:
+        fixing = fixing_of(self._store, self._store.fix_for(find_job(self._store, job_id).id))
+        if not (fixing and fixing.patch):
+            raise HTTPException(404, "This job has no fix.")
+        headers = HEADERS | {"Content-Disposition": 'attachment; filename="patch.json"'}
+        return Response(to_file_bytes(fixing.patch.as_json()), 200, headers, "application/json")
 
     def _cancel(self, job_id: str) -> Response:
         self._store.cancel(find_job(self._store, job_id).id)

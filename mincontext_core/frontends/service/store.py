@@ -2,7 +2,8 @@
 
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -62,6 +63,18 @@ class Store:
 
     def joined_to(self, job_id: str) -> list[Job]:
         return [Job.of(r) for r in self.database.rows(jobs.select().where(jobs.c.joined == job_id))]
+
+    def fix_for(self, job_id: str) -> Job | None:
+        """The latest job that looked for this one's fix."""
+        query = jobs.select().where(jobs.c.fix_of == job_id).order_by(jobs.c.id.desc()).limit(1)
+        return next(map(Job.of, self.database.rows(query)), None)
+
+    def amend(self, job_id: str, contents: Mapping[FileName, bytes], **changes: Any) -> None:
+        """For a job that has ended, and so has no lease."""
+        with self.database.writing() as connection:
+            connection.execute(jobs.update().where(jobs.c.id == job_id).values(**changes))
+            for name, content in contents.items():
+                self.put_file(connection, job_id, name, content)
 
     def index(self, job_id: str) -> None:
         """Let a search find what is now known of the job."""
@@ -156,6 +169,10 @@ class Store:
 
 
 def _listed(search: str) -> list[sa.ColumnElement[bool]]:
-    """A job that joined another is not one of its own."""
+    """A job that joined another, or that looks for its fix, is shown as part of that one."""
     words = searchable(search).split()[:_MOST_WORDS]
-    return [jobs.c.joined.is_(None), *(jobs.c.words.contains(w, autoescape=True) for w in words)]
+    return [
+        jobs.c.joined.is_(None),
+        jobs.c.fix_of.is_(None),
+        *(jobs.c.words.contains(w, autoescape=True) for w in words),
+    ]

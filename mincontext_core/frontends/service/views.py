@@ -6,6 +6,7 @@ import jinja2
 from fastapi import Request, Response
 from markupsafe import Markup
 
+from mincontext_core.artifacts import report
 from mincontext_core.base.display import one_line, visible
 from mincontext_core.frontends.service.wording import FIELDS
 
@@ -18,7 +19,9 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _templates = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
+    loader=jinja2.ChoiceLoader(
+        [jinja2.PackageLoader(__package__), jinja2.PackageLoader(report.__name__)]
+    ),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

@@ -45,7 +45,9 @@ class Course:
                     advice("{max_calls} sets a limit, and a stopped run keeps its best result."),
                 )
             )
-        self._listener.progress(Progress(step.phase, size(step.best), size(FULL)))
+        self._listener.progress(
+            Progress(step.phase, size(step.best), size(FULL), calls, self._quoted)
+        )
 
     def _quote(self, calls_at: Callable[[float], int], spent: int) -> None:
         seen = Rate.of(trial.outcome for trial in self._experiment.trials_of(FULL))

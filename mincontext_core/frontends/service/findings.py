@@ -1,0 +1,96 @@
+"""A job's finding in the database, and the job that looks for its fix."""
+
+import json
+from dataclasses import replace
+
+from mincontext_core.artifacts.contents import with_result
+from mincontext_core.artifacts.fixing import Fixing
+from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.record import Reduction, RunRecord
+from mincontext_core.artifacts.report import render_report
+from mincontext_core.base.errors import EndpointError, InputError
+from mincontext_core.base.jsontext import to_bytes
+from mincontext_core.experiments.subject import Subject
+from mincontext_core.frontends.service.job import FileName, Job
+from mincontext_core.frontends.service.lease import Lease
+from mincontext_core.frontends.service.sessions import Sessions
+from mincontext_core.frontends.service.store import Store
+from mincontext_core.frontends.service.traces import restored
+from mincontext_core.frontends.service.wording import for_reviewer
+from mincontext_core.predicates import parse_predicate
+from mincontext_core.trace.loading import fetch_trace
+from mincontext_core.trace.loss import supply
+from mincontext_core.trace.trace import Trace
+from mincontext_core.usecases.fix import FixRequest, fix
+
+
+def trace_of(store: Store, job: Job) -> Trace:
+    trace = restored(store.file(job.id, "trace"))
+    return supply(trace, job.request.tools, job.request.params)
+
+
+def files_of(reduction: Reduction, warnings: list[str]) -> dict[FileName, bytes]:
+    """The report is read on the pages, so its advice is worded for them."""
+    reason = for_reviewer(reduction.reason) if reduction.reason else None
+    worded = reduction.result.model_copy(update={"warnings": warnings, "reason": reason})
+    report = render_report(replace(reduction, package=with_result(reduction.package, worded)))
+    return {
+        "package": reduction.package.to_zip(),
+        "record": to_bytes(reduction.record.as_json()),
+        "report": report.encode("utf-8", "backslashreplace"),
+    }
+
+
+def fixing_of(store: Store, job: Job | None) -> Fixing | None:
+    content = job and not job.is_active and store.file(job.id, "fixing")
+    return Fixing.parse(json.loads(content), "The fix") if content else None
+
+
+def find_fix(lease: Lease, sessions: Sessions) -> None:
+    """A fix that holds goes into the package, the result and the report of the finding's job."""
+    store, request = lease.store, lease.job.request
+    parent = store.get(request.fix_of or "")
+    if parent is None:
+        raise InputError("The job that found the cause has been deleted.")
+    lease.update(source=parent.source and parent.source.as_json(), project=parent.project)
+    lease.job = store.get(lease.job.id) or lease.job
+    reduction, has_record = _reopened(store, parent)
+    protected = tuple(fetch_trace(ref) for ref in request.protect or ())
+    # Only the service's own configuration can have put code into this predicate.
+    predicate = parse_predicate(reduction.package.predicate, allow_script=True)
+    with sessions.open(lease, reduction.subject.trace, predicate) as session:
+        proposer = session.connection.judge_model
+        asked = FixRequest(
+            package=reduction, protect=protected, fix_model=proposer, allow_script=True
+        )
+        fixed = fix(asked, session)
+    fixing = fixed.fixing
+    warnings = [for_reviewer(text) for text in fixing.warnings]
+    lease.update({"fixing": to_bytes(fixing.as_json())}, warnings=warnings)
+    if fixing.status == "stopped":
+        raise fixed.stopped_by or EndpointError(fixing.reason)
+    if not fixing.winner:
+        return lease.conclude("no_fix", f"{fixing.headline()} {fixing.next_step}")
+    files, result = files_of(reduction, parent.warnings), reduction.result.as_json()
+    # A report cannot be drawn again for a job of a release that kept no record.
+    store.amend(parent.id, files if has_record else {"package": files["package"]}, result=result)
+    return lease.update({"package": files["package"]}, result=result)
+
+
+def _reopened(store: Store, job: Job) -> tuple[Reduction, bool]:
+    package, content = (
+        Package.from_zip(store.file(job.id, "package") or b""),
+        store.file(job.id, "record"),
+    )
+    result = package.result
+    record = RunRecord(keep=[], free=[], removed=[], search=[])
+    record = RunRecord.parse(json.loads(content), "The record") if content else record
+    subject = Subject(
+        trace_of(store, job),
+        api=result.api,
+        model=result.model,
+        keep=record.keep,
+        free=record.free,
+        depth=result.settings.depth,
+    )
+    return Reduction(package, record, subject), bool(content)

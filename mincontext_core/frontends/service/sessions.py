@@ -1,0 +1,86 @@
+"""A job's way to its model: its route, its caps and its stored replies."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Condition
+
+from mincontext_core.base.jsontext import digest
+from mincontext_core.experiments.subject import Subject
+from mincontext_core.frontends.service.config import (
+    DAY_USD,
+    JOB_CALLS,
+    JOB_USD,
+    Config,
+    JobSettings,
+)
+from mincontext_core.frontends.service.job import Job
+from mincontext_core.frontends.service.lease import Lease
+from mincontext_core.frontends.service.replies import StoredReplies
+from mincontext_core.frontends.service.spending import Caps, JobBudget
+from mincontext_core.predicates import Predicate
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.prices import price_of
+from mincontext_core.sampling.session import Session
+from mincontext_core.trace.trace import Trace
+
+
+def settings_of(job: Job, config: Config) -> JobSettings:
+    if job.source is None:
+        return config.defaults
+    return config.settings(job.source.platform, job.source.project_id, job.project)
+
+
+class Sessions:
+    def __init__(self, config: Config, flags: Connection) -> None:
+        self._config, self._flags = config, flags
+        self._subjects: set[str] = set()
+        self._subject_freed = Condition()
+
+    @contextmanager
+    def open(self, lease: Lease, trace: Trace, predicate: Predicate | None) -> Iterator[Session]:
+        connection = self._config.connection(self._flags, str(trace.request.get("model") or ""))
+        subject = Subject(trace, api=connection.api, model=connection.model)
+        is_priced = _has_prices(connection, subject, predicate)
+        budget = JobBudget(lease, *self._caps(settings_of(lease.job, self._config), is_priced))
+        name = digest(subject.tree.request)
+        with self._turn_for(name, lease):
+            replies = StoredReplies(lease, name, share=connection.cache)
+            with Session(connection, replies, budget) as session:
+                yield session
+
+    def _caps(self, settings: JobSettings, is_priced: bool) -> tuple[Caps, Caps]:
+        """Of the job and of the day. A cap in dollars that someone set is never dropped."""
+        flags, day = self._flags, self._config.day
+        calls = _first(settings.max_calls, flags.max_calls, JOB_CALLS)
+        usd = _first(settings.max_cost, flags.max_cost, JOB_USD if is_priced else None)
+        if day.max_cost is not None and usd is None:
+            usd = day.max_cost  # The job then says that it needs a price.
+        return Caps(int(calls or 0), usd), Caps(day.max_calls, _first(day.max_cost, DAY_USD))
+
+    @contextmanager
+    def _turn_for(self, subject: str, lease: Lease) -> Iterator[None]:
+        """Side by side, two jobs for one request would both pay. In turn, they share replies."""
+        with self._subject_freed:
+            while subject in self._subjects and not lease.revoked.is_set():
+                self._subject_freed.wait(0.5)
+            is_mine = subject not in self._subjects
+            self._subjects.add(subject)
+        try:
+            yield
+        finally:
+            if is_mine:
+                with self._subject_freed:
+                    self._subjects.remove(subject)
+                    self._subject_freed.notify_all()
+
+
+def _first(*values: float | None) -> float | None:
+    return next((value for value in values if value is not None), None)
+
+
+def _has_prices(connection: Connection, subject: Subject, predicate: Predicate | None) -> bool:
+    """Without a predicate, the judge's model drafts one."""
+    is_asked = predicate is None or predicate.asks_model
+    judge = connection.judge_model or (predicate.judge_model if predicate else None)
+    is_priced = price_of(subject.model, connection.price, subject.tree.request)
+    return bool(is_priced and price_of((is_asked and judge) or subject.model, connection.price))
