@@ -152,6 +152,19 @@ def test_a_rule_that_dictates_the_answer_is_turned_away(run, model):
     assert written("result.json")["fix"]["proposed_by"] == "proposer"
 
 
+def test_a_removal_that_is_not_enough_is_tried_with_the_support_repeated(run, model):
+    def distracted(request, draw):
+        prompt = prompt_of(request)
+        is_lost = STALE not in prompt and "Aisle 5" in prompt and prompt.count(POLICY) == 1
+        return UNSURE if is_lost else behave(request, draw)
+
+    reduce(run)
+    model.behave = distracted
+    attempts = fix(run)["attempts"]
+    assert attempts[0]["verdict"] == "not_good" and attempts[-1]["verdict"] == "holds"
+    assert [edit["op"] for edit in attempts[-1]["patch"]["edits"]] == ["remove", "repeat"]
+
+
 def test_the_users_own_patch_gets_its_own_verdict(run, model):
     reduce(run)
     remove = {"op": "remove", "text": STALE}

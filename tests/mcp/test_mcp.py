@@ -74,7 +74,15 @@ def agent(tmp_path_factory):
 
 def test_no_tool_takes_an_endpoint_a_cap_or_consent_to_run_code(agent):
     tools = agent.portal.call(agent.client.list_tools).tools
-    assert [tool.name for tool in tools] == ["show", "quote", "reduce", "fix", "verify", "export"]
+    assert [tool.name for tool in tools] == [
+        "show",
+        "quote",
+        "reduce",
+        "fix",
+        "verify",
+        "triage",
+        "export",
+    ]
     assert all(tool.description and tool.output_schema for tool in tools)
     taken = {name for tool in tools for name in tool.input_schema["properties"]}
     assert not taken & {"base_url", "max_calls", "max_cost", "allow_script", "app", "cassette"}
@@ -120,6 +128,17 @@ def test_from_a_phoenix_link_to_a_verified_fix(phoenix, tmp_path):
     assert phoenix.examples("from-mcp")[0]["metadata"]["fix"]["after"]["failures"] == 0
 
 
+def test_a_cause_of_many_traces_is_found_and_fixed(agent):
+    (agent.folder / "week").mkdir()
+    for number in range(3):
+        agent.save(f"week/{number}.json", returns_trace(f"Can I return pair {number}?"))
+    [cause] = agent("triage", traces=["week"], predicate="contains:14", good="contains:60")[
+        "causes"
+    ]
+    assert cause == {"package": "triage/causes/1", "traces": 3, "fair": True}
+    assert agent("fix", package=cause["package"])["status"] == "fixed"
+
+
 def test_an_unfair_result_says_so(agent):
     agent.model.behave = lambda request, draw: BAD if STALE in str(request) else str(draw)
     reduced = agent(
@@ -142,9 +161,12 @@ def test_the_folder_holds(agent):
     assert "hidden" in agent.refused("show", trace=".env")
     for ref in (f"otel:{outside}/private.json", "-", "a\0b"):
         assert BAD not in agent.refused("show", trace=ref)
+    assert "name of a file" in agent.refused("triage", traces=[f"otel:{outside}/private.json"])
     for tool, arguments in [
         ("reduce", {"trace": "trace.json", "predicate": "contains:14", "out": "../out"}),
         ("verify", {"package": ".."}),
+        ("triage", {"traces": ["linked"]}),
+        ("triage", {"traces": ["trace.json"], "out": "../out"}),
         ("verify", {"package": package, "request": "../private.json"}),
         ("fix", {"package": package, "patch": "../private.json"}),
         ("fix", {"package": package, "protect": ["link.json"]}),

@@ -89,7 +89,7 @@ def test_a_second_worker_finishes_the_jobs_of_one_that_died(own_world, tmp_path)
 @pytest.mark.postgres
 def test_a_job_outlasts_a_restart_of_the_database(own_world, tmp_path):
     world = own_world
-    gate, wait = hold_calls(world, free=20, held=1)
+    gate, wait = hold_calls(world, free=8, held=1)
     with running_postgres() as postgres:
         flags = ("--concurrency", 1, "--database", postgres.url)
         with world.service(tmp_path, *flags, config=CONFIG) as service:

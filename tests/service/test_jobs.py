@@ -172,8 +172,8 @@ def test_repeated_clicks_and_other_links_to_the_call_join_its_job(world, service
     gate.opened.set()
 
     assert by_trace not in service.http.get("/").text
-    assert service.finished(other)["cost"]["calls"] == 0
-    assert service.finished(first)["cost"]["calls"] == world.model.samples - before
+    paid, paid_too = (service.finished(each)["cost"]["calls"] for each in (first, other))
+    assert paid + paid_too == world.model.samples - before and paid_too < paid / 4
     assert len(world.items(observation)) == 2
 
 

@@ -148,7 +148,7 @@ def test_asking_again_keeps_a_finding_and_takes_the_options(world, service):
 
 
 def test_a_job_is_started_watched_cancelled_retried_and_downloaded(signed_in, world):
-    page, gate = signed_in, Gate(free=12)
+    page, gate = signed_in, Gate(free=9)
     world.model.behave = gate
     page.get_by_role("link", name="New job").click()
     page.get_by_label("Link to the trace").fill("notes.txt")
@@ -158,8 +158,8 @@ def test_a_job_is_started_watched_cancelled_retried_and_downloaded(signed_in, wo
     page.get_by_label("What is wrong").fill(PREDICATE)
     page.get_by_role("button", name="Reduce").click()
 
-    expect(page.locator("#spent")).to_contain_text("12 model calls")
-    expect(page.locator(".message")).to_contain_text("Shrinking: about")
+    expect(page.locator("#spent")).to_contain_text("9 model calls")
+    expect(page.locator(".message")).to_contain_text("tokens left")
     assert 0.05 < page.locator("progress").evaluate("bar => bar.position") < 0.7
     box = page.get_by_role("button", name="Cancel").bounding_box()
     for _ in range(2):

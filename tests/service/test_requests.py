@@ -173,7 +173,8 @@ def test_corpus_bodies_of_langfuse_end_as_an_item_and_an_answer(world, service, 
     body = json.loads((CORPUS / "webhooks" / f"langfuse-{name}.json").read_bytes())
     job = service.finished(signed(service, body).json()["id"])
     call = job["source"]["call_id"]
-    assert job["status"] == "done" and len(world.items(call)) == len(world.scores(call)) == 1
+    assert job["status"] == "done", job["message"]
+    assert len(world.items(call)) == len(world.scores(call)) == 1
 
 
 @needs_corpus

@@ -144,7 +144,7 @@ def test_a_repeated_last_step_changes_nothing(store, langfuse):
 
 
 def test_not_reproduced_says_what_the_tracer_left_out(store, langfuse):
-    lossy = "The tracer recorded no tool definitions."
+    lossy = "The tracer recorded no tool definitions"
     observation = langfuse.add_call(quick_request(), BAD_MESSAGE)
     [job_id] = store.submit([asking(observation)])
     run_steps(store, job_id, ["fetch"])

@@ -22,6 +22,6 @@ def test_advice_names_a_field_or_is_left_out(message, told):
 def test_what_only_the_operator_can_change_keeps_its_cause():
     message = advice("{max_cost} needs a price. Pass {price:IN,OUT}.")
     told = for_reviewer(message)
-    assert "cap on cost needs a price" in told and "Whoever runs the service" in told
+    assert told.startswith("The cap on cost needs a price") and "Whoever runs the service" in told
     assert "--" not in told and "max_cost" not in told
     assert for_operator(message) == ["max_cost", "models.price"]

@@ -37,10 +37,21 @@ class Folder:
 
     def trace(self, ref: str, call: str | None = None) -> Trace | Path:
         """A link or id is fetched here, since loading would first try it as a file's name."""
-        source = ref.partition(":")[0]
-        if re.match("https?://", ref, re.IGNORECASE) or source in plugins.names("importers"):
-            return fetch_trace(ref, call=call)
-        return self.path(ref)
+        return fetch_trace(ref, call=call) if _is_remote(ref) else self.path(ref)
+
+    def ref(self, ref: str) -> str:
+        """For a use case that takes only names. Whatever it may read as a file is checked."""
+        if not _is_remote(ref):
+            return str(self.path(ref))
+        readings = (ref, ref.partition(":")[2])
+        if any(each == "-" or os.path.lexists(each) for each in readings):
+            raise InputError(f"{one_line(ref)!r} is also the name of a file. Give its path alone.")
+        return ref
 
     def shown(self, path: str | Path | None) -> str | None:
         return os.path.relpath(path, self.root) if path else None
+
+
+def _is_remote(ref: str) -> bool:
+    is_link = re.match("https?://", ref, re.IGNORECASE)
+    return bool(is_link) or ref.partition(":")[0] in plugins.names("importers")

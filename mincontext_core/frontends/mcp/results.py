@@ -1,5 +1,6 @@
 """What the tools return. Only `untrusted` holds text from a trace, a package or a model."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.record import Reduction
 from mincontext_core.artifacts.result import Excerpt, Survivor
+from mincontext_core.artifacts.triage import TRIAGE, Triage
 from mincontext_core.base.display import one_line, visible
 from mincontext_core.frontends.mcp.wording import for_agent
 from mincontext_core.search.pair.finding import Diagnosis
@@ -77,6 +79,20 @@ class Fixed(Outcome):
     patch: str | None = Field(description="The file of the patch that held.")
 
 
+class CauseFound(BaseModel):
+    package: str
+    traces: int = Field(description="How many it explains.")
+    fair: bool
+
+
+class Triaged(Outcome):
+    status: Literal["done", "stopped"]
+    summary: str
+    causes: list[CauseFound] = Field(description="The largest. `untrusted` has their text.")
+    unexplained: dict[str, int]
+    file: str = Field(description="It lists every cause and trace.")
+
+
 class Verified(Outcome):
     passed: bool = Field(description="Whether the verdict is the expected one.")
     before: str | None
@@ -129,6 +145,28 @@ def fixed(fixing: Fixing, patch: str | None) -> Fixed:
             diff=[quoted(line) for line in best.diff()] if best else None,
             reply=best.reply if best else None,
             tried=[quoted(f"{a.verdict}: {a.title()} {a.detail or ''}") for a in fixing.attempts],
+        ),
+    )
+
+
+def triaged(triage: Triage, folder: str) -> Triaged:
+    causes = {f"{folder}/{cause.package}": cause for cause in triage.causes[:_MOST_PIECES]}
+    step = "Call fix with the package of the first cause." if causes else "Read `reasons`."
+    return Triaged(
+        status="stopped" if triage.pending else "done",
+        next=_AFTER["stopped"] if triage.pending else step,
+        summary=triage.headline(),
+        causes=[
+            CauseFound(package=p, traces=len(c.traces), fair=c.fair) for p, c in causes.items()
+        ],
+        unexplained=Counter(each.outcome for each in triage.unexplained),
+        file=f"{folder}/{TRIAGE}",
+        untrusted=untrusted(
+            causes={
+                package: [quoted(f"{piece.where}: {piece.text}") for piece in cause.pieces[:3]]
+                for package, cause in causes.items()
+            },
+            reasons=[quoted(f"{u.ref}: {for_agent(u.reason)}") for u in triage.unexplained[:5]],
         ),
     )
 

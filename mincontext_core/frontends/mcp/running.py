@@ -33,6 +33,9 @@ class Watcher(Listener):
     def warn(self, text: str) -> None:
         self.warnings.append(one_line(for_agent(text), 400))
 
+    def traces_done(self, done: int, total: int, causes: int) -> None:
+        self.phase = f"{done:,} of {total:,} traces done"
+
     def progress(self, progress: Progress) -> None:
         self.phase = progress.phase
         self.expected = progress.expected_calls

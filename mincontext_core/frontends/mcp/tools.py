@@ -9,7 +9,7 @@ from pydantic import Field
 
 from mincontext_core.artifacts.exporter import Destination
 from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.record import RESULTS
+from mincontext_core.artifacts.record import RESULTS, results_of
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError, NotReproducedError
 from mincontext_core.base.records import Json
@@ -22,11 +22,13 @@ from mincontext_core.predicates import Predicate, parse_predicate
 from mincontext_core.predicates.parsing import CodeRefusedError
 from mincontext_core.sampling.session import Session
 from mincontext_core.search.settings import SearchSettings
+from mincontext_core.trace.query import parse_time
 from mincontext_core.usecases.export import ExportRequest, export
 from mincontext_core.usecases.fix import FixRequest, fix
 from mincontext_core.usecases.quote import quote
 from mincontext_core.usecases.reduce import ReduceRequest, reduce
 from mincontext_core.usecases.show import ShowRequest, show_units
+from mincontext_core.usecases.triage import TriageRequest, triage
 from mincontext_core.usecases.verify import VerifyRequest, verify
 
 
@@ -70,7 +72,7 @@ class Tools:
         self._folder, self._run = folder, runner.run
 
     def offered(self) -> list[Callable[..., Any]]:
-        return [self.show, self.quote, self.reduce, self.fix, self.verify, self.export]
+        return [self.show, self.quote, self.reduce, self.fix, self.verify, self.triage, self.export]
 
     async def show(self, context: Call, trace: TraceRef, call: CallId = None) -> results.Shown:
         """The question, the recorded reply, the feedback and the parts of a trace. It is free."""
@@ -191,9 +193,10 @@ class Tools:
         """
 
         def work(session: Session, watcher: Watcher) -> results.Fixed:
+            folder = self._folder.path(package)
             request = FixRequest(
-                package=self._folder.path(package),
-                results=self._folder.path(str(RESULTS)),
+                package=folder,
+                results=self._folder.path(str(results_of(Package.read(folder), folder))),
                 patch=self._patch(patch),
                 protect=tuple(map(self._folder.trace, protect or ())),
             )
@@ -242,6 +245,40 @@ class Tools:
                 good=str(item.good_after) if item.good_after else None,
                 untrusted=untrusted(detail=for_agent(item.detail or ""), reply=item.reply),
             )
+
+        return await self._run(context, work)
+
+    async def triage(
+        self,
+        context: Call,
+        traces: Annotated[list[str], _about("Links, files or folders, or one platform's name.")],
+        predicate: Annotated[str | None, _about("Default: each trace's own feedback.")] = None,
+        good: Good = None,
+        project: Annotated[str | None, _about("With a platform: where to search.")] = None,
+        feedback: Annotated[str | None, _about("With a platform: NAME=VALUE.")] = None,
+        since: Annotated[str | None, _about("With a platform: such as 7d, or a date.")] = None,
+        limit: Annotated[int | None, _about("The most traces to take.")] = None,
+        out: Annotated[str, _about("The folder for the results.")] = "triage",
+    ) -> results.Triaged:
+        """Group many failing traces by their causes, by experiment.
+
+        It takes about 15 model calls a trace, and a reduction for each cause. The same call again
+        pays only for new traces.
+        """
+
+        def work(session: Session, watcher: Watcher) -> results.Triaged:
+            request = TriageRequest(
+                refs=tuple(map(self._folder.ref, traces)),
+                predicate=_without_code(predicate),
+                good=_without_code(good),
+                project=project,
+                feedback=feedback,
+                since=parse_time(since) if since else None,
+                limit=limit,
+                out=self._folder.path(out),
+            )
+            found = triage(request, session, watcher).triage
+            return results.triaged(found, self._folder.shown(request.out) or "")
 
         return await self._run(context, work)
 

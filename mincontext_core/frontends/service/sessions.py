@@ -79,8 +79,7 @@ def _first(*values: float | None) -> float | None:
 
 
 def _has_prices(connection: Connection, subject: Subject, predicate: Predicate | None) -> bool:
-    """Without a predicate, the judge's model drafts one."""
-    is_asked = predicate is None or predicate.asks_model
+    """A judge's model that is configured may draft, quote or propose in any job."""
     judge = connection.judge_model or (predicate.judge_model if predicate else None)
     is_priced = price_of(subject.model, connection.price, subject.tree.request)
-    return bool(is_priced and price_of((is_asked and judge) or subject.model, connection.price))
+    return bool(is_priced and price_of(judge or subject.model, connection.price))

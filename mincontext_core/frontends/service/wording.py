@@ -41,7 +41,9 @@ def for_reviewer(text: object) -> str:
     sentences = [s for s in _sentences(text) if reachable.issuperset(_names(s))]
     kept = Message(*(sentences or _sentences(text)))
     ask = " Whoever runs the service can change that, and its log names the setting."
-    return worded(kept, _in_words).strip() + ask * bool(for_operator(kept))
+    told = worded(kept, _in_words).strip()
+    opening = told[:1] if str(kept).lstrip()[:1] == told[:1] else told[:1].upper()
+    return opening + told[1:] + ask * bool(for_operator(kept))
 
 
 def for_operator(text: object) -> list[str]:

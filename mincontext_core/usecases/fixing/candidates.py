@@ -1,7 +1,7 @@
 """The patches that follow from a result, with no model's help."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from mincontext_core.artifacts.record import Reduction
@@ -22,11 +22,7 @@ _TRIMMED_TO = 8
 def candidates(reduction: Reduction) -> Iterator[Patch]:
     result = reduction.result
     causes = result.pieces("cause") if result.status == "reduced" else []
-    support = [
-        text_of(reduction, piece)
-        for unit, piece in result.pieces("support")
-        if unit.kind != "tool_schema"
-    ]
+    support = _support(reduction)
     removals = [_removal(reduction, unit, piece) for unit, piece in causes]
     yield from (Patch(edits=[each]) for each in removals[:_SINGLE_PIECES])
     if len(removals) > 1:
@@ -42,6 +38,19 @@ def candidates(reduction: Reduction) -> Iterator[Patch]:
         yield Patch(edits=[AddToSystem(text=DATA_RULE)])
     if result.diagnosis == "length":
         yield from _trims(reduction, support)
+
+
+def combined(reduction: Reduction, helped: Sequence[Patch]) -> Iterator[Patch]:
+    """A removal that was not enough, with the support brought next to the question."""
+    repeats = [Move(op="repeat", text=text) for text in _support(reduction)]
+    removals = [patch for patch in helped if not isinstance(patch.edits[0], Move)]
+    for patch in removals[:2] if repeats else ():
+        yield Patch(edits=[*patch.edits, *repeats])
+
+
+def _support(reduction: Reduction) -> list[str]:
+    pieces = reduction.result.pieces("support")
+    return [text_of(reduction, piece) for unit, piece in pieces if unit.kind != "tool_schema"]
 
 
 def text_of(reduction: Reduction, piece: Excerpt) -> str:

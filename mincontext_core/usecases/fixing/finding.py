@@ -14,7 +14,7 @@ from mincontext_core.sampling.sender import Prompt
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.found import STOPS, stop_reason
 from mincontext_core.trace.trace import Trace
-from mincontext_core.usecases.fixing.candidates import candidates
+from mincontext_core.usecases.fixing.candidates import candidates, combined
 from mincontext_core.usecases.fixing.proposals import propose
 from mincontext_core.usecases.fixing.protection import Protected
 from mincontext_core.usecases.fixing.proving import Proving
@@ -77,14 +77,21 @@ class FixFinder:
 
     def _search(self, fix_model: str | None) -> None:
         self._proving.measure_before()
-        ours = [Attempt(patch=patch, author="mincontext") for patch in candidates(self._reduction)]
-        # Ours are not listed if they repeat one another, or have nothing to work on.
-        ours = [attempt for attempt in ours if self._proving.admit(attempt)]
-        self._attempts += ours
-        if fix_model:
-            self._try([*ours, *self._proposed(fix_model)])
-        elif not self._try(ours) and not self._ledger.connection.cassette:
+        first = self._ours(candidates(self._reduction))
+        if self._try(first + (self._proposed(fix_model) if fix_model else [])):
+            return
+        helped = [each.patch for each in first if each.verdict in ("not_good", "lowers")]
+        if self._try(self._ours(combined(self._reduction, helped))):
+            return
+        if not (fix_model or self._ledger.connection.cassette):
             self._try(self._proposed(None))
+
+    def _ours(self, patches: Iterable[Patch]) -> list[Attempt]:
+        """They are not listed if they repeat one another, or have nothing to work on."""
+        made = (Attempt(patch=patch, author="mincontext") for patch in patches)
+        admitted = [attempt for attempt in made if self._proving.admit(attempt)]
+        self._attempts += admitted
+        return admitted
 
     def _try(self, attempts: list[Attempt]) -> bool:
         self._proving.screen(attempts)

@@ -90,13 +90,13 @@ class _Reviewer:
 
     def fault(self, new: str, old: str | None) -> str | None:
         """`old` is the text that `new` replaces. A rule has none."""
+        if new.strip() and f'"{new.strip()}"' in _INSTRUCTIONS:
+            return "It only repeats the instructions."
         is_prose = len(re.findall(r"[^\W\d]+", new)) >= _FEWEST_WORDS or not new.isascii()
         if len(new) > _LONGEST_RULE + 2 * len(old or "") or not (
             is_prose or (old and len(old) < 40)
         ):
             return "It is no sentence, or far too long."
-        if new.strip() in _INSTRUCTIONS:
-            return "It only repeats the instructions."
         return "It dictates the answer to this one question." if self._dictates(new, old) else None
 
     def _dictates(self, new: str, old: str | None) -> bool:
