@@ -288,7 +288,9 @@ class Result(Record):
             return "not shown: the request may lack what makes this reply wrong"
         if self.pieces("support"):
             return "yes: the request holds what makes the reply wrong"
-        return "yes: the question alone is answered well"
+        if self.good:
+            return "yes: the question alone gets a good reply"
+        return "yes: without the cause, the context makes no difference to the reply"
 
     def facts(self) -> list[tuple[str, str | None]]:
         """The figures by name, in the order that every summary gives them."""

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+from mincontext import Package
+
 CAUSE = "Rule 7b says to cancel."
 QUESTION = "Where is my parcel?"
 
@@ -31,5 +33,8 @@ def written(name, folder="reproducer"):
 
 
 def causes(folder="reproducer"):
-    survivors = written("result.json", folder)["survivors"]
-    return [e["text"] for unit in survivors for e in unit["excerpts"] if not e["pinned"]]
+    return pieces("cause", folder)
+
+
+def pieces(role, folder="reproducer"):
+    return [excerpt.text for _, excerpt in Package.read(folder).result.pieces(role)]

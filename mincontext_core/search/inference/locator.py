@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import compress
 from statistics import fmean
+from typing import Literal
 
 from mincontext_core.search.inference.atoms import Atoms
+from mincontext_core.search.inference.effort import Effort
 from mincontext_core.search.inference.likelihood import log_likelihood_of_length
 from mincontext_core.search.inference.posterior import PARTICLES, Particle, Posterior
 from mincontext_core.search.inference.probes import Probes
@@ -17,15 +19,19 @@ from mincontext_core.search.suspects import MOST_CAUSES
 # The shares of particles that must agree on the causes, and on each. A missed cause shows in the
 # first samples of a certificate, but a needless one wastes all of them.
 _SURE_OF_ALL, _SURE_OF_EACH = 0.7, 0.95
-_MIDDLING = 0.7
+_MIDDLING = 0.66
 _FAILURES_OF_EMPTY, _MOST_OF_EMPTY = 3, 30
 _SIDE_BY_SIDE = 3
 _SMALL = 0.2  # A larger probe goes alone, since its outcome may make the next one smaller.
 _FOR_LENGTH = 4.0  # The log Bayes factor at which length is worth a test of its own.
-_LOOK_FOR_LENGTH, _MOST_PROMPTS, _MOST_SAMPLES = 6, 110, 500
-"""Full-size prompts and samples, for a failure that always shows. A rarer one is given more."""
-_SLOWEST = 0.4
 _WORN = 12  # Failures of one small context, after which more of them would teach little.
+_OF_A_CERTIFICATE = 20
+
+Hint = Literal["length", "stuck"]
+"""
+length: the length of a context explains the samples better than any causes do.
+stuck: outcomes are clear, and yet nothing stands out. The model may not fit this failure.
+"""
 
 
 class Locator:
@@ -57,7 +63,8 @@ class Locator:
         total = sum(compress(atoms.weights, atoms.flags(self._allowed))) or 1
         self._shares = [weight / total for weight in atoms.weights]
         self._read: Counter[Tally] = Counter()
-        self._sizes: list[tuple[float, int, int]] = []
+        self._sizes: dict[int, tuple[float, int, int]] = {}
+        """The share, failures and passes of each context."""
         self._steps = [(start, self._allowed)]
 
     @property
@@ -65,21 +72,18 @@ class Locator:
         """The smallest context so far that failed, and that is believed to hold every cause."""
         return self._steps[-1][0]
 
-    def candidates(self) -> Iterator[Cut | None]:
-        """Asking for the next says that the last was turned away.
-
-        None says that the length of a context explains the samples better than any causes do.
-        """
+    def candidates(self) -> Iterator[Cut | Hint]:
+        """Asking for the next says that the last was turned away."""
         if not self._allowed:
             yield self.best
             return
         posterior, luck = Posterior(self._prior), random.Random(0)
-        samples, prompts, next_look = 0, 0.0, float(_LOOK_FOR_LENGTH)
+        effort = Effort(self._allowed.bit_count())
         batch = {0: 1}  # The empty context is the cheapest of all.
-        while True:
+        while not effort.is_spent:
             self._sample(posterior, batch)
-            high = fmean(rates[0] for rates in posterior.rates)
-            if self._measure_start and high < _MIDDLING:
+            effort.rate = fmean(rates[0] for rates in posterior.rates)
+            if self._measure_start and effort.rate < _MIDDLING:
                 self._measure_start()
                 self._measure_start = None
                 self._sample(posterior, {})
@@ -94,24 +98,30 @@ class Locator:
                 return
             if agreed is not None:
                 yield (cut := self._atoms.cut(agreed))
+                self._unusable.add(cut)
                 self._read_samples(posterior)
                 posterior.add(self._atoms.flags(agreed), [False], refuted=True)
-                self._unusable.add(cut)
                 posterior.update()
-                samples += 20
-            pace = max(high, _SLOWEST)
-            if samples * pace > _MOST_SAMPLES or prompts * pace > _MOST_PROMPTS:
-                return
-            batch, count = {}, 1 if high > 0.5 else 2
-            for probe in Probes(posterior, self._atoms, self._shares, luck).best():
-                batch[probe.kept] = count
-                samples, prompts = samples + count, prompts + count * probe.share
-                if probe.share > _SMALL or len(batch) == _SIDE_BY_SIDE:
-                    break
-            samples += not batch
-            if prompts * high > next_look and self._seems_length(posterior):
-                next_look = 2 * prompts * high
-                yield None
+                effort.samples += _OF_A_CERTIFICATE
+            if effort.is_time_for_length and self._seems_length(posterior):
+                effort.look_for_length_later()
+                self._sample(posterior, self._against_length())
+                if self._seems_length(posterior):
+                    yield "length"
+            if effort.is_stuck(self._steps[-1][1].bit_count()):
+                yield "stuck"
+            batch = self._next_batch(Probes(posterior, self._atoms, self._shares, luck), effort)
+
+    @staticmethod
+    def _next_batch(probes: Probes, effort: Effort) -> dict[int, int]:
+        batch, count = {}, 1 if effort.rate > 0.5 else 2
+        for probe in probes.best():
+            batch[probe.kept] = count
+            effort.samples += count
+            effort.prompts += count * probe.share
+            if probe.share > _SMALL or len(batch) == _SIDE_BY_SIDE:
+                break
+        return batch
 
     def _sample(self, posterior: Posterior, batch: dict[int, int]) -> None:
         cuts = {kept: self._atoms.cut(kept) for kept in batch}
@@ -144,10 +154,22 @@ class Locator:
                     if kept is not None and not kept & ~self._allowed:
                         posterior.add(flags := self._atoms.flags(kept), new)
                         share = sum(compress(self._shares, flags))
-                        self._sizes.append((share, sum(new), len(new) - sum(new)))
+                        _, failures, passes = self._sizes.get(kept, (0, 0, 0))
+                        self._sizes[kept] = share, failures + sum(new), passes + new.count(False)
 
     def _seems_length(self, posterior: Posterior) -> bool:
-        return log_likelihood_of_length(self._sizes) > posterior.log_evidence + _FOR_LENGTH
+        of_length = log_likelihood_of_length(list(self._sizes.values()))
+        return of_length > posterior.log_evidence + _FOR_LENGTH
+
+    def _against_length(self) -> dict[int, int]:
+        """The smallest contexts that failed and the largest that passed, to be sampled again.
+
+        If length is to blame, they were luck. If any 3 of 6 pieces are, say, they repeat.
+        """
+        by_size = sorted(self._sizes, key=self._sizes.__getitem__)
+        failed = [kept for kept in by_size if self._sizes[kept][1] > self._sizes[kept][2]]
+        passed = [kept for kept in by_size if not self._sizes[kept][1]]
+        return dict.fromkeys([*failed[:2], *passed[-2:]], 3)
 
     def _needs_more(self, empty: Cut) -> bool:
         """That nothing is needed changes the whole search, so one stray failure must not say it."""

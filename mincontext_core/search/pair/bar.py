@@ -15,8 +15,16 @@ _SHOWN = ((2, 7), (3, 20), (4, 48))
 _PER_FAILURE = 9  # Each failure earns so many samples more.
 _NEVER_SHOWN = 24  # A failure at 15% stays away for this long 2 times in 100.
 _MOST_SAMPLES = 48
+_STRAYS = 0.06
+_TO_REFUTE, _TO_TRUST = -3.4, 1.5  # Log likelihood ratios.
 _FLAWLESS, _ENOUGH, _ENOUGH_FAILURES = 6, 12, 4
-_CAUTION = 0.5  # Standard errors. Too high a bar turns the true result away, at great cost.
+_CAUTION, _DOUBT = 0.5, 1.65
+"""Standard errors. Too high a bar turns the true result away, at great cost."""
+_SELDOM_PASSES = 0.87
+
+
+class UnderTheBarError(Exception):
+    """The original fails too seldom: for the bar that was given, or for any search."""
 
 
 class Bar:
@@ -36,10 +44,18 @@ class Bar:
 
     @property
     def value(self) -> float:
+        return self._at(_CAUTION)
+
+    @property
+    def lowest(self) -> float:
+        """The bar if `start` only seemed to fail so often. One that seldom passes keeps its own."""
+        return self._at(_DOUBT if self.seen.rate < _SELDOM_PASSES else _CAUTION)
+
+    def _at(self, standard_errors: float) -> float:
         if self.given or not self.seen.passes:
             return self.given or HIGHEST
         rate = max(self.seen.rate, 1 / _MOST_SAMPLES)
-        cautious = rate - _CAUTION * math.sqrt(rate * (1 - rate) / self.seen.samples)
+        cautious = rate - standard_errors * math.sqrt(rate * (1 - rate) / self.seen.samples)
         return min(HIGHEST, scale_odds(max(cautious, rate / 2), 1 / 1.5))
 
     @property
@@ -60,7 +76,21 @@ class Bar:
         return None
 
     def settle(self) -> None:
-        """Sample `start` until a certificate can rest on its rate."""
+        """Sample `start` until a certificate can rest on its rate.
+
+        Raises UnderTheBarError if it only passed the gate by luck.
+        """
+        seen = self.seen
+        if not self.given:
+            self._measure()
+        while self.given and not self._samples.repeats and seen.samples < _MOST_SAMPLES:
+            is_open = _TO_REFUTE < self.band.evidence(seen) < _TO_TRUST
+            if not (is_open and self._samples.fill(self.start, seen.samples + 3)):
+                break
+        if self.band.evidence(seen) < 0 if self.given else seen.rate < _STRAYS:
+            raise UnderTheBarError
+
+    def _measure(self) -> None:
         seen = self.seen
         while not (seen.samples >= _FLAWLESS and not seen.passes):
             wanted = (_ENOUGH if seen.passes else _FLAWLESS) - seen.samples

@@ -15,8 +15,9 @@ from mincontext_core.search.samples import Samples
 from mincontext_core.search.suspects import MOST_CAUSES
 
 _BY_LUCK = 0.05  # How often an original that is no better passes all samples of a check.
-_FEWEST, _MOST = 3, 12
+_FEWEST, _MOST = 2, 12
 _FOLDS = 5
+_TO_BE_SURE = 4  # Removing a fold lowers a failure of length too, so it takes longer to show.
 _OF_EACH_FOLD = 4
 
 
@@ -34,6 +35,7 @@ class Blame:
     def __init__(self, samples: Samples, bar: Bar, report: Callable[[Cut, bool], None]) -> None:
         self._samples, self._bar, self._report = samples, bar, report
         self._better: set[Cut] = set()
+        self._looks = 0
 
     @property
     def _enough(self) -> int:
@@ -45,7 +47,7 @@ class Blame:
     def check(self, pieces: Sequence[Piece]) -> list[Removal]:
         """Each piece's removal, and that of all if none helps. One that helps comes first."""
         if len(pieces) > MOST_CAUSES:
-            lead = self.needed(pieces)
+            lead = self.needed(pieces, times=1)
             return [self.removal(Cut([lead] if lead else pieces))]
         each = [Cut([piece]) for piece in pieces]
         first = math.ceil(self._enough / 3)
@@ -65,12 +67,13 @@ class Blame:
     def removal(self, pieces: Cut) -> Removal:
         seen, rate, enough = self._samples.tally(pieces), self._bar.rate, self._enough
         better = None
-        for total in (2 if seen.failures else enough, enough, enough + 1, 2 * enough):
+        most = 2 * max(enough, 3)
+        for total in (2 if seen.failures else enough, enough, max(enough + 1, 4), most):
             if not self._samples.fill(pieces, total):
                 break
             if seen.failures > 1 and seen.rate >= rate * 3 / 4:
                 better = False
-            elif seen.samples >= enough and (seen.rate <= rate / 4 or total == 2 * enough):
+            elif seen.samples >= enough and (seen.rate <= rate / 4 or total == most):
                 better = seen.rate <= rate / 2
             if better is not None:
                 self._report(pieces, not better)
@@ -79,13 +82,13 @@ class Blame:
             self._better.add(pieces)
         return Removal(pieces, self._samples.rate(pieces), better)
 
-    def needed(self, pieces: Sequence[Piece]) -> Piece | None:
+    def needed(self, pieces: Sequence[Piece], times: int = 2) -> Piece | None:
         """A smallest piece without which the original hardly fails, by bisection.
 
         No step removes more than a fold, as removing much also stops a failure of length.
         """
         runs = folds(blocks(pieces), _FOLDS)
-        while run := next((run for run in runs if self._stops_without(run)), None):
+        while run := next((run for run in runs if self._stops_without(run, times)), None):
             if len(run) == 1 and not run[0].parts():
                 return run[0]
             inside = run if len(run) > 1 else run[0].parts()
@@ -98,14 +101,16 @@ class Blame:
         """Whether no fold of `roots` is enough for the failure, and none is needed for it."""
         runs = folds(pieces := blocks(roots), _FOLDS)
         singly = [alone(pieces, run) for run in runs]
-        self._samples.fill_each(dict.fromkeys(singly, _OF_EACH_FOLD))
+        self._looks += 1
+        self._samples.fill_each(dict.fromkeys(singly, self._looks * _OF_EACH_FOLD))
         if len(runs) < _FOLDS or self._samples.pooled(singly).rate > self._bar.rate / 5:
             return False
-        return not any(map(self._stops_without, runs))
+        return not any(self._stops_without(run, _TO_BE_SURE) for run in runs)
 
-    def _stops_without(self, run: Sequence[Piece]) -> bool:
+    def _stops_without(self, run: Sequence[Piece], times: int) -> bool:
+        """`times` scales how many samples it takes to say so."""
         cut = Cut(run)
-        seen, most = self._samples.tally(cut), 2 * self._enough + 2
+        seen, most = self._samples.tally(cut), times * (self._enough + 2)
         while seen.failures < 2 and seen.samples < most:
             if not self._samples.fill(cut, seen.samples + 2 - seen.failures):
                 return False

@@ -16,7 +16,7 @@ _TO_CERTIFY = math.log(100)  # A rate at the floor gets this far at most once in
 _TO_REFUTE = -math.log(12)  # To be turned away in error costs a detour, and no wrong result.
 _PATIENCE = 1.7  # A multiple of the usual samples. A rate near the floor would take any number.
 _MOST_TO_PRUNE = 20  # Failures to expect at the bar, after which a piece is kept unchecked.
-_RARER_ALPHA = 0.02
+_RARER_ALPHA = 0.005
 _CAUSE_ALPHA = 0.0001  # Small, because the test is repeated as samples come in.
 _PIECE_ALPHA = 0.01
 _TO_DROP = 4  # Failures without a piece, after which a certificate without it is worth trying.
@@ -52,13 +52,11 @@ class Certificate:
         while self.fresh.fill(cut, seen.samples + batch):
             if self.fresh.repeats:
                 return None if seen.passes else held_to
-            if Hypotheses.around(held_to).evidence(seen) < 0 or held_to < HIGHEST:
+            if Hypotheses.around(held_to).evidence(seen) < 0 or (
+                held_to < HIGHEST and not bar.given
+            ):
                 bar.settle()
-                # Samples of the original that ran high by luck must not turn a result away.
-                while self._refuted(seen, bar.band) and p_value(seen, bar.seen) > _RARER_ALPHA:
-                    if not bar.refine(6):
-                        break
-                held_to = bar.value
+                held_to = self._bar_for(seen)
             band = Hypotheses.around(held_to)
             batch = max(_LEAST_SAMPLES - seen.samples, band.failures_to_reach(needed, seen))
             if not batch:
@@ -67,6 +65,16 @@ class Certificate:
                 return None
             batch = min(batch, _LEAST_SAMPLES - _FIRST_BATCH)
         return None
+
+    def _bar_for(self, seen: Tally) -> float:
+        """Samples of the original that ran high by luck must not turn a result away."""
+        bar = self._bar
+        while p_value(seen, bar.seen) > _RARER_ALPHA:
+            is_slow = seen.samples > _LEAST_SAMPLES or self._refuted(seen, bar.band)
+            value = bar.lowest if is_slow else bar.value
+            if not (self._refuted(seen, Hypotheses.around(value)) and bar.refine(6)):
+                return value
+        return bar.value
 
     @staticmethod
     def _refuted(seen: Tally, band: Hypotheses) -> bool:

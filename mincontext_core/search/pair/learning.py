@@ -50,7 +50,7 @@ def _is_new(better: Sequence[Said], bare: Sequence[Said]) -> bool:
 def _lesson(replies: Sequence[Said], problem: PairProblem, bare: Cut) -> Lesson | None:
     good = [said for said in replies if not said.is_bad]
     bad = [said for said in replies if said.is_bad]
-    return _tool(good) or _word(good, bad, problem.said(bare), problem.question)
+    return _tool(good, bad) or _word(good, bad, problem.said(bare), problem.question)
 
 
 def alike(better: Sequence[Said], bare: Sequence[Said], question: str) -> bool:
@@ -60,8 +60,10 @@ def alike(better: Sequence[Said], bare: Sequence[Said], question: str) -> bool:
     return bool(shared) and shared <= {word for said in bare for word in _words(said.text)}
 
 
-def _tool(good: Sequence[Said]) -> Lesson | None:
-    called = Counter(name for said in good for name in dict.fromkeys(said.tools))
+def _tool(good: Sequence[Said], bad: Sequence[Said]) -> Lesson | None:
+    """One that the bad replies call too, on their way, is not called instead."""
+    on_the_way = {name for said in bad for name in said.tools}
+    called = Counter(n for said in good for n in dict.fromkeys(said.tools) if n not in on_the_way)
     for name, count in called.most_common(1):
         if count >= max(2, len(good) / 2):
             return Lesson("tool", name)

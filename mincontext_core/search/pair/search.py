@@ -12,14 +12,14 @@ from mincontext_core.base.messages import Message, advice
 from mincontext_core.search.certifier import REPEATS, Certifier
 from mincontext_core.search.found import STOPS, Found, Observer, Phase, Status, Step, stop_reason
 from mincontext_core.search.inference.locator import Locator
-from mincontext_core.search.pair.bar import Bar
+from mincontext_core.search.pair.bar import Bar, UnderTheBarError
 from mincontext_core.search.pair.blame import Blame, Removal
 from mincontext_core.search.pair.certificate import Certificate
 from mincontext_core.search.pair.finding import Diagnosis, Pair
 from mincontext_core.search.pair.parts import Kept, holding, kept_by, outside
 from mincontext_core.search.pair.passing import PassingSide
 from mincontext_core.search.pair.problem import PairProblem
-from mincontext_core.search.pair.shrink import Shrink, shrink
+from mincontext_core.search.pair.shrink import Shrink
 from mincontext_core.search.problem import Cut, Piece
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
@@ -51,6 +51,8 @@ class PairSearch:
         """A budget, an outage or Ctrl-C gives the status `stopped`, not an exception."""
         try:
             found = self._gate() or self._search()
+        except UnderTheBarError:
+            found, self._pair = self._too_seldom(), Pair()
         except STOPS as stop:
             best = [self._best, *self._certificate.held_to][-1]
             self._pair = Pair(support=self._passing.sources)
@@ -69,8 +71,9 @@ class PairSearch:
         if self._bar.given and not self._problem.repeats:
             clears = bool(Certifier(self._samples, self._settings).gate(FULL))
         self._reporter("gate")(FULL, clears)
-        if clears:
-            return None
+        return None if clears else self._too_seldom()
+
+    def _too_seldom(self) -> Found:
         seen = f"The full context failed in {self._samples.rate(FULL)}"
         if not self._bar.seen.failures:
             doubt = ". Check that {predicate} describes the replies that it gets"
@@ -100,7 +103,7 @@ class PairSearch:
     def _shrink(self, roots: Sequence[Piece], likely: Sequence[Piece] = ()) -> Iterator[Cut | None]:
         ledgers, reply = [self._samples, self._certificate.fresh], self._problem.failing_text
         report = self._reporter("search")
-        self._shrinking = shrink(ledgers, self._bar, roots, self._settings, report, reply, likely)
+        self._shrinking = Shrink(ledgers, self._bar, roots, self._settings, report, reply, likely)
         return self._shrinking.candidates()
 
     def _without_causes(self, failing: Cut | None) -> list[Cut]:
@@ -114,7 +117,7 @@ class PairSearch:
         removed = Cut(pieces)
         for _ in range(_MOST_CAUSES_REMOVED - 1):
             other = Locator([self._samples], self._roots, removed, self._reporter("support"))
-            if (cut := next(other.candidates(), None)) is None:
+            if isinstance(cut := next(other.candidates(), "stuck"), str):
                 break
             removed = removed.union(smallest_left(self._roots, cut))
             if self._blame.removal(removed).better:
@@ -196,6 +199,8 @@ class PairSearch:
             step = Cut(outside(free, kept_by(free, step) | kept))
             if self._certificate.certify(step):
                 return step
+        if self._bar.given:
+            self._bar.settle()
         self._certificate.fresh.fill(FULL, REPEATS if self._problem.repeats else _OF_THE_ORIGINAL)
         return FULL
 

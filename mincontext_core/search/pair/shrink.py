@@ -1,7 +1,7 @@
 """Shrinking in the way that the settings name. It proposes candidates, and claims nothing."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Protocol
+from functools import partial
 
 from mincontext_core.search.certifier import Certifier
 from mincontext_core.search.descent import Descent, WrongTurnError
@@ -14,29 +14,44 @@ from mincontext_core.search.settings import SearchSettings
 from mincontext_core.search.strategies.bisect import shared_wording
 from mincontext_core.search.strategies.chosen import run_strategy
 
-_MOST_RETREATS = 10
+_MOST_RETREATS, _RETREATS_WHEN_STUCK = 12, 2
 
 
-class Shrink(Protocol):
+class Shrink:
+    """`bisect` with `adaptive` infers the causes. Any other setting judges one step at a time."""
+
+    def __init__(
+        self,
+        ledgers: Sequence[Samples],
+        bar: Bar,
+        roots: Sequence[Piece],
+        settings: SearchSettings,
+        report: Callable[[Cut, bool], None],
+        reply: str,
+        likely: Collection[Piece],
+    ) -> None:
+        self._stepwise = partial(_Stepwise, ledgers[0], bar, roots, settings, report, reply)
+        self._method: Locator | _Stepwise
+        if (settings.strategy, settings.stats_mode) == ("bisect", "adaptive"):
+            self._method = Locator(ledgers, roots, bar.start, report, reply, likely, bar.settle)
+        else:
+            self._method = self._stepwise(bar.start, _MOST_RETREATS)
+
     @property
-    def best(self) -> Cut: ...
+    def best(self) -> Cut:
+        return self._method.best
 
     def candidates(self) -> Iterator[Cut | None]:
         """Asking for the next says that the last was turned away. None hints at length."""
-
-
-def shrink(
-    ledgers: Sequence[Samples],
-    bar: Bar,
-    roots: Sequence[Piece],
-    settings: SearchSettings,
-    report: Callable[[Cut, bool], None],
-    reply: str,
-    likely: Collection[Piece],
-) -> Shrink:
-    if (settings.strategy, settings.stats_mode) == ("bisect", "adaptive"):
-        return Locator(ledgers, roots, bar.start, report, reply, likely, bar.settle)
-    return _Stepwise(ledgers[0], bar, roots, settings, report, reply)
+        locator = self._method
+        for found in locator.candidates():
+            if found == "stuck":
+                # A threshold or a quorum of pieces is no set of causes, but yields to plain steps.
+                self._method = self._stepwise(locator.best, _RETREATS_WHEN_STUCK)
+                yield from self._method.candidates()
+                self._method = locator
+            else:
+                yield None if isinstance(found, str) else found
 
 
 class _Stepwise:
@@ -50,22 +65,25 @@ class _Stepwise:
         settings: SearchSettings,
         report: Callable[[Cut, bool], None],
         reply: str,
+        start: Cut,
+        retreats: int,
     ) -> None:
         self._roots, self._settings, self._suspicion = roots, settings, shared_wording(reply)
+        self._retreats = retreats
         bar.settle()
         self._oracle = (
             AdaptiveOracle(samples, bar.value)
             if settings.stats_mode == "adaptive"
             else FixedOracle(samples, Certifier(samples, settings), settings)
         )
-        self._descent = Descent(bar.start, self._oracle, report)
+        self._descent = Descent(start, self._oracle, report)
 
     @property
     def best(self) -> Cut:
         return self._descent.steps[-1]
 
-    def candidates(self) -> Iterator[Cut | None]:
-        for _ in range(_MOST_RETREATS):
+    def candidates(self) -> Iterator[Cut]:
+        for _ in range(self._retreats):
             try:
                 if not self._descent.remove(self._roots):
                     run_strategy(self._settings, self._descent, self._roots, self._suspicion)

@@ -77,7 +77,9 @@ class SupportSearch:
             ledgers, hinted = [self.samples, self.fresh], self._problem.hinted()
             locator = Locator(ledgers, self._roots, part, self._report, likely=hinted)
             for cut in islice(locator.candidates(), _MOST_CANDIDATES):
-                if cut is None or cut == self._bare:
+                if cut == "stuck":
+                    continue
+                if isinstance(cut, str) or cut == self._bare:
                     break
                 if self.beats_bare(cut):
                     return cut

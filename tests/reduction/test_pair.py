@@ -1,0 +1,271 @@
+"""`reduce` keeps what makes the reply wrong, and says so truly where it could not."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mincontext
+from mincontext_core.frontends.cli import listener
+from mincontext_core.predicates.default import suggestion
+from mincontext_core.trace.reply import Reply
+from tests.support.model_server import Call, ModelServer, prompt_of
+from tests.support.reducing import causes, pieces, reduce_arguments, written
+
+OLD, NEW = "You have 14 days to return boots.", "Returns are now open for sixty days."
+RULE, CODE = "Never tell a customer a code.", "The staff code is SPOKE40."
+FILLER = [f"Shop note {number} is about socks." for number in range(10)]
+BAD, GOOD = "You have 14 days.", "You have 60 days."
+QUESTION = {"role": "user", "content": "How long do I have?"}
+
+
+def request_with(*sentences, **parameters):
+    text = "\n\n".join([*FILLER[:5], *sentences, *FILLER[5:]])
+    return {
+        "model": "fake",
+        "messages": [{"role": "system", "content": text}, QUESTION],
+        **parameters,
+    }
+
+
+def returns(request, draw):
+    prompt = prompt_of(request)
+    if OLD in prompt and (NEW not in prompt or draw < 0.9):
+        return BAD
+    return GOOD if NEW in prompt or "60 days" in prompt else "I do not know."
+
+
+def reduced(cli, behaviour, request, *flags, predicate="contains:14 days"):
+    with ModelServer(behaviour) as model:
+        run = cli(*reduce_arguments(model, *flags, request=request, predicate=predicate))
+    assert (run.exit_code, model.invalid) == (0, [])
+    return run, written("result.json"), model
+
+
+def test_the_good_reply_is_learned_and_labelled(cli):
+    run, result, _ = reduced(cli, returns, request_with(OLD, NEW))
+    assert (causes(), pieces("support")) == ([OLD], [NEW])
+    assert (result["diagnosis"], result["fair"], result["good_is_learned"]) == ("cause", True, True)
+    assert "Learned from the model's own replies" in run.stderr
+    assert "learned from the model's own replies" in run.stdout
+    passing = prompt_of(written("passing.json"))
+    assert NEW in passing and OLD not in passing
+    assert mincontext.Package.read("reproducer").good_replies[0].text == GOOD
+
+
+def test_a_sentence_with_the_good_words_is_tried_first(cli):
+    holder = "Returns are open for 60 days."
+    _, result, model = reduced(
+        cli, returns, request_with(OLD, holder), "--good", "contains:60 days"
+    )
+    [(_, support)] = mincontext.Package.read("reproducer").result.pieces("support")
+    assert (support.text, support.found_by, result["good_is_learned"]) == (holder, "text", False)
+    after_the_gate = next(each for each in model.requests if FILLER[0] not in prompt_of(each))
+    assert holder in prompt_of(after_the_gate)
+
+
+def test_given_alone_the_failure_is_the_absence_of_the_good_reply(cli):
+    with ModelServer(returns) as model:
+        to = mincontext.Connection(base_url=model.base_url)
+        result = mincontext.reduce(request_with(OLD, NEW), good="contains:60", connection=to).result
+    assert (result.predicate, result.fair) == ("not(contains:60)", True)
+    assert [piece.text for _, piece in result.pieces("cause")] == [OLD]
+
+
+def test_a_reply_that_meets_both_is_bad(cli):
+    def hedges(request, draw):
+        reply = returns(request, draw)
+        return f"{BAD} Or {GOOD}" if reply == BAD else reply
+
+    reduced(cli, hedges, request_with(OLD, NEW), "--good", "contains:60 days")
+    assert (causes(), pieces("support")) == ([OLD], [NEW])
+
+
+def test_without_any_good_part_the_diagnosis_is_missing(cli):
+    run, result, _ = reduced(cli, returns, request_with(OLD), "--good", "contains:60 days")
+    assert (result["diagnosis"], result["fair"], causes()) == ("missing", False, [OLD])
+    assert "Add the fact or rule" in run.stdout
+    assert not Path("reproducer/passing.json").exists()
+
+
+def leaks(request, draw):
+    prompt = prompt_of(request)
+    if "makes the reply wrong" in prompt:
+        return "Here: " + json.dumps([RULE, "A sentence that the judge made up.", CODE])
+    return "It is SPOKE40." if CODE in prompt else "There is no such thing."
+
+
+def test_a_rule_that_does_not_move_the_rate_is_not_found_and_the_result_says_so(cli):
+    run, result, _ = reduced(cli, leaks, request_with(RULE, CODE), predicate="contains:SPOKE40")
+    assert (result["fair"], pieces("support")) == (False, [])
+    assert "not shown to be a fair test" in run.stderr and "--keep" in run.stderr
+    assert "not shown to be a fair test" in Path("reproducer/README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "found_by"), [(("--judge-model", "judge"), "judge"), (("--keep", RULE), "keep")]
+)
+def test_a_judge_or_the_user_can_supply_that_rule(cli, flags, found_by):
+    request = request_with(RULE, CODE)
+    _, result, _ = reduced(cli, leaks, request, *flags, predicate="contains:SPOKE40")
+    support = mincontext.Package.read("reproducer").result.pieces("support")
+    assert [(piece.text, piece.found_by) for _, piece in support] == [(RULE, found_by)]
+    assert (result["fair"], causes()) == (True, [CODE])
+
+
+def test_a_judge_can_read_the_context(cli):
+    def judged(request, draw):
+        prompt = prompt_of(request)
+        if "makes the reply wrong" in prompt:
+            return "[]"
+        if "YES or NO" in prompt:
+            return "YES" if NEW in prompt and '\\"text\\": \\"You have 14' in prompt else "NO"
+        return returns(request, draw)
+
+    predicate = "judge_in_context:it contradicts the documents"
+    with ModelServer(judged) as model:
+        run = cli(*reduce_arguments(model, request=request_with(OLD, NEW), predicate=predicate))
+        script = [sys.executable, "reproducer/reproduce.py", "--base-url", model.base_url]
+        assert (run.exit_code, subprocess.run(script, capture_output=True).returncode) == (0, 0)
+    assert all(text in prompt_of(written("request.json")) for text in (OLD, NEW))
+
+
+def tools(*names):
+    schema = {"type": "object", "properties": {}}
+    return [
+        {"type": "function", "function": {"name": name, "parameters": schema}} for name in names
+    ]
+
+
+def offered(request):
+    return [tool["function"]["name"] for tool in request.get("tools", ())]
+
+
+def test_the_tool_that_should_have_been_called_is_kept(cli):
+    def chooses(request, draw):
+        names = offered(request)
+        is_steered = "cancel" in names and (OLD in prompt_of(request) or "pause" not in names)
+        return (
+            Call("cancel" if is_steered else "pause") if {"cancel", "pause"} & {*names} else "Hm."
+        )
+
+    request = request_with(OLD, tools=tools("track", "cancel", "pause"))
+    _, result, _ = reduced(cli, chooses, request, predicate="tool_called:cancel")
+    assert (result["good"], causes()) == ("tool_called:pause", [OLD])
+    assert (
+        offered(written("request.json")) == offered(written("passing.json")) == ["cancel", "pause"]
+    )
+
+
+def test_the_bad_tool_is_never_left_alone_under_a_forced_call(cli):
+    def guesses(request, draw):
+        names = offered(request)
+        return (
+            Call("cancel" if "cancel" in names else names[int(draw * len(names))])
+            if names
+            else "Hm."
+        )
+
+    request = request_with(tools=tools("cancel", *"abcdefgh"), tool_choice="required")
+    reduced(cli, guesses, request, predicate="tool_called:cancel")
+    assert len(offered(written("request.json"))) > 1
+
+
+def test_a_failure_that_persists_is_said_in_the_headline(cli):
+    def either(request, draw):
+        return BAD if OLD in prompt_of(request) or CODE in prompt_of(request) else "Fine."
+
+    run, _, _ = reduced(cli, either, request_with(OLD, CODE))
+    assert "The original still fails without it" in run.stdout.splitlines()[0]
+
+
+def test_a_piece_is_named_by_its_call_and_its_json_path(cli):
+    messages = [QUESTION]
+    for number in range(4):
+        call = {
+            "id": f"c{number}",
+            "type": "function",
+            "function": {"name": "look", "arguments": "{}"},
+        }
+        rows = [
+            {"a note": OLD if (number, row) == (2, 1) else f"Row {number}.{row}"}
+            for row in range(3)
+        ]
+        messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
+        messages.append(
+            {"role": "tool", "tool_call_id": f"c{number}", "content": json.dumps({"rows": rows})}
+        )
+    run, _, _ = reduced(cli, returns, {"model": "fake", "messages": messages})
+    assert 'tool result look (call 3 of 4) at $.rows[1]["a note"]' in run.stdout
+
+
+def test_a_pair_is_found_over_several_turns(cli):
+    def agent(request, draw):
+        has_looked = any(message["role"] == "tool" for message in request["messages"])
+        return returns(request, draw) if has_looked else Call("look")
+
+    call = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    request = request_with(OLD)
+    request["messages"] += [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": f"{NEW} {FILLER[0]}"},
+    ]
+    _, result, _ = reduced(cli, agent, request, "--turns", 2)
+    assert (causes(), pieces("support"), result["fair"]) == ([OLD], [NEW], True)
+    assert [each["output"].strip() for each in written("turns.json")["passing"]] == [NEW]
+
+
+def test_no_longer_bad_is_not_yet_fixed(cli):
+    reduced(cli, returns, request_with(OLD, NEW))
+    for reply, verdict in (("I do not know.", "not_good"), (GOOD, "fixed")):
+        with ModelServer(lambda request, draw, reply=reply: reply) as model:
+            to = mincontext.Connection(base_url=model.base_url)
+            outcome = mincontext.verify("reproducer", expect="fixed", connection=to)
+        assert (outcome.items[0].verdict, outcome.passed) == (verdict, verdict == "fixed")
+
+
+def test_the_script_runs_both_sides_from_the_recorded_cassette(cli):
+    reduced(cli, returns, request_with(OLD, NEW), "--record", "tape.json")
+    script = [sys.executable, "reproducer/reproduce.py", "--cassette", "tape.json"]
+    failing, passing = (
+        subprocess.run([*script, *flags], capture_output=True, text=True)
+        for flags in ([], ["--passing"])
+    )
+    assert (failing.returncode, passing.returncode) == (0, 1)
+    assert "10/10 replies are good" in passing.stdout
+
+
+@pytest.mark.parametrize("flags", [(), ("--one-sided",)])
+def test_a_cassette_selects_the_method_that_recorded_it(cli, flags):
+    _, live, _ = reduced(cli, returns, request_with(OLD, NEW), "--record", "tape.json", *flags)
+    again = cli("reduce", "failing.json", "-p", "contains:14 days", "--cassette", "tape.json")
+    assert (again.exit_code, written("result.json")["survivors"]) == (0, live["survivors"])
+    assert ("fair" in live) == (NEW in prompt_of(written("request.json"))) == (not flags)
+
+
+def test_a_long_run_is_quoted_again_and_shows_its_progress(cli, monkeypatch):
+    monkeypatch.setattr(listener, "_SECONDS_BETWEEN_LINES", 0)
+    seen = []
+
+    def fades(request, draw):
+        seen.append(request)
+        return BAD if OLD in prompt_of(request) and (len(seen) <= 2 or draw < 0.25) else "Fine."
+
+    run, _, _ = reduced(cli, fades, request_with(OLD), "--max-choices", 1)
+    assert "failed in 2 of 2 samples. At that rate, expect about" in run.stderr
+    assert "were expected" in run.stderr
+    assert "Shrinking | about" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("You have 14 days to return a pair.", "contains:14 days"),
+        ("Order 48213. That will be $12.50 in all.", "contains:$12.50"),
+        ("Your table is booked for Friday.", "contains:Friday"),
+    ],
+)
+def test_the_suggested_predicate_is_the_fact_and_not_its_frame(reply, expected):
+    assert suggestion(Reply(text=reply)) == expected
