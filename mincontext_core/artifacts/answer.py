@@ -1,6 +1,7 @@
 """The text that is left on the source trace. A platform may show only its first lines."""
 
 from mincontext_core.artifacts.result import Result
+from mincontext_core.artifacts.triage import Membership
 from mincontext_core.base.display import one_line, visible
 
 RESULT_KEY = "mincontext_result"
@@ -12,13 +13,7 @@ def answer_text(
     result: Result, dataset: str | None = None, item: str | None = None, report: str | None = None
 ) -> str:
     """`item` and `report` are links. They come last, as they would fill Phoenix's popover."""
-    units = result.causes if result.status == "reduced" else []
-    # A cause gets no quotation marks, since one from JSON has its own.
-    causes = [
-        f"Cause, in {one_line(unit.title(), 120)}: {one_line(piece.text, 200)}"
-        for unit in units
-        for piece in unit.causes
-    ]
+    causes = _causes(result)
     lines = causes[:1] or [one_line(result.headline(), 400)]
     lines += [f"Dataset: {dataset}"] if dataset else []
     lines += [f"Fix: {result.fix}"] if result.fix else []
@@ -38,3 +33,29 @@ def answer_text(
     lines += [f"Report: {report}"] if report else []
     lines += [f"Reproducer: {item}"] if item else []
     return visible("\n".join(lines))
+
+
+def member_text(
+    result: Result,
+    evidence: Membership,
+    dataset: str | None = None,
+    item: str | None = None,
+    report: str | None = None,
+) -> str:
+    """For a trace that shares the cause which `result` found in another."""
+    lines = _causes(result)[:_QUOTED_CAUSES]
+    lines[1:1] = [f"Dataset: {dataset}"] if dataset else []
+    lines += [f"A known cause, first found in another trace. In this one, {evidence}."]
+    lines += [f"Fix, proved on that other trace: {result.fix}"] if result.fix else []
+    lines += [f"Report: {report}"] if report else []
+    lines += [f"Reproducer: {item}"] if item else []
+    return visible("\n".join(lines))
+
+
+def _causes(result: Result) -> list[str]:
+    """A cause gets no quotation marks, since one from JSON has its own."""
+    return [
+        f"Cause, in {one_line(unit.title(), 120)}: {one_line(piece.text, 200)}"
+        for unit in (result.causes if result.status == "reduced" else [])
+        for piece in unit.causes
+    ]

@@ -1,4 +1,4 @@
-"""triage.json: many traces, grouped by cause. It quotes the causes, and no other prompt text."""
+"""triage.json: many traces, grouped by cause. Of prompts, it quotes only causes and fixes."""
 
 from typing import Literal
 
@@ -8,10 +8,10 @@ from mincontext_core.base.display import counted
 from mincontext_core.base.records import Record, Text
 from mincontext_core.sampling.cost import Cost
 from mincontext_core.search.pair.finding import Diagnosis
-from mincontext_core.search.rates import Rate
+from mincontext_core.search.rates import Rate, pooled
 from mincontext_core.trace.trace import Source
 
-TRIAGE = "triage.json"
+TRIAGE, TRIAGE_PAGE = "triage.json", "triage.html"
 CauseState = Literal["new", "ongoing", "gone", "back"]
 """Against the run before on the same folder. A cause is gone if no trace of this run has it."""
 Unplaced = Literal[
@@ -55,6 +55,8 @@ class Member(Entry):
     """It was reduced in full, rather than tried against a known cause."""
     persists: bool = False
     """It still fails without the cause, so it has another too."""
+    annotation: str | None = None
+    """A hash of the answer that was left on the trace, so that it is sent only once."""
 
 
 class Unexplained(Entry):
@@ -69,9 +71,46 @@ class CausePiece(Record):
     where: str
 
 
+class PatchCheck(Record):
+    """The patch of a cause, screened on another of its traces. So few samples are no proof."""
+
+    ref: str
+    passed: bool
+    rate: Rate | None = None
+    detail: str | None = None
+    """Why it did not pass."""
+
+
+class CauseFix(Record):
+    headline: Text
+    patch: str | None = None
+    """The file of the patch that held, relative to the triage's folder."""
+    change: str | None = None
+    protected: int | None = None
+    """The number of working traces on which it did no harm. Absent if none was known."""
+    others: list[PatchCheck] = Field(default_factory=list)
+
+    def lines(self) -> list[str]:
+        if not self.patch:
+            return [self.headline]
+        passed, rate = sum(each.passed for each in self.others), pooled(e.rate for e in self.others)
+        others = (
+            f"It passed on {passed} of {counted(len(self.others), 'other trace')} that it was "
+            f"tried on, which failed {rate.failures}/{rate.samples} with it."
+        )
+        harmless = f"It did no harm to {counted(self.protected or 0, 'working trace')}."
+        return [
+            self.headline,
+            others if self.others else "It was tried on no other trace.",
+            harmless if self.protected else "Side effects were not tested.",
+        ]
+
+
 class Cause(Record):
     package: str
     """Relative to the triage's folder. It is the reduction of the first trace."""
+    report: str | None = None
+    """Of that reduction, likewise."""
     state: CauseState = "new"
     pieces: list[CausePiece]
     """First the one that the traces get better without."""
@@ -83,6 +122,11 @@ class Cause(Record):
     first_seen: str | None = None
     last_seen: str | None = None
     """ISO 8601, from the traces that have a time."""
+    fix: CauseFix | None = None
+    item: str | None = None
+    """Where it was last exported to."""
+    exported: str | None = None
+    """A hash of what went there, so that it is sent only once."""
 
 
 class Triage(Record):

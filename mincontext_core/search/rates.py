@@ -60,3 +60,11 @@ class Rate(Record):
         elif self.samples:
             counts += " (replies repeat, so no interval)"
         return counts + (f", {self.unresolved} unresolved" if self.unresolved else "")
+
+
+def pooled(rates: Iterable[Rate | None]) -> Rate:
+    """With no interval, since each was sampled until it showed something."""
+    given = [rate for rate in rates if rate]
+    return Rate(
+        failures=sum(rate.failures for rate in given), samples=sum(rate.samples for rate in given)
+    )

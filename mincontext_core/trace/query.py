@@ -12,6 +12,18 @@ from mincontext_core.base.errors import InputError
 
 _CONDITION = re.compile(r"([^=<>]+?)\s*(?:(<=|>=|=|<|>)\s*([^=<>].*))?")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_OPPOSITE_ORDERS = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_PRAISE = {
+    "-1": "1",
+    "0": "1",
+    "bad": "good",
+    "down": "up",
+    "fail": "pass",
+    "false": "true",
+    "incorrect": "correct",
+    "negative": "positive",
+    "no": "yes",
+}
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -44,6 +56,13 @@ class FeedbackCondition:
                 "thumbs=down or correctness<0.5."
             )
         return cls(found[1], found[2], found[3] or "")
+
+    def opposite(self) -> str | None:
+        """The condition that good traces meet, if bad ones meet this and that is plain."""
+        if self.sign in _OPPOSITE_ORDERS:
+            return f"{self.name}{_OPPOSITE_ORDERS[self.sign]}{self.value}"
+        praise = _PRAISE.get(self.value.casefold())
+        return f"{self.name}={praise}" if praise else None
 
     def holds(self, *recorded: object) -> bool:
         """Whether any of a feedback's label and score meets it."""

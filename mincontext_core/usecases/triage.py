@@ -4,17 +4,23 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from mincontext_core.artifacts.triage import Triage
+from mincontext_core.artifacts.report.page import render_triage
+from mincontext_core.artifacts.triage import TRIAGE_PAGE, Triage
+from mincontext_core.base.messages import Message
 from mincontext_core.base.records import Record
+from mincontext_core.base.writing import write_file
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
 from mincontext_core.sampling.session import Session
 from mincontext_core.search.found import STOPS, stop_reason
 from mincontext_core.trace.reply import Usage
+from mincontext_core.usecases.exporting.scan import CredentialsError
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.quote import Range
+from mincontext_core.usecases.triaging.fixes import Fixer
 from mincontext_core.usecases.triaging.folder import TriageFolder
 from mincontext_core.usecases.triaging.grouping import Grouping
+from mincontext_core.usecases.triaging.publishing import Publisher
 from mincontext_core.usecases.triaging.survey import Survey, TriageRequest
 
 __all__ = ["TriageRequest", "quote_triage", "triage"]
@@ -24,6 +30,8 @@ _TRIED = ((9, 3.2), (6, 2), (20, 8))
 _REDUCED = ((100, 15), (65, 10), (220, 40))
 _SHARE_REDUCED = (0.05, 0, 0.3)
 _FIRST_CAUSES = (4, 1, 8)
+_FIXED = (90, 60, 300)
+"""Full-size prompts for the fix of one cause."""
 _REPLY_TOKENS = 200
 
 
@@ -32,6 +40,8 @@ class Triaged:
     triage: Triage
     folder: TriageFolder
     stopped_by: BaseException | None
+    withheld: list[str]
+    """The packages that were not exported, because they hold credentials."""
 
 
 class TriageQuote(Record):
@@ -53,24 +63,43 @@ def triage(request: TriageRequest, session: Session, listener: Listener = QUIET)
     folder, survey = _opened(request, session.connection)
     for unusable in survey.unusable:
         folder.leave(unusable)
+    fixer = Fixer(request, survey, listener) if request.fix else None
+    publisher = Publisher(request, survey, listener) if request.export and survey.cases else None
     grouping = Grouping(folder, survey.pending, session, request.settings, listener)
+    stopped_by, withheld = None, {}
     try:
         grouping.run()
+        for cause in folder.current():
+            if fixer and fixer.is_due(cause):
+                cause.fix = fixer.fix(cause, folder, session)
+                grouping.write()
+            if publisher:
+                try:
+                    publisher.publish(cause, folder, session)
+                except CredentialsError as error:
+                    withheld[cause.package] = error
     except STOPS as stop:
-        return Triaged(grouping.write(stop_reason(stop)), folder, stop)
-    return Triaged(grouping.write(), folder, None)
+        stopped_by = stop
+    finally:
+        found = grouping.write(stop_reason(stopped_by) if stopped_by else None)
+        write_file(folder.path / TRIAGE_PAGE, render_triage(found).encode())
+    for name, problem in withheld.items():
+        listener.warn(Message(folder.path / name, " was not exported. ", problem))
+    return Triaged(found, folder, stopped_by, list(withheld))
 
 
 def quote_triage(request: TriageRequest, connection: Connection) -> TriageQuote:
     folder, survey = _opened(request, connection)
     traces, size = len(survey.pending), fmean(survey.tokens or [0])
     calls, tokens = [], []
-    for tried, reduced, share, first in zip(
-        _TRIED, _REDUCED, _SHARE_REDUCED, _FIRST_CAUSES, strict=True
+    for tried, reduced, share, first, fixed in zip(
+        _TRIED, _REDUCED, _SHARE_REDUCED, _FIRST_CAUSES, _FIXED, strict=True
     ):
         reductions = min(traces, max(0, first - len(folder.causes)) + share * traces)
+        fixing = request.fix * fixed * (reductions + sum(not c.fix for c in folder.current()))
         cost = [
-            (traces - reductions) * a + reductions * b for a, b in zip(tried, reduced, strict=True)
+            (traces - reductions) * a + reductions * b + fixing
+            for a, b in zip(tried, reduced, strict=True)
         ]
         calls.append(round(cost[0]))
         tokens.append(round(cost[1] * size))

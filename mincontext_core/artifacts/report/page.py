@@ -8,6 +8,7 @@ from mincontext_core.artifacts.report.charts import Plot, lanes
 from mincontext_core.artifacts.report.passages import Passages, shortened
 from mincontext_core.artifacts.result import VERDICTS, Result
 from mincontext_core.artifacts.sections import PINNED, sections
+from mincontext_core.artifacts.triage import Triage
 from mincontext_core.base.display import counted, one_line, visible
 from mincontext_core.experiments.subject import Subject
 
@@ -55,6 +56,12 @@ def render_report(reduction: Reduction) -> str:
             context=[(top, passages.of(top)) for top in tree.entries],
         )
     )
+
+
+def render_triage(triage: Triage) -> str:
+    """Its links to reports and patches are relative to the triage's folder."""
+    template = _environment().get_template("triage.html")
+    return template.render(policy=CONTENT_SECURITY_POLICY, triage=triage)
 
 
 def _as_reduced(reduction: Reduction) -> Subject:

@@ -13,6 +13,7 @@ COMMANDS = {
 }
 _OWN = "Options"
 _SECTIONS = {
+    "Which traces of a platform": {"project", "feedback", "since", "until", "tag", "has_error"},
     "The model": {"base_url", "model", "api_key_env", "cassette"},
     "Spending": {"dry_run", "max_calls", "max_cost", "price"},
     "Which call, and what its tracer lost": {"call", "project", "tools", "params", "last_message"},
@@ -46,6 +47,10 @@ class Sectioned(click.Command):
 
 def _section(name: str, beside: set[str]) -> str:
     """A name such as `trials` means something else in a command that does not search."""
-    absent = {"The search": "strategy", "Which call, and what its tracer lost": "call"}
+    absent = {
+        "Which traces of a platform": "feedback",
+        "The search": "strategy",
+        "Which call, and what its tracer lost": "call",
+    }
     applying = (title for title in _SECTIONS if title not in absent or absent[title] in beside)
     return next((title for title in applying if name in _SECTIONS[title]), _OWN)

@@ -4,9 +4,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from mincontext_core.artifacts.triage import TRIAGE, Cause, Triage
+from mincontext_core.artifacts.triage import TRIAGE_PAGE, Cause, Triage
 from mincontext_core.base.display import counted, one_line
-from mincontext_core.base.errors import EndpointError
+from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.terminal import exit_unfinished, labelled, say, show, show_json
 from mincontext_core.sampling.connection import Connection
@@ -40,6 +40,11 @@ def triage_and_tell(
         if isinstance(stop, EndpointError):
             raise stop
         exit_unfinished(isinstance(stop, KeyboardInterrupt))
+    if triaged.withheld:
+        raise InputError(
+            f"{counted(len(triaged.withheld), 'cause')} with credentials stayed here. Use "
+            "`mincontext export TARGET PACKAGE` with --redact or --allow-secrets."
+        )
     return None
 
 
@@ -53,11 +58,15 @@ def _text(found: Triage, folder: Path) -> str:
     for outcome, count in Counter(each.outcome for each in found.unexplained).most_common():
         alike = [each for each in found.unexplained if each.outcome == outcome]
         lines.append(f"  {count:,} {outcome.replace('_', ' ')}")
-        lines += (
-            f"    {one_line(e.ref, 60)}: {one_line(e.reason, 300)}" for e in alike[:_REFS_SHOWN]
-        )
+        for each in alike[:_REFS_SHOWN]:
+            name = "" if each.reason.startswith(each.ref) else f"{one_line(each.ref, 60)}: "
+            lines.append(f"    {name}{one_line(each.reason, 300)}")
     blocks += ["\n".join(lines)] if found.unexplained else []
-    facts = [("Stopped", found.stopped_early), ("Spent", found.cost), ("All", folder / TRIAGE)]
+    facts = [
+        ("Stopped", found.stopped_early),
+        ("Spent", found.cost),
+        ("Page", folder / TRIAGE_PAGE),
+    ]
     return "\n\n".join([*blocks, labelled(facts)])
 
 
@@ -72,6 +81,10 @@ def _cause(cause: Cause, folder: Path, is_first_run: bool) -> str:
         lines.append(f"  {persisting:,} of them still fail without it, and have another cause too.")
     if cause.first_seen and cause.last_seen:
         lines.append(f"  Seen from {cause.first_seen[:10]} to {cause.last_seen[:10]}.")
+    if fix := cause.fix:
+        lines += [f"  Fix: {fix.change} ({folder / fix.patch})"] if fix.patch else []
+        lines += (f"  {one_line(line, 400)}" for line in fix.lines())
+    lines += [f"  Exported: {cause.item}"] if cause.item else []
     return "\n".join(lines)
 
 

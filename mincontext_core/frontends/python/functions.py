@@ -110,8 +110,9 @@ def triage(
     """Group many failing traces by their causes, as `mincontext triage` does.
 
     `refs` are files, folders and links, or a platform's name. `options` are `project`, `feedback`,
-    `since`, `until`, `tag`, `has_error`, `limit`, `tools`, `params` and `settings`.
-    A run that is stopped early still returns: look at `pending`.
+    `since`, `until`, `tag`, `has_error`, `limit`, `tools`, `params`, `settings`, `fix`, `protect`,
+    `good_feedback`, `export` and `dataset`. A run that is stopped early still returns: look at
+    `stopped_early`.
     """
     given = (refs,) if isinstance(refs, str | Path) else tuple(refs)
     request = triaging.TriageRequest(refs=given, predicate=predicate, good=good, out=out, **options)

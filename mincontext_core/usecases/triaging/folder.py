@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.record import RESULTS, Reduction
+from mincontext_core.artifacts.record import REPORT, RESULTS, Reduction
 from mincontext_core.artifacts.saving import save
 from mincontext_core.artifacts.triage import (
     TRIAGE,
@@ -23,7 +23,8 @@ from mincontext_core.base.files import read_json
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.base.messages import Setting, advice
 from mincontext_core.base.writing import check_folder, write_file
-from mincontext_core.usecases.triaging.known import KnownCause, pooled
+from mincontext_core.search.rates import pooled
+from mincontext_core.usecases.triaging.known import KnownCause
 
 _CAUSES = "causes"
 
@@ -44,8 +45,9 @@ class TriageFolder:
         self._unexplained = {identity(each): each for each in earlier.unexplained}
         self._members = {identity(m): (c, m) for c in earlier.causes for m in c.traces}
         # A run that was stopped and the one that goes on with it are one run.
+        goes_on = earlier.pending or earlier.stopped_early
         self._before: dict[str, CauseState] = {
-            name: _BEFORE[cause.state] if earlier.pending else _AFTER[cause.state]
+            name: _BEFORE[cause.state] if goes_on else _AFTER[cause.state]
             for name, cause in self.causes.items()
         }
         self._present: set[str] = set()
@@ -100,10 +102,19 @@ class TriageFolder:
             for unit, each in result.pieces("cause")
         ]
         self.causes[name] = Cause(
-            package=name, pieces=pieces, diagnosis=result.diagnosis, fair=bool(result.fair)
+            package=name,
+            report=f"{_CAUSES}/{RESULTS}/{result.id}/{REPORT}",
+            pieces=pieces,
+            diagnosis=result.diagnosis,
+            fair=bool(result.fair),
         )
         self.known[name], self._before[name] = known, "new"
         return name
+
+    def current(self) -> list[Cause]:
+        """The causes that a trace of this run has, the largest first."""
+        seen = (cause for name, cause in self.causes.items() if name in self._present)
+        return sorted(seen, key=lambda cause: -len(cause.traces))
 
     def write(self, progress: Triage) -> Triage:
         """`progress` has what is pending, why, and the cost."""

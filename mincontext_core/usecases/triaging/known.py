@@ -12,7 +12,7 @@ from mincontext_core.experiments.experiment import FULL, Experiment
 from mincontext_core.search.membership import Finding, History, check_membership
 from mincontext_core.search.pair.parts import Kept, outside
 from mincontext_core.search.problem import Cut
-from mincontext_core.search.rates import Rate
+from mincontext_core.search.rates import Rate, pooled
 from mincontext_core.search.samples import Samples
 
 _PER_LOOK = 10_000  # Repeat indexes.
@@ -89,11 +89,3 @@ def try_cause(
     finding = check_membership(samples, small, without, history)
     enough, original, better = (samples.rate(cut) for cut in (small, FULL, without))
     return finding, Membership(enough=enough, original=original, without=better)
-
-
-def pooled(rates: Iterable[Rate | None]) -> Rate:
-    """With no interval, since each was sampled until it showed something."""
-    given = [rate for rate in rates if rate]
-    return Rate(
-        failures=sum(rate.failures for rate in given), samples=sum(rate.samples for rate in given)
-    )

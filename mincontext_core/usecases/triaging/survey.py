@@ -9,6 +9,7 @@ from typing import Any, Never
 
 from pydantic import Field, InstanceOf, SkipValidation
 
+from mincontext_core.artifacts.exporter import Destination
 from mincontext_core.artifacts.triage import Entry, Unexplained
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import EndpointError, InputError
@@ -50,16 +51,33 @@ class TriageRequest(UseCaseRequest):
     params: Json | None = None
     settings: InstanceOf[SearchSettings] = Field(default_factory=SearchSettings)
     out: Path = Path("triage")
+    fix: bool = False
+    protect: tuple[str | Path, ...] = ()
+    good_feedback: str | None = None
+    """What marks the project's traces that a fix must not spoil. Default: not `feedback`."""
+    export: str | None = None
+    dataset: str = Destination.dataset
+
+    @property
+    def platform(self) -> str | None:
+        """The one to search."""
+        first, *others = map(str, self.refs)
+        is_named = not others and first in plugins.names("importers") and not Path(first).exists()
+        return first if is_named else None
 
 
 class Survey:
     def __init__(self, request: TriageRequest, connection: Connection) -> None:
+        if (request.protect or request.good_feedback) and not request.fix:
+            raise InputError(advice("{protect} and {good_feedback} are for {fix}."))
         self._request, self._connection = request, connection
         self._common = {
             name: parse_predicate(spec, allow_script=True)
             for name, spec in (("predicate", request.predicate), ("good", request.good))
             if spec is not None
         }
+        self.runs_code = any(each.runs_code for each in self._common.values())
+        """Only then may a package in the folder run a script."""
         self.pending = Pending()
         self.tokens: list[int] = []
         """Estimated, of each full context."""
@@ -72,7 +90,7 @@ class Survey:
 
     def _read(self, numbered: tuple[int, Call], stopping: threading.Event) -> list[Never]:
         (number, call), to = numbered, self._connection
-        entry, load = Entry(ref=call.id), partial(self._load, call)
+        entry, load = Entry(ref=call.id), partial(self.load, call)
         try:
             trace = load()
             entry.source = trace.source
@@ -97,7 +115,7 @@ class Survey:
             self.tokens.append(sum(unit.weight for unit in subject.tree.entries))
         return []
 
-    def _load(self, call: Call) -> Trace:
+    def load(self, call: Call) -> Trace:
         trace = with_last_message(call.load(), None)
         return supply(trace, self._request.tools, self._request.params)
 
@@ -111,9 +129,8 @@ class Survey:
 
 def list_traces(request: TriageRequest) -> Sequence[Call]:
     conditions = {name: getattr(request, name) for name in Query.__dataclass_fields__}
-    first, *others = map(str, request.refs)
-    if not others and first in plugins.names("importers") and not Path(first).exists():
-        calls = find_calls(first, Query(**conditions))
+    if request.platform:
+        calls = find_calls(request.platform, Query(**conditions))
     elif given := [name for name, value in conditions.items() if value and name != "limit"]:
         raise InputError(
             f"The conditions ({', '.join(given)}) are for searching a platform. Name one, such as "

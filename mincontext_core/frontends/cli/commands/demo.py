@@ -17,11 +17,38 @@ _COPY = Path("results", "demo")
 
 
 @click.command("demo")
-@click.option("--out", default="reproducer", metavar="DIR", help="Where to write the package.")
+@click.option("--triage", is_flag=True, help="Group a week of failing traces by their causes.")
+@click.option(
+    "--out", metavar="DIR", help="Where to write. Default: reproducer, or with --triage, triage."
+)
 @json_option
-def command(out: str, as_json: bool) -> None:
+def command(triage: bool, out: str | None, as_json: bool) -> None:
     """Reduce a synthetic example. It needs no key and no network."""
     example = next(place for place in _PLACES if place.is_dir())
+    if triage:
+        _triage(example, out, as_json)
+    else:
+        _reduce(example, out or "reproducer", as_json)
+
+
+def _triage(example: Path, out: str | None, as_json: bool) -> None:
+    from mincontext_core.frontends.cli.commands.triage import command as triage
+    from mincontext_core.frontends.cli.demo_week import write_week
+
+    week, cassette = _COPY / "week", _COPY / "week-cassette.json"
+    write_week(example, week, cassette)
+    arguments = [str(week), "--cassette", str(cassette), *(["--out", out] if out else [])]
+    typed = f"mincontext triage {shlex.join(arguments)}"
+    say(
+        "A synthetic week: in 40 conversations, a support agent cancels a shipment unasked.\n"
+        f"A cassette stands in for the model.\n\n$ {typed}"
+    )
+    with triage.make_context("triage", [*arguments, *["--json"] * as_json]) as context:
+        triage.invoke(context)
+    say(f"\nNext, open the page, or find a fix for each cause:\n  {typed} --fix")
+
+
+def _reduce(example: Path, out: str, as_json: bool) -> None:
     try:
         _COPY.mkdir(parents=True, exist_ok=True)
         trace, cassette = (shutil.copy(example / n, _COPY) for n in ("trace.json", "cassette.json"))

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from mincontext_core.artifacts.exporter import FROM_SOURCE, Destination
 from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.model_options import json_option, model_options
 from mincontext_core.frontends.cli.search_options import search_options
@@ -33,7 +34,7 @@ def _time(context: click.Context, option: click.Parameter, text: str | None) -> 
     metavar="DIR",
     help="Where to write. A run on the same folder pays only for new traces.",
 )
-@click.option("--project", metavar="NAME", help="On a platform: the project to search.")
+@click.option("--project", metavar="NAME", help="The project to search.")
 @click.option("--feedback", metavar="NAME=VALUE", help="Such as thumbs=down or correctness<0.5.")
 @click.option("--since", callback=_time, metavar="TIME", help="Such as 7d, 12h or 2026-12-01.")
 @click.option("--until", callback=_time, metavar="TIME", help="Likewise.")
@@ -47,6 +48,26 @@ def _time(context: click.Context, option: click.Parameter, text: str | None) -> 
     help="Tool definitions, where the tracer lost them.",
 )
 @param_option
+@click.option("--fix", is_flag=True, help="Find a fix for each cause, and try it on other traces.")
+@click.option(
+    "--protect",
+    multiple=True,
+    metavar="TRACE",
+    help="Traces that work today, and that a fix must not spoil. Repeatable.",
+)
+@click.option(
+    "--good-feedback",
+    metavar="NAME=VALUE",
+    help="On a platform: protect traces with this feedback. Default: the opposite of --feedback.",
+)
+@click.option(
+    "--export",
+    is_flag=False,
+    flag_value=FROM_SOURCE,
+    metavar="[TARGET]",
+    help="Make one item for each cause and annotate its traces, by default on their platform.",
+)
+@click.option("--dataset", default=Destination.dataset, metavar="NAME", help="For --export.")
 @click.option("--dry-run", is_flag=True, help="Estimate the cost, and call no model.")
 @json_option
 @search_options

@@ -1,0 +1,73 @@
+"""One dataset item for a cause, and an answer on each of its traces."""
+
+from contextlib import suppress
+from functools import cache
+
+from mincontext_core.artifacts.answer import member_text
+from mincontext_core.artifacts.exporter import Exporter, Platform
+from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.result import Result
+from mincontext_core.artifacts.triage import Cause
+from mincontext_core.base import plugins
+from mincontext_core.base.display import counted
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.jsontext import digest
+from mincontext_core.sampling.session import Session
+from mincontext_core.usecases.export import ExportRequest, export
+from mincontext_core.usecases.interface import Listener
+from mincontext_core.usecases.reduction.plan import export_target
+from mincontext_core.usecases.triaging.folder import TriageFolder
+from mincontext_core.usecases.triaging.survey import Survey, TriageRequest
+
+
+class Publisher:
+    def __init__(self, request: TriageRequest, survey: Survey, listener: Listener) -> None:
+        """A target that cannot be is refused before anything is spent."""
+        self._dataset, self._listener = request.dataset, listener
+        self._target = str(export_target(request.export, survey.cases[0].load()))
+        self._exporter = cache(_exporter)
+
+    def publish(self, cause: Cause, folder: TriageFolder, session: Session) -> None:
+        """Raises CredentialsError with nothing sent. The answers would quote the cause too."""
+        package = Package.read(folder.path / cause.package)
+        exporter = self._exporter(self._target)
+        sent = digest([self._target, self._dataset, package.result.as_json()])[:16]
+        if not (cause.exported == sent and self._holds(exporter, cause.item)):
+            request = ExportRequest(target=self._target, package=package, dataset=self._dataset)
+            exported = export(request, session)
+            cause.item, cause.exported = exported.location, sent
+            for warning in exported.warnings:
+                self._listener.warn(warning)
+        if isinstance(exporter, Platform):
+            self._annotate(cause, package.result)
+
+    def _holds(self, exporter: Exporter | None, item: str | None) -> bool:
+        """Someone may have deleted the item since."""
+        with suppress(InputError):
+            if item and isinstance(exporter, Platform):
+                exporter.pull(item, self._dataset)
+                return True
+        return False
+
+    def _annotate(self, cause: Cause, result: Result) -> None:
+        refusals = []
+        for member in cause.traces:
+            source = member.source
+            # The export has left the whole finding on the trace that was reduced.
+            if not source or source == result.source or not (source.call_id or source.trace_id):
+                continue
+            platform = self._exporter(source.platform)
+            text = member_text(result, member.evidence, self._dataset, cause.item)
+            if isinstance(platform, Platform) and member.annotation != (sent := digest(text)[:16]):
+                try:
+                    platform.annotate(source, result.status, text)
+                    member.annotation = sent
+                except InputError as error:
+                    refusals.append(error)
+        if refusals:
+            traces = counted(len(refusals), "trace")
+            self._listener.warn(f"{traces} of {cause.package} got no annotation. {refusals[0]}")
+
+
+def _exporter(name: str) -> Exporter | None:
+    return plugins.load("exporters", name)() if name in plugins.names("exporters") else None
