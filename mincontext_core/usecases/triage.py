@@ -18,7 +18,7 @@ from mincontext_core.usecases.exporting.scan import CredentialsError
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.quote import Range
 from mincontext_core.usecases.triaging.fixes import Fixer
-from mincontext_core.usecases.triaging.folder import TriageFolder
+from mincontext_core.usecases.triaging.folder import TriageFolder, identity
 from mincontext_core.usecases.triaging.grouping import Grouping
 from mincontext_core.usecases.triaging.publishing import Publisher
 from mincontext_core.usecases.triaging.survey import Survey, TriageRequest
@@ -125,7 +125,10 @@ def quote_triage(request: TriageRequest, connection: Connection) -> TriageQuote:
 
 def _opened(request: TriageRequest, connection: Connection) -> tuple[TriageFolder, Survey]:
     folder, survey = TriageFolder(request.out), Survey(request, connection)
+    first: dict[tuple[str, str | None], object] = {}
     for case in survey.cases:
-        if folder.has_outcome(case.entry):
+        # Two exports can overlap.
+        is_copy = first.setdefault((identity(case.entry), case.entry.fingerprint), case) is not case
+        if is_copy or folder.has_outcome(case.entry):
             survey.pending.remove(case)
     return folder, survey

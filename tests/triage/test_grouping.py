@@ -138,3 +138,32 @@ def test_the_demo_finds_its_three_causes_offline(cli):
     found = json.loads(cli("demo", "--triage", "--json").stdout)
     assert [len(cause["traces"]) for cause in found["causes"]] == [21, 11, 5]
     assert all(Path("triage", cause["report"]).is_file() for cause in found["causes"])
+
+
+def test_a_trace_counts_once_however_it_is_named(triage, model):
+    write_week("week", depot=2)
+    logged = mincontext.load(request_with(7, "depot")).as_json()
+    logged["source"] = {"platform": "otel", "trace_id": "t", "call_id": "c"}
+    for name in ("depot-2", "depot-copy"):
+        Path(f"week/{name}.json").write_text(json.dumps(logged))
+    assert groups(triage("week", *PREDICATE)) == expected(depot=3)
+    paid = model.samples
+    assert groups(triage(Path("week").resolve(), *PREDICATE)) == expected(depot=3)
+    assert model.samples == paid
+
+
+def test_a_damaged_file_is_no_longer_listed_once_it_is_gone(triage):
+    write_week("week", depot=1)
+    Path("week/broken.json").write_text("{")
+    assert len(triage("week", *PREDICATE)["unexplained"]) == 1
+    Path("week/broken.json").unlink()
+    assert triage("week", *PREDICATE)["unexplained"] == []
+
+
+def test_another_model_is_asked_afresh(triage, model):
+    write_week("week", depot=2)
+    triage("week", *PREDICATE)
+    model.behave = lambda request, draw: "It is on its way."
+    found = triage("week", *PREDICATE, "--model", "better")
+    assert [(cause["state"], cause["traces"]) for cause in found["causes"]] == [("gone", [])]
+    assert [each["outcome"] for each in found["unexplained"]] == ["not_reproduced"] * 2

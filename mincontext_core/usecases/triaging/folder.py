@@ -42,7 +42,8 @@ class TriageFolder:
         earlier = Triage.parse(read_json(file), str(file)) if file.exists() else Triage()
         self.causes = {cause.package: cause for cause in earlier.causes}
         self.known = {name: self._known(name) for name in self.causes}
-        self._unexplained = {identity(each): each for each in earlier.unexplained}
+        # One with no fingerprint cost nothing, and is listed anew if it is given again.
+        self._unexplained = {identity(e): e for e in earlier.unexplained if e.fingerprint}
         self._members = {identity(m): (c, m) for c in earlier.causes for m in c.traces}
         # A run that was stopped and the one that goes on with it are one run.
         goes_on = earlier.pending or earlier.stopped_early
@@ -147,9 +148,10 @@ _AFTER: dict[CauseState, CauseState] = {**_BEFORE, "new": "ongoing", "back": "on
 
 
 def identity(entry: Entry) -> str:
-    """The same for a call that comes once as a link and once by a search."""
-    source = entry.source
-    return f"{source.trace_id}/{source.call_id}" if source and source.trace_id else entry.ref
+    """The same for a call that comes once as a link and once by a search, or by two paths."""
+    if (source := entry.source) and source.trace_id:
+        return f"{source.trace_id}/{source.call_id}"
+    return str(Path(entry.ref).absolute())
 
 
 def _pooled(members: Iterable[Membership]) -> Membership | None:
