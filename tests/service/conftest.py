@@ -14,6 +14,9 @@ CONFIG = """
 max_body_mb = 1
 poll = []
 
+[defaults]
+known_causes = false  # All these tests have one cause.
+
 [[projects]]
 platform = "langsmith"
 name = "configured"

@@ -12,9 +12,10 @@ from tests.support.postgres_server import running_postgres
 from tests.support.running_service import until
 
 JOBS = 20
-CONFIG = "worker_timeout_seconds = 2\njobs_at_once = 4\n"
+OWN_ITEMS = "jobs_at_once = 4\ndefaults = { known_causes = false }\n"
+CONFIG = OWN_ITEMS + "worker_timeout_seconds = 2\n"
 """For one worker at a time. It never takes itself for dead, however slow the machine."""
-PATIENT = "worker_timeout_seconds = 600\njobs_at_once = 4\n"
+PATIENT = OWN_ITEMS + "worker_timeout_seconds = 600\n"
 
 
 @pytest.fixture

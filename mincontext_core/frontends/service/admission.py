@@ -131,7 +131,7 @@ def restart(
     if asked:
         changes |= {"request": asked.request.as_json(), "key": key}
     if asked or fresh:
-        cleared += ["result", "predicate"]
+        cleared += ["result", "predicate", "cause", "is_added", "evidence", "tried"]
     if fresh:
         changes["replies_id"] = str(ULID())
     may_restart = jobs.c.status != "done" if asked else jobs.c.status.in_(("failed", "cancelled"))

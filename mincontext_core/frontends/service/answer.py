@@ -2,7 +2,7 @@
 
 import time
 
-from mincontext_core.artifacts.answer import answer_text
+from mincontext_core.artifacts.answer import answer_text, member_text
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base.display import one_line, visible
@@ -38,7 +38,9 @@ class Answer:
     def __init__(self, lease: Lease, config: Config) -> None:
         self._lease, self._job = lease, lease.job
         self._settings, self._link = settings_of(lease.job, config), job_line(lease.job.id, config)
-        finder = lease.job.request.fix_of or lease.job.id
+        job = lease.job
+        self._finder = lease.store.get(job.cause or "") if job.is_added else None
+        finder = job.request.fix_of or (job.cause if job.is_recognised else job.id)
         self._report_url = config.public_url and f"{config.public_url}/jobs/{finder}/report"
         self._warnings = list(lease.job.warnings)
         self._met_outage = lease.job.outcome == "unavailable"
@@ -52,22 +54,30 @@ class Answer:
         if outcome is None:
             assert job.result, "a job without an outcome has a result"
             outcome, message = self._export(job.result)
-        if not job.request.fix_of:
+        if job.request.fix_of:
+            if outcome in FOUND:  # The export has added the fix to the item and to the answer.
+                outcome, message = "fixed", str(job.result and job.result.fix)
+        elif outcome in FOUND or not job.request.is_scheduled:  # Nobody waits for such an answer.
             self._annotate(outcome, self._text(outcome, message))
-        elif outcome in FOUND:  # The export has added the fix to the item and to the answer.
-            outcome, message = "fixed", str(job.result and job.result.fix)
         self._finish(outcome, message)
 
     def _export(self, result: Result) -> tuple[JobOutcome, str]:
         job, settings = self._job, self._settings
         outcome: JobOutcome = "reduced" if result.status == "reduced" else "no_cause"
-        target = settings.export
+        target, headline = settings.export, result.headline()
+        if job.is_recognised:
+            headline = f"A known cause of this project explains it: {job.evidence}."
+        if self._finder and self._finder.item_url:
+            self._item_url = self._finder.item_url
+            return outcome, headline
         if target is None and job.source:
             target = job.source.platform
         if not target:
-            return outcome, result.headline()
+            return outcome, headline
         try:
-            package = Package.from_zip(self._lease.store.file(job.id, "package") or b"")
+            package = Package.from_zip(
+                self._lease.store.file((self._finder or job).id, "package") or b""
+            )
             request = ExportRequest(
                 target=target,
                 package=package,
@@ -78,12 +88,12 @@ class Answer:
         except MincontextError as error:
             self._met_outage = isinstance(error, EndpointError)
             return "not_exported", (
-                f"{result.headline()} The package is on the job's page, and was not exported. "
+                f"{headline} The package is on the job's page, and was not exported. "
                 f"{for_reviewer(error)}"
             )
         self._item_url = exported.location
         self._warnings += map(for_reviewer, exported.warnings)
-        return outcome, result.headline()
+        return outcome, headline
 
     def _annotate(self, outcome: JobOutcome, text: str) -> None:
         job, fingerprint = self._job, digest([outcome, text])
@@ -115,13 +125,16 @@ class Answer:
             and (clicked.call_id or is_watched(clicked))
         ):
             return clicked
-        return None if self._item_url else source
+        return None if self._item_url and not self._finder else source
 
     def _text(self, outcome: JobOutcome, message: str) -> str:
         job = self._job
         if job.result and outcome in FOUND:
             dataset = self._settings.dataset if self._item_url else None
-            return masked(answer_text(job.result, dataset, self._item_url, self._report_url))
+            places = (dataset, self._item_url, self._report_url)
+            if job.is_recognised and job.evidence:
+                return masked(member_text(job.result, job.evidence, *places))
+            return masked(answer_text(job.result, *places))
         lines = [masked(message)[:_LONGEST_MESSAGE]]
         if outcome == "not_reproduced":
             lines.append(f"If the failure was put wrongly: {what_to_write(job.request)}")

@@ -20,6 +20,7 @@ from mincontext_core.predicates import Predicate, parse_predicate
 from mincontext_core.sampling.connection import OPTIONS, Connection, Count, Dollars
 from mincontext_core.sampling.session import Session
 from mincontext_core.search.settings import SearchSettings
+from mincontext_core.trace.query import FeedbackCondition
 
 TOKEN_VARIABLE = "MINCONTEXT_TOKEN"
 JOB_CALLS, JOB_USD, DAY_USD = 2_000, 20.0, 200.0
@@ -58,6 +59,8 @@ class JobSettings(_Table):
     """Where the item goes. By default, to the platform that the trace was fetched from."""
     max_calls: int | None = Field(default=None, ge=1)
     max_cost: Dollars | None = None
+    known_causes: bool = True
+    """Try the project's known causes before a reduction, and keep one item for each."""
     search: Search = Field(default_factory=Search)
 
     @field_validator("export")
@@ -72,12 +75,33 @@ def _platform(name: str) -> str:
     return name
 
 
+def _condition(text: str) -> str:
+    try:
+        FeedbackCondition.parse(text)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return text
+
+
+class Schedule(_Table):
+    """Which traces of a project are triaged, and how often. A trace must meet every condition."""
+
+    every_hours: float = Field(default=24, gt=0)
+    since_days: float = Field(default=7, gt=0, le=3650)
+    feedback: Annotated[str, AfterValidator(_condition)] | None = None
+    tag: str | None = None
+    has_error: bool = False
+    limit: int = Field(default=200, ge=1)
+    """Only so many of the newest are listed each time."""
+
+
 class Project(JobSettings):
     """What is not set here comes from `defaults`."""
 
     platform: Annotated[str, AfterValidator(_platform)]
     name: str
     """The project's name or id."""
+    triage: Schedule | None = None
 
 
 def _option(name: str) -> Any:
@@ -152,6 +176,11 @@ class Config(_Table):
         try:
             for where, settings in {"defaults": config.defaults, **projects}.items():  # noqa: B007
                 config.predicate(settings)
+                schedule = settings.triage if isinstance(settings, Project) else None
+                if schedule and schedule.since_days > config.keep_days:
+                    raise InputError(
+                        "triage.since_days is over keep_days, so traces would be paid for again."
+                    )
             for number, route in enumerate(config.models):
                 where = f"models.{number}"
                 if (routed := route.connection(Connection())).base_url:

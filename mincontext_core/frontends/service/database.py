@@ -47,6 +47,9 @@ jobs = sa.Table(
     *(sa.Column(name, sa.Text, index=True) for name in ("place", "work", "joined", "fix_of")),
     *(sa.Column(name, _Json) for name in ("question", "reply")),
     sa.Column("words", sa.Text),
+    *(sa.Column(name, sa.Text, index=True) for name in ("scope", "call", "cause")),
+    *(sa.Column(name, _Json) for name in ("evidence", "tried")),
+    *(sa.Column(name, sa.Boolean) for name in ("is_added", "reducing")),
     *map(_counter, ("attempt", "interruptions", "outages", "counted_calls", "failed_calls")),
     *map(_counter, ("calls", "prompt_tokens", "completion_tokens", "unpriced", "estimated")),
     _counter("usd", sa.Double),
@@ -84,6 +87,12 @@ days = sa.Table(
     *map(_counter, ("counted_calls", "calls", "prompt_tokens", "completion_tokens")),
     _counter("usd", sa.Double),
     _counter("counted_usd", sa.Double),
+)
+triages = sa.Table(
+    "mincontext_triages",
+    _tables,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("listed_at", sa.Double, nullable=False),
 )
 workers = sa.Table(
     "mincontext_workers",

@@ -1,5 +1,6 @@
 """A job: what was asked, and how far it has come."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -8,12 +9,14 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from mincontext_core.artifacts.result import Result
+from mincontext_core.artifacts.triage import Membership
 from mincontext_core.base.display import one_line, visible
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.records import Json, Record
 from mincontext_core.frontends.service.triggers import Click
 from mincontext_core.sampling.cost import Cost
 from mincontext_core.search.found import Phase
+from mincontext_core.search.membership import Finding
 from mincontext_core.trace.trace import Source
 
 JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -38,6 +41,8 @@ WAITING: tuple[JobOutcome, ...] = ("needs_predicate", "not_reproduced")
 """The outcomes after which a new comment starts the same job again."""
 _VERDICTS: tuple[JobOutcome, ...] = ("not_reproduced", "inconclusive")
 DONE: tuple[JobOutcome, ...] = (*FOUND, "fixed", "no_fix")
+SCHEDULED = "triage"
+"""The `via` of a job that a project's schedule started."""
 FileName = Literal["trace", "package", "record", "report", "fixing"]
 
 
@@ -56,6 +61,12 @@ class Asked(Record):
     """Tool definitions, where the tracer lost them."""
     params: Json | None = None
     """Parameters of the request to set. Null removes one."""
+    in_full: bool | None = None
+    """Reduce it, even if a known cause of its project would explain it."""
+
+    @property
+    def wants_own_search(self) -> bool:
+        return bool(self.in_full or self.keep or self.free or self.min_rate)
 
     @property
     def says_failure(self) -> bool:
@@ -66,8 +77,10 @@ class JobRequest(Asked):
     """It has a `ref` or a `clicked` place, or else the trace came with it."""
 
     via: str
-    """A trigger's name, `api` or `page`."""
+    """A trigger's name, `api`, `page` or `triage`."""
     ref: str | None = None
+    project: str | None = None
+    """Where to look up a `ref` that is an id."""
     clicked: Source | None = None
     comment: str | None = None
     polled: bool = False
@@ -76,6 +89,10 @@ class JobRequest(Asked):
     """The job for whose finding this one looks for a fix."""
     protect: list[str] | None = None
     """Links to traces that the fix must not spoil."""
+
+    @property
+    def is_scheduled(self) -> bool:
+        return self.via == SCHEDULED
 
     @property
     def brought_trace(self) -> bool:
@@ -157,6 +174,13 @@ class Job(Record):
     """What all attempts paid for. Only the result counts replies from the cache."""
     result: Result | None
     """The package's result.json. A job that ended early has the best result so far."""
+    cause: str | None
+    """The job that first found its cause in this project, which may be this one."""
+    is_added: bool | None
+    """It was added to that job's cause, and shares its item. Unless it was reduced in full, the
+    result, the package and the report are that job's too."""
+    evidence: Membership | None
+    """What shows that the cause is behind this job's trace."""
     item_url: str | None
     created_at: datetime
     finished_at: datetime | None
@@ -164,6 +188,7 @@ class Job(Record):
     """After an outage, when the job starts again by itself."""
 
     is_postponed: bool = Field(exclude=True)
+    tried: dict[str, Finding] | None = Field(exclude=True)
     attempt: int = Field(exclude=True)
     interruptions: int = Field(exclude=True)
     outages: int = Field(exclude=True)
@@ -212,7 +237,21 @@ class Job(Record):
 
     @property
     def can_be_fixed(self) -> bool:
-        return not self.is_active and bool(self.result and self.result.status in FOUND)
+        is_found = bool(self.result and self.result.status in FOUND)
+        return is_found and not (self.is_active or self.is_added)
+
+    @property
+    def is_recognised(self) -> bool:
+        """A known cause explained it, so it was not reduced."""
+        return (self.tried or {}).get(self.cause or "") == "explains"
+
+    @property
+    def seen_at(self) -> datetime:
+        """When its call was made, if that is known."""
+        with suppress(ValueError, OverflowError):
+            made = datetime.fromisoformat((self.source and self.source.start_time) or "")
+            return made.astimezone(UTC) if made.tzinfo else made.replace(tzinfo=UTC)
+        return self.created_at
 
     @property
     def needs_fresh_samples(self) -> bool:

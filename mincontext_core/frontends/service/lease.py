@@ -53,8 +53,11 @@ class Lease:
 
     def postpone(self, until: float) -> None:
         """The rest of this attempt does nothing, and the next one holds no worker until then."""
+        self.database.write(self.postponing(until))
+
+    def postponing(self, until: float) -> sa.Update:
         again = {"status": "queued", "attempt": jobs.c.attempt + 1, "due_at": until, "lease": None}
-        self.database.write(jobs.update().where(self.may_spend).values(**again))
+        return jobs.update().where(self.may_spend).values(**again)
 
     def join_twin(self, work: str) -> bool:
         """Hand the request to a running job that does this `work`, or else claim it."""

@@ -13,6 +13,7 @@ from mincontext_core.artifacts.report import CONTENT_SECURITY_POLICY
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.frontends.service.api import find_job
+from mincontext_core.frontends.service.causes import listed_causes
 from mincontext_core.frontends.service.findings import fixing_of
 from mincontext_core.frontends.service.forms import OPTIONS, Form, fields_of
 from mincontext_core.frontends.service.intake import Intake, check_asked, submission, target_of
@@ -35,6 +36,7 @@ class Pages:
         router = APIRouter(dependencies=[Depends(self._signing.admit)])
         for method, path, handler in (
             ("GET", "/", self._list),
+            ("GET", "/causes", self._causes),
             ("GET", "/new", self._new),
             ("POST", "/new", self._create),
             ("GET", "/jobs/{job_id}", self._job),
@@ -81,6 +83,9 @@ class Pages:
             today=spent(self._store.database, today()),
         )
 
+    def _causes(self, request: Request) -> Response:
+        return page(request, "causes", causes=listed_causes(self._store.database))
+
     def _new(self, request: Request, ref: str = "") -> Response:
         return self._form(request, 200, Form({"ref": ref}))
 
@@ -122,7 +127,10 @@ class Pages:
     def _again(self, request: Request, job_id: str) -> Response:
         job, asked = find_job(self._store, job_id), request.state.form.asked()
         check_asked(asked)
-        corrected = JobRequest.model_validate(dict(job.request) | dict(asked) | {"polled": False})
+        # Whoever asks again about a trace that was added to a cause doubts that cause.
+        via = "page" if job.request.is_scheduled else job.request.via
+        changes = {"polled": False, "via": via, "in_full": job.is_added or job.request.in_full}
+        corrected = JobRequest.model_validate(dict(job.request) | dict(asked) | changes)
         if not (again := self._store.ask_again(job, corrected)):
             raise HTTPException(503, "The queue is full. Try again later.")
         return _to_job(again)
@@ -169,7 +177,8 @@ class Pages:
         return Response(content, headers=HEADERS | saved_as, media_type="application/zip")
 
     def _file(self, job_id: str, name: FileName) -> bytes:
-        content = self._store.file(find_job(self._store, job_id).id, name)
+        job = find_job(self._store, job_id)
+        content = self._store.file(str(job.cause) if job.is_recognised else job.id, name)
         if content is None:
             raise HTTPException(404, f"This job has no {name}.")
         return content

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from mincontext_core.artifacts.result import Complaint
 from mincontext_core.base.errors import EndpointError
 from mincontext_core.base.jsontext import digest
+from mincontext_core.frontends.service.causes import Causes
 from mincontext_core.frontends.service.config import (
     Config,
 )
@@ -14,6 +15,7 @@ from mincontext_core.frontends.service.findings import files_of, find_fix, trace
 from mincontext_core.frontends.service.job import FOUND, Asked, Job
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.places import show_status
+from mincontext_core.frontends.service.recognising import needs_reduction
 from mincontext_core.frontends.service.sessions import Sessions, settings_of
 from mincontext_core.frontends.service.traces import question_of, reply_of, restored, stored
 from mincontext_core.frontends.service.triggers import load_trigger
@@ -46,13 +48,15 @@ class Steps:
         if _is_decided(lease.job) or request.fix_of:
             return
         # Only for its comments is a trace worth fetching a second time.
-        is_enough = request.brought_trace or request.says_failure
+        is_enough = request.brought_trace or request.says_failure or request.is_scheduled
         if content := is_enough and lease.store.file(lease.job.id, "trace"):
             trace = restored(content)
         else:
             place = request.clicked
             ref = load_trigger(place.platform).ref(place) if place else request.ref
-            trace = fetch_trace(ref or "", source=place.platform if place else None)
+            trace = fetch_trace(
+                ref or "", source=place.platform if place else None, project=request.project
+            )
         lease.update({"trace": stored(trace)}, question=question_of(trace), reply=reply_of(trace))
         if trace.source and not request.brought_trace:
             lease.update(source=trace.source.as_json())
@@ -72,7 +76,14 @@ class Steps:
             find_fix(lease, self._sessions)
             return
         asked, settings = job.request, settings_of(job, config)
-        trace = trace_of(lease.store, job)
+        trace, source = trace_of(lease.store, job), job.source
+        causes = (
+            Causes(lease, source)
+            if source and source.project_id and settings.known_causes
+            else None
+        )
+        if causes and asked.is_scheduled and causes.is_placed():
+            return
         failure = self._failure(lease, trace, config.predicate(settings))
         if failure is None or (job.source and lease.join_twin(_work(job, job.source, failure))):
             return
@@ -92,11 +103,19 @@ class Steps:
         reporter = _Reporter(lease, failure)
         try:
             with self._sessions.open(lease, trace, failure.predicate) as session:
+                if causes and not needs_reduction(lease, causes, request, session, reporter):
+                    return
                 reduction = reduce(request, session, reporter)
+            result, files = reduction.result, files_of(reduction, list(reporter.warnings))
+            if causes:
+                lease.update(files, warnings=list(reporter.warnings))
+                causes.file(result)
+            else:
+                lease.update(files, result=result.as_json())
         finally:
             lease.update(warnings=list(reporter.warnings))
-        result = reduction.result
-        lease.update(files_of(reduction, list(reporter.warnings)), result=result.as_json())
+            if causes:
+                causes.end_turn()
         if result.status == "stopped":
             raise reduction.stopped_by or EndpointError(result.reason)
         if result.status == "inconclusive":

@@ -123,7 +123,7 @@ class Store:
         asked = Submission(request, self.file(job.id, "trace"), job.question, fresh=fresh)
         if job.is_active:
             return job.id
-        if job.status == "done":
+        if job.status == "done" or job.cause == job.id:
             return self.submit([asked])[0]
         with self.database.writing(alone=True) as connection:
             return restart(connection, job.id, asked, fresh, **NEW_BUDGET)
@@ -160,7 +160,12 @@ class Store:
         )
 
     def forget_before(self, seconds: float) -> None:
-        is_old = ~IS_ACTIVE & (jobs.c.finished_at < seconds)
+        """The job that found a cause stays for as long as any that was added to it."""
+        is_past = ~IS_ACTIVE & (jobs.c.finished_at < seconds)
+        others = jobs.alias()
+        is_recent = others.c.finished_at.is_(None) | (others.c.finished_at >= seconds)
+        in_use = sa.select(others.c.cause).where(others.c.cause.is_not(None), is_recent)
+        is_old = is_past & jobs.c.id.not_in(in_use)
         old_ids = sa.select(jobs.c.id).where(is_old)
         with self.database.writing(alone=True) as connection:
             for table in (files, marks):

@@ -16,6 +16,7 @@ from mincontext_core.frontends.service.job import Submission
 from mincontext_core.frontends.service.logs import log, start_logging
 from mincontext_core.frontends.service.replies import forget_stale_replies
 from mincontext_core.frontends.service.runner import Runner
+from mincontext_core.frontends.service.schedule import triage_if_due
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.frontends.service.triggers import Watcher, all_triggers
 from mincontext_core.sampling.connection import Connection
@@ -23,6 +24,7 @@ from mincontext_core.sampling.connection import Connection
 _TICK_SECONDS = 0.25
 _LONGEST_BEAT_SECONDS = 3
 _INDEX_SECONDS = 30
+_SCHEDULE_SECONDS = 60
 _TIDY_SECONDS = 600
 
 
@@ -56,6 +58,11 @@ def work(database_url: str, config: Config, flags: Connection) -> None:
             chores.append(
                 (f"Watching {name}", config.poll_seconds, partial(_watch, trigger, store))
             )
+    for project in config.projects:
+        if schedule := project.triage:
+            triage = partial(triage_if_due, store, project, schedule)
+            pause = min(_SCHEDULE_SECONDS, schedule.every_hours * 3600)
+            chores.append((f"The triage of {project.name}", pause, triage))
     for chore in chores:
         threading.Thread(target=_repeat, args=(*chore, stopping), daemon=True).start()
 
