@@ -80,7 +80,9 @@ def main(count: int, postgres: bool) -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         world = stack.enter_context(World())
         flags = ["--database", stack.enter_context(running_postgres()).url] if postgres else []
-        service = stack.enter_context(world.service(folder, *flags))
+        # The traces share one cause, and each is to be reduced and exported.
+        config = "defaults = { known_causes = false }"
+        service = stack.enter_context(world.service(folder, *flags, config=config))
         webhooks = [new_webhook(world, number) for number in range(count)]
         # The fakes keep this process busy, so another one sends and times.
         sender = stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))

@@ -18,6 +18,7 @@ from tests.reduction.test_reproduce_script import reproduce
 from tests.support.any_request import KEYED, requests
 from tests.support.model_server import SUCCESS, Cut, ModelServer, fails_with
 from tests.support.reducing import CAUSE, QUESTION, causes, reduce_arguments, small_request, written
+from tests.support.strict_api import violation
 
 STALE = "Parcels over a week old are void."
 SCHEMA = {"type": "object", "properties": {"topic": {"type": "string"}}, "required": ["topic"]}
@@ -44,10 +45,20 @@ def test_a_fault_is_reduced_fixed_and_reproduced(cli, api):
     with ModelServer(fails_with(CAUSE, STALE)) as model:
         url = ("--base-url", model.base_url)
         assert cli(*reduce_arguments(model, "--api", api, request=trace_in(api))).exit_code == 0
-        assert [cause.strip('"') for cause in causes()] == [CAUSE, STALE]
+        assert {cause.strip('"') for cause in causes()} == {CAUSE, STALE}
         assert reproduce(*url).returncode == 0
         fixed = cli("verify", "reproducer", "--expect", "fixed", "--system", "system.txt", *url)
         assert fixed.exit_code == 0
+        assert cli("fix", "reproducer", "-o", "patch.json", *url).exit_code == 0
+        patched = cli("verify", "reproducer", "--expect", "fixed", "--patch", "patch.json", *url)
+        assert patched.exit_code == 0
+        original = json.loads(
+            cli("show", "failing.json", "--request", "--patch", "patch.json").stdout
+        )
+        assert (violation(api, APIS[api].prepare(original)[0]), model.behave(original, 0)) == (
+            None,
+            SUCCESS,
+        )
     assert (written("result.json")["api"], model.invalid) == (api, [])
     for target in ("jsonl", "promptfoo", "pytest"):
         assert cli("export", target, "reproducer").exit_code == 0

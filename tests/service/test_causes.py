@@ -1,23 +1,28 @@
 """A project's known causes, and its scheduled triage."""
 
+import secrets
 import time
 from datetime import UTC, datetime
 
 import pytest
 
+from mincontext_core.apis.openai_chat.wire import tool_call
 from mincontext_core.base.errors import InputError
 from mincontext_core.frontends.service.causes import listed_causes
-from mincontext_core.frontends.service.config import Config
+from mincontext_core.frontends.service.config import Config, Project
 from mincontext_core.frontends.service.database import jobs
 from mincontext_core.frontends.service.job import JobRequest, Submission
 from mincontext_core.frontends.service.schedule import triage_if_due
 from mincontext_core.sampling.connection import Connection
-from tests.service.world import BAD_MESSAGE, PREDICATE, World, new_request, run_steps
-from tests.support.model_server import FAILURE, SUCCESS, prompt_of
+from tests.service.world import BAD_MESSAGE, PREDICATE, World, completion, new_request, run_steps
+from tests.support.model_server import FAILURE, SUCCESS, Call, ModelServer, fails_with, prompt_of
+from tests.support.phoenix_server import call_span
 from tests.support.postgres_server import running_postgres
+from tests.support.reducing import CAUSE
 from tests.support.running_service import TOKEN, until
 
 CAUSES = ["Late parcels are void.", "Heavy parcels are <b>void</b>."]
+CALLING = {"role": "assistant", "content": None, "tool_calls": [tool_call("c", "cancel", {})]}
 TRIAGE = """
 jobs_at_once = 3
 poll = []
@@ -167,3 +172,22 @@ def test_two_workers_share_a_triage_and_pay_for_each_cause_once(shop, tmp_path, 
     assert sum(job["cost"]["calls"] > 25 for job in found) == len(shop.langfuse.items) == 2
     assert sum(job["cost"]["calls"] for job in found) == shop.model.samples
     assert all(len(shop.scores(call)) == 1 for call in calls)
+
+
+@pytest.mark.parametrize(
+    "platform", ["langsmith", pytest.param("phoenix", marks=pytest.mark.phoenix)]
+)
+def test_a_scheduled_triage_on_the_other_platforms(request, store, platform):
+    server, name = request.getfixturevalue(platform), f"shop-{secrets.token_hex(4)}"
+    for body in (new_request(), new_request()):
+        if platform == "phoenix":
+            server.add_spans([call_span(body, completion(CALLING))], name)
+        else:
+            server.add_call(body, completion(CALLING), project=name)
+    project = Project(platform=platform, name=name, triage={})
+    triage_if_due(store, project, project.triage)
+    with ModelServer(fails_with(CAUSE, reply=Call("cancel"))) as model:
+        flags = Connection(base_url=model.base_url)
+        first, second = (run_steps(store, job_id, flags=flags) for job_id, _ in store.due())
+    assert (first.outcome, second.outcome, second.is_recognised) == ("reduced", "reduced", True)
+    assert second.item_url == first.item_url is not None
