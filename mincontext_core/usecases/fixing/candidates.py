@@ -78,9 +78,8 @@ def _trims(reduction: Reduction, support: list[str]) -> Iterator[Patch]:
     heaviest = [kind for kind, _ in weight.most_common()]
     for trimmed, share in ((heaviest[:1], 1), (heaviest, 1), (heaviest, 0)):
         edits = [
-            {"op": "trim", "kind": kind, "to": share * count // _TRIMMED_TO, "keep": support}
-            for kind, count in number.items()
-            if kind in trimmed
+            {"op": "trim", "kind": kind, "to": share * number[kind] // _TRIMMED_TO, "keep": support}
+            for kind in trimmed
         ]
         if edits:
             yield Patch.of({"edits": edits})

@@ -1,6 +1,7 @@
 """From a reduction to the smallest patch that holds. Nothing is read or written here."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 
 from mincontext_core.apis.wires import WIRES
@@ -8,7 +9,7 @@ from mincontext_core.artifacts.fixing import Attempt, Fixing
 from mincontext_core.artifacts.record import Reduction
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, advice
-from mincontext_core.patches import Patch
+from mincontext_core.patches import Patch, apply_patch
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.sender import Prompt
 from mincontext_core.sampling.session import Ledger
@@ -88,10 +89,18 @@ class FixFinder:
 
     def _ours(self, patches: Iterable[Patch]) -> list[Attempt]:
         """They are not listed if they repeat one another, or have nothing to work on."""
-        made = (Attempt(patch=patch, author="mincontext") for patch in patches)
+        made = (Attempt(patch=self._effective(patch), author="mincontext") for patch in patches)
         admitted = [attempt for attempt in made if self._proving.admit(attempt)]
         self._attempts += admitted
         return admitted
+
+    def _effective(self, patch: Patch) -> Patch:
+        """Without idle edits, such as a removal of text that another has already taken."""
+        with suppress(InputError):
+            missed = apply_patch(patch, self._reduction.subject.trace).missed
+            needed = [edit for edit in patch.edits if not any(edit is each for each in missed)]
+            return Patch(edits=needed or patch.edits)
+        return patch
 
     def _try(self, attempts: list[Attempt]) -> bool:
         self._proving.screen(attempts)

@@ -158,8 +158,10 @@ class Proving:
         most = 4 * math.ceil(needed / -rates.per_pass)
         samples = _Samples(self._candidates[id(attempt)], FRESH)
         attempt.verdict, evidence = "unclear", 0.0
-        while -_GIVE_UP < evidence < needed and len(samples.trials) < most:
+        while -_GIVE_UP < evidence < needed:
             lacking = math.ceil((needed - evidence) / -rates.per_pass)
+            if len(samples.trials) + lacking > most:
+                break
             self._draw([(samples, lacking if samples.trials else _BATCH)])
             _record(attempt, samples)
             attempt.is_judged, failures = True, samples.not_clean
