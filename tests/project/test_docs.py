@@ -10,6 +10,7 @@ import jsonschema
 import pytest
 
 from mincontext_core.frontends.cli import main
+from mincontext_core.patches import Patch
 from scripts.generate import generated
 from tests.support.plugin_example import check_plugin_example
 from tests.support.programs import ROOT
@@ -73,6 +74,12 @@ def test_the_trace_examples_load(cli):
         Path("trace.json").write_text(text)
         units = json.loads(cli("show", "trace.json", "--json").stdout)["units"]
         assert [unit["kind"] for unit in units].count("document") == 1
+
+
+def test_the_patch_example_is_a_patch():
+    [text] = blocks("fixing.md", "json")
+    validate(json.loads(text), "patch")
+    assert len(Patch.of(json.loads(text)).edits) == 2
 
 
 def test_the_python_example_runs():
