@@ -92,6 +92,10 @@ class Fixing(Record):
     def patch(self) -> Patch | None:
         return self.winner.patch if self.winner else None
 
+    def refutes(self, patch: Patch | None) -> bool:
+        against = ("not_good", "lowers", "persists", "harms")
+        return any(each.patch == patch and each.verdict in against for each in self.attempts)
+
     def headline(self) -> str:
         if best := self.winner:
             good = f", and the good reply came in {counts(best.good)}" if best.good else ""
@@ -116,10 +120,12 @@ class Fixing(Record):
         """The evidence for the winner."""
         if not (best := self.winner):
             return []
+        # Replies that repeat are no independent samples, so they bound no rate.
+        bound = f", so under {self.gone_below:.0%}" if best.rate and best.rate.interval else ""
         unknown = "not known, so the fix only removes the bad reply. Read the reply"
         tested = f"none on {counted(len(self.protected), 'protected trace')}"
         return [
-            ("After", f"fails {best.rate} in fresh samples, so under {self.gone_below:.0%}"),
+            ("After", f"fails {best.rate} in fresh samples{bound}"),
             ("Good", f"{self.good}, in {best.good}" if best.good else unknown),
             ("Reply", best.reply),
             ("Author", f"proposed by {self.fix_model}" if best.author == "model" else None),

@@ -34,6 +34,7 @@ def save(reduction: Reduction, results: Path) -> None:
         }
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        (folder / PATCH).unlink(missing_ok=True)
         for name, content in contents.items():
             (folder / name).write_bytes(content)
     except OSError as error:

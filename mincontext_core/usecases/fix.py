@@ -65,11 +65,14 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
     fixing = finder.run(own, request.fix_model)
     for warning in fixing.warnings:
         listener.warn(warning)
-    # A fix that held stays on record until another one does.
-    if fixing.winner or not (reduction.fixing and reduction.fixing.winner):
+    # A fix that held stays on record until another one does, or until it is refuted.
+    record = reduction.fixing or reduction.result.fix
+    earlier = record.patch if record else None
+    is_news = bool(fixing.winner) or fixing.refutes(earlier)
+    if is_news or not earlier:
         reduction.fixing = fixing
-    if fixing.winner:
-        shared: Fix = shareable(fixing, fixing.winner, reduction)
+    if is_news:
+        shared = fixing.winner and shareable(fixing, fixing.winner, reduction)
         fixed = reduction.result.model_copy(update={"fix": shared})
         reduction.package = with_result(reduction.package, fixed)
     patch_file = None
@@ -78,7 +81,7 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
         patch_file = results / reduction.result.id / PATCH if fixing.patch else None
     if fixing.patch and request.output:
         write_file(patch_file := request.output, to_file_bytes(fixing.patch.as_json()))
-    if fixing.winner and isinstance(request.package, Path) and request.package.is_dir():
+    if is_news and isinstance(request.package, Path) and request.package.is_dir():
         reduction.package.write(request.package)
     return Fixed(fixing, reduction, patch_file, finder.stopped_by)
 

@@ -108,6 +108,7 @@ def test_it_changes_the_piece_that_protected_traces_do_not_need(run, model):
     ]
     neither = fix(run, "--protect", needs_note, "--protect", needs_tool, exit_code=1)
     assert "tool.json loses its call of cancel" in str(neither["attempts"])
+    assert "fix" not in written("result.json") and not list(Path("results").glob("*/patch.json"))
 
 
 @pytest.mark.parametrize(

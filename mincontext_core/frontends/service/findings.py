@@ -69,19 +69,19 @@ def find_fix(lease: Lease, sessions: Sessions) -> None:
     lease.update({"fixing": to_bytes(fixing.as_json())}, warnings=warnings)
     if fixing.status == "stopped":
         raise fixed.stopped_by or EndpointError(fixing.reason)
-    if not fixing.winner:
-        return lease.conclude("no_fix", f"{fixing.headline()} {fixing.next_step}")
     files, result = files_of(reduction, parent.warnings), reduction.result.as_json()
+    package: dict[FileName, bytes] = {"package": files["package"]}
     # A report cannot be drawn again for a job of a release that kept no record.
-    store.amend(parent.id, files if has_record else {"package": files["package"]}, result=result)
-    return lease.update({"package": files["package"]}, result=result)
+    store.amend(parent.id, files if has_record else package, result=result)
+    if fixing.winner:
+        lease.update(package, result=result)
+    else:
+        lease.conclude("no_fix", f"{fixing.headline()} {fixing.next_step}")
 
 
 def _reopened(store: Store, job: Job) -> tuple[Reduction, bool]:
-    package, content = (
-        Package.from_zip(store.file(job.id, "package") or b""),
-        store.file(job.id, "record"),
-    )
+    package = Package.from_zip(store.file(job.id, "package") or b"")
+    content = store.file(job.id, "record")
     result = package.result
     record = RunRecord(keep=[], free=[], removed=[], search=[])
     record = RunRecord.parse(json.loads(content), "The record") if content else record

@@ -72,7 +72,7 @@ def _trims(reduction: Reduction, support: list[str]) -> Iterator[Patch]:
     """The kind of unit that takes the most room, and then every kind."""
     kinds = get_args(Trim.model_fields["kind"].annotation)
     units = [u for u in reduction.subject.tree.units if u.kind in kinds and not u.holds_pin]
-    number, weight = Counter(unit.kind for unit in units), Counter[str]()
+    number, weight = Counter[str](unit.kind for unit in units), Counter[str]()
     for unit in units:
         weight[unit.kind] += unit.weight
     heaviest = [kind for kind, _ in weight.most_common()]
