@@ -145,12 +145,13 @@ class Fix(Record):
         before, after, good = (
             r and f"{r.failures}/{r.samples}" for r in (self.before, self.after, self.good)
         )
-        what = str(self.patch or "A patch that quotes more of the trace").rstrip(".")
+        what = str(self.patch or "A patch that quotes more of the trace")
         what += f" (proposed by {self.proposed_by})" if self.proposed_by else ""
+        what += "." * (not what.endswith("."))
         outcome = f"is good in {good}" if good else "is not known to be good"
         harm = f"No harm on {counted(self.protected, 'protected trace')}."
         return (
-            f"{what}. The original failed {before}; with this it fails {after}, and {outcome}. "
+            f"{what} The original failed {before}; with this it fails {after}, and {outcome}. "
             + (harm if self.protected else "Side effects were not tested.")
         )
 

@@ -10,7 +10,7 @@ from mincontext_core.base.files import read_json
 from mincontext_core.base.records import Json, Record
 
 Words = Annotated[str, Field(pattern=r"\S")]
-_QUOTED = 60
+_QUOTED = 160
 
 
 class _Edit(Record):
@@ -127,5 +127,5 @@ class Patch(_Edit):
 
     def __str__(self) -> str:
         count = len(self.edits)
-        listed = "; ".join(str(edit).rstrip(".") for edit in self.edits[:2]) + "; ..." * (count > 2)
+        listed = " | ".join(map(str, self.edits[:2])) + " | ..." * (count > 2)
         return f"{count} edits. {listed}" if count > 1 else str(self.edits[0])
