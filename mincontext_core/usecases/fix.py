@@ -11,7 +11,6 @@ from mincontext_core.artifacts.contents import with_result
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.record import PATCH, Reduction, results_of
-from mincontext_core.artifacts.result import Fix
 from mincontext_core.artifacts.saving import save
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_file_bytes
