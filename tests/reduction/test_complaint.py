@@ -87,6 +87,7 @@ def reduce(cli, model, *flags):
 
 def test_the_drafts_are_used_shown_and_labelled(cli):
     with ModelServer(behave) as model:
+        assert "not both" in reduce(cli, model, "-p", "contains:14").stderr
         assert reduce(cli, model, "--dry-run").exit_code == 0 and not model.requests
         done = reduce(cli, model, "--judge-model", "drafter")
     assert [request["model"] for request in model.requests if is_draft(request)] == ["drafter"]

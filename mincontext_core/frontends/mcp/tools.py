@@ -4,9 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from mcp.server.mcpserver import Context
-from pydantic import Field
-
 from mincontext_core.artifacts.exporter import Destination
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.record import RESULTS, results_of
@@ -14,6 +11,20 @@ from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError, NotReproducedError
 from mincontext_core.base.records import Json
 from mincontext_core.frontends.mcp import results
+from mincontext_core.frontends.mcp.arguments import (
+    Bad,
+    Call,
+    CallId,
+    Definitions,
+    Good,
+    PackagePath,
+    Parameters,
+    PatchOf,
+    Pieces,
+    TraceRef,
+    Words,
+    about,
+)
 from mincontext_core.frontends.mcp.folder import Folder
 from mincontext_core.frontends.mcp.results import quoted, untrusted
 from mincontext_core.frontends.mcp.running import Runner, Watcher
@@ -30,39 +41,6 @@ from mincontext_core.usecases.reduce import ReduceRequest, reduce
 from mincontext_core.usecases.show import ShowRequest, show_units
 from mincontext_core.usecases.triage import TriageRequest, triage
 from mincontext_core.usecases.verify import VerifyRequest, verify
-
-
-def _about(text: str, **limits: Any) -> Any:
-    return Field(description=text, **limits)
-
-
-Call = Context[Any, Any]
-TraceRef = Annotated[
-    str, _about("A link from LangSmith, Langfuse or Phoenix, SOURCE:ID, or a file.")
-]
-CallId = Annotated[str | None, _about("The span id of one model call. Default: the last.")]
-PackagePath = Annotated[str, _about("The `package` that reduce returned.")]
-Bad = Annotated[
-    str | None,
-    _about(
-        "A test that holds for the bad reply: contains:TEXT, regex:PATTERN, tool_called:NAME, "
-        "json_path:$.KEY == VALUE or judge:DESCRIPTION. Default: the recorded tool call."
-    ),
-]
-Good = Annotated[str | None, _about("A test of a good reply. Default: learned from the model.")]
-PatchOf = Annotated[
-    Json | str | None,
-    _about(
-        'A patch, or its file: {"edits": [...]}, with edits such as {"op": "remove", "text": T}, '
-        '{"op": "replace", "text": T, "by": T}, {"op": "drop_document", "id": ID}, '
-        '{"op": "describe_tool", "tool": NAME, "description": T} or '
-        '{"op": "add_to_system", "text": T}.'
-    ),
-]
-Words = Annotated[str | None, _about("What is wrong, in plain words, in place of `predicate`.")]
-Pieces = Annotated[list[str] | None, _about("Each an id from show, a kind, a name or some text.")]
-Definitions = Annotated[list[Json] | None, _about("Tool definitions, in place of the recorded.")]
-Parameters = Annotated[Json | None, _about("Parameters of the request to set. Null removes one.")]
 
 _UNITS_SHOWN = 40
 
@@ -137,9 +115,9 @@ class Tools:
         free: Pieces = None,
         tools: Definitions = None,
         params: Parameters = None,
-        turns: Annotated[int, _about("Model turns that the failure takes to show.", ge=1)] = 1,
-        min_rate: Annotated[float | None, _about("The failure rate to hold the result to.")] = None,
-        out: Annotated[str, _about("The folder for the package.")] = "reproducer",
+        turns: Annotated[int, about("Model turns that the failure takes to show.", ge=1)] = 1,
+        min_rate: Annotated[float | None, about("The failure rate to hold the result to.")] = None,
+        out: Annotated[str, about("The folder for the package.")] = "reproducer",
     ) -> results.Reduced:
         """Find the piece of the context that causes a bad reply, by replaying smaller contexts.
 
@@ -183,7 +161,7 @@ class Tools:
         package: PackagePath,
         patch: PatchOf = None,
         protect: Annotated[
-            list[str] | None, _about("Traces that work today, as links or files.")
+            list[str] | None, about("Traces that work today, as links or files.")
         ] = None,
     ) -> results.Fixed:
         """Try changes on the full original call, and prove the smallest on fresh samples.
@@ -211,10 +189,10 @@ class Tools:
         package: PackagePath,
         expect: Literal["fails", "fixed"] = "fails",
         patch: PatchOf = None,
-        request: Annotated[str | None, _about("A file with the request that is sent now.")] = None,
-        system: Annotated[str | None, _about("The text of a system prompt to try.")] = None,
+        request: Annotated[str | None, about("A file with the request that is sent now.")] = None,
+        system: Annotated[str | None, about("The text of a system prompt to try.")] = None,
         tools: Definitions = None,
-        trials: Annotated[int | None, _about("Samples to draw.", ge=1, le=10_000)] = None,
+        trials: Annotated[int | None, about("Samples to draw.", ge=1, le=10_000)] = None,
     ) -> results.Verified:
         """Run a package on fresh samples, as it is or with a change, to see if it still fails."""
 
@@ -251,14 +229,14 @@ class Tools:
     async def triage(
         self,
         context: Call,
-        traces: Annotated[list[str], _about("Links, files or folders, or one platform's name.")],
-        predicate: Annotated[str | None, _about("Default: each trace's own feedback.")] = None,
+        traces: Annotated[list[str], about("Links, files or folders, or one platform's name.")],
+        predicate: Annotated[str | None, about("Default: each trace's own feedback.")] = None,
         good: Good = None,
-        project: Annotated[str | None, _about("With a platform: where to search.")] = None,
-        feedback: Annotated[str | None, _about("With a platform: NAME=VALUE.")] = None,
-        since: Annotated[str | None, _about("With a platform: such as 7d, or a date.")] = None,
-        limit: Annotated[int | None, _about("The most traces to take.")] = None,
-        out: Annotated[str, _about("The folder for the results.")] = "triage",
+        project: Annotated[str | None, about("With a platform: where to search.")] = None,
+        feedback: Annotated[str | None, about("With a platform: NAME=VALUE.")] = None,
+        since: Annotated[str | None, about("With a platform: such as 7d, or a date.")] = None,
+        limit: Annotated[int | None, about("The most traces to take.")] = None,
+        out: Annotated[str, about("The folder for the results.")] = "triage",
     ) -> results.Triaged:
         """Group many failing traces by their causes, by experiment.
 
@@ -287,9 +265,9 @@ class Tools:
         context: Call,
         package: PackagePath,
         target: Literal["pytest", "promptfoo", "jsonl", "phoenix", "langsmith", "langfuse"],
-        output: Annotated[str | None, _about("For the first three targets: the file.")] = None,
-        dataset: Annotated[str, _about("For a platform.")] = Destination.dataset,
-        redact: Annotated[bool, _about("Replace credentials, and check that it fails.")] = False,
+        output: Annotated[str | None, about("For the first three targets: the file.")] = None,
+        dataset: Annotated[str, about("For a platform.")] = Destination.dataset,
+        redact: Annotated[bool, about("Replace credentials, and check that it fails.")] = False,
     ) -> results.Outcome:
         """Keep a package as a regression test: in a file, or as a dataset item on a platform."""
 

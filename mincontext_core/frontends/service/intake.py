@@ -55,6 +55,8 @@ def submission(via: str, asked: Asked, ref: str, trace: Trace | None) -> Submiss
 
 def check_asked(asked: Asked) -> None:
     check_depth([asked.tools, asked.params], "The tools or parameters")
+    if asked.complaint and asked.predicate is not None:
+        raise InputError("Give `predicate` or `complaint`, not both.")
     for predicate in (asked.predicate, asked.good):
         if predicate is not None:
             check_depth(predicate, "The predicate")

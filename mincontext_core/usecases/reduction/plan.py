@@ -37,7 +37,7 @@ class ReduceRequest(LoadRequest):
     """It may run code, so a front end parses a stranger's predicate itself, with that refused."""
     predicate_file: Path | None = None
     complaint: str | None = Field(default=None, max_length=10_000, pattern=r"\S")
-    """What is wrong, in plain words. A model drafts the predicates that are not given."""
+    """What is wrong, in plain words. A model drafts `predicate`, and `good` if that is absent."""
     good: Any = None
     """What a good reply is, in the forms of `predicate`. Alone, its absence is the failure."""
     one_sided: bool = False
@@ -108,8 +108,10 @@ def _traces(request: ReduceRequest, listener: Listener) -> list[Trace]:
 def _with_drafts(
     request: ReduceRequest, trace: Trace, ledger: Ledger | None, listener: Listener
 ) -> tuple[ReduceRequest, Complaint | None]:
-    if not request.complaint or request.predicate is not None or request.predicate_file:
+    if not request.complaint:
         return request, None
+    if request.predicate is not None or request.predicate_file:
+        raise InputError(advice("Say what is wrong with {complaint} or {predicate}, not both."))
     if ledger is None:
         listener.remark("If the complaint turns out to need a judge, the calls double.")
         return request.model_copy(update={"predicate": {"contains": request.complaint}}), None
