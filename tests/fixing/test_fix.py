@@ -166,6 +166,13 @@ def test_a_removal_that_is_not_enough_is_tried_with_the_support_repeated(run, mo
     assert [edit["op"] for edit in attempts[-1]["patch"]["edits"]] == ["remove", "repeat"]
 
 
+def test_a_fix_that_drops_a_tool_says_what_that_costs(run, model):
+    tools = [{"type": "function", "function": {"name": "cancel", "parameters": {}}}]
+    model.behave = lambda request, draw: Call("cancel") if request.get("tools") else GOOD
+    reduce(run, returns_request(tools=tools), "tool_called:cancel")
+    assert "no request could call it" in fix(run)["warnings"][0]
+
+
 def test_the_users_own_patch_gets_its_own_verdict(run, model):
     reduce(run)
     remove = {"op": "remove", "text": STALE}

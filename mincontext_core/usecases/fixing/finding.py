@@ -7,9 +7,11 @@ from itertools import islice
 from mincontext_core.apis.wires import WIRES
 from mincontext_core.artifacts.fixing import Attempt, Fixing
 from mincontext_core.artifacts.record import Reduction
+from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.patches import Patch, apply_patch
+from mincontext_core.patches.patch import DropTool
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.sender import Prompt
 from mincontext_core.sampling.session import Ledger
@@ -108,6 +110,11 @@ class FixFinder:
         for attempt in islice(filter(self._is_harmless, promising), _MOST_JUDGED):
             self._proving.judge(attempt)
             if attempt.verdict == "holds":
+                self._warnings += (
+                    f"This fix drops the tool {one_line(edit.tool)}, so no request could call it."
+                    for edit in attempt.patch.edits
+                    if isinstance(edit, DropTool)
+                )
                 return True
         return False
 
