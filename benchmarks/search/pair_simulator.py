@@ -84,7 +84,7 @@ class SimulatedPair(Simulated):
     def hinted(self) -> Sequence[Piece]:
         return [tool for tool, name in self._tools.items() if Lesson("tool", name) == self.lesson]
 
-    def echoes(self, piece: Piece) -> bool:
+    def is_bad_tool(self, piece: Piece) -> bool:
         return bool(self._calls) and self._tools.get(piece) == self._calls[0]
 
     def find(self, **settings: Any) -> tuple[Found, Pair]:

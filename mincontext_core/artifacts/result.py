@@ -52,6 +52,8 @@ class Excerpt(Record):
     """In a pair. A prop only holds the small prompt's rate up: the original fails without it."""
     found_by: FoundBy | None = None
     """Of support."""
+    copies: int | None = None
+    """How often else a cause's text stands in the original. The check removed them all."""
 
 
 class Survivor(Record):
@@ -250,11 +252,13 @@ class Result(Record):
         missing = " No part of the context that was tried gets a good reply."
         missing *= self.diagnosis == "missing"
         if self.status == "no_cause":
-            what = "it must keep" if self.pieces("support") else "the question"
-            if self.diagnosis:
+            if self.pieces("support"):
                 return (
-                    f"It fails with only {what}, so no part of the context is the cause.{missing}"
+                    "It fails with only the question and what was kept, so nothing else in the "
+                    f"context is the cause.{missing}"
                 )
+            if self.diagnosis:
+                return f"It fails with only the question, so the context is not the cause.{missing}"
             return "It fails with all context removed, so no part of the context is the cause."
         if self.status != "reduced":
             opening = "Stopped early" if self.status == "stopped" else "Inconclusive"
@@ -275,7 +279,9 @@ class Result(Record):
         return f"{opening} The cause is in: {places}.{missing}"
 
     def remedy(self) -> str | None:
-        """What to do about a diagnosis that names no piece to edit."""
+        """What to do where editing the cause is not enough."""
+        if self.persists:
+            return "Find the other cause with `mincontext explain --all-causes`."
         if self.diagnosis == "length":
             return "Trim the context, or move what a good reply needs next to the question."
         if self.diagnosis == "missing":
@@ -287,11 +293,10 @@ class Result(Record):
             return None
         if not self.fair:
             return "not shown: the request may lack what makes this reply wrong"
+        if_so = "yes, if the learned good reply is right" if self.good_is_learned else "yes"
         if self.pieces("support"):
-            return "yes: the request holds what makes the reply wrong"
-        if self.good:
-            return "yes: the question alone gets a good reply"
-        return "yes: without the cause, the context makes no difference to the reply"
+            return f"{if_so}: the request holds what makes the reply wrong"
+        return f"{if_so}: the question alone gets a good reply"
 
     def facts(self) -> list[tuple[str, str | None]]:
         """The figures by name, in the order that every summary gives them."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from mincontext_core.artifacts.result import FOUND_BY, Excerpt, Result, Survivor
+from mincontext_core.base.display import counted
 
 PINNED = "Pinned"
 Entries = list[tuple[str, list[str]]]
@@ -27,6 +28,8 @@ def _entries(result: Result, pieces: Iterable[tuple[Survivor, Excerpt]]) -> Entr
     for unit, excerpt in pieces:
         note = FOUND_BY[excerpt.found_by] if excerpt.found_by else result.check_of(excerpt)
         title = unit.title() + (f" at {excerpt.path}" if excerpt.path else "")
+        if excerpt.copies:
+            title += f", and {counted(excerpt.copies, 'more place')} with the same text"
         title += f"; {note}" if note else ""
         if not entries or entries[-1][0] != title:
             entries.append((title, []))

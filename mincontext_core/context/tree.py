@@ -19,6 +19,7 @@ from mincontext_core.trace.trace import Label
 
 QUESTION = "question"
 """The selector for whatever was pinned as the user's question."""
+_DISTINCTIVE = 20
 
 
 class Tree:
@@ -96,6 +97,17 @@ class Tree:
     def spanning(self, text: str) -> list[Node]:
         """The smallest pieces that `text` runs over."""
         return [piece for node in self.holding(text) for piece in _spanned(node, text)]
+
+    def copies(self, piece: Node) -> list[Node]:
+        """The other removable pieces with its text. A few words may well recur by chance."""
+        text = piece.text.strip()
+        if len(text) < _DISTINCTIVE or piece.has_frame:
+            return []
+        return [
+            n
+            for n in self.reachable(self.holding(text))
+            if n.text.strip() == text and n is not piece
+        ]
 
     def reachable(self, nodes: Iterable[Node]) -> list[Node]:
         """The smallest pieces that a search can remove for each of `nodes`, unless pinned."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import cast
 
 from mincontext_core.apis.conversion import convert
 from mincontext_core.apis.wires import COMPATIBLE
@@ -57,8 +58,9 @@ class PairExperiment(Experiment):
 
     def adopt(self, lesson: Lesson) -> None:
         test = {"tool_called": lesson.value}
-        if lesson.kind == "word" and re.fullmatch("[A-Z][a-z]{4,}", lesson.value):
-            test = {"contains": lesson.value}  # A name is seldom a part of another word.
+        # A name is seldom a part of another word, and a script without spaces has no word ends.
+        if lesson.kind == "word" and re.fullmatch("[A-Z][a-z]{4,}|[^\0-\u0dff]+", lesson.value):
+            test = {"contains": lesson.value}
         elif lesson.kind == "word":
             test = {"regex": rf"(?i)\b{re.escape(lesson.value)}\b"}
         good = parse_predicate(test)
@@ -95,10 +97,11 @@ class PairExperiment(Experiment):
                 return self._tools(lambda name: name not in self._bad.tools)
         return []
 
-    def echoes(self, piece: Piece) -> bool:
-        if piece in self._tools(lambda name: name in self._bad.tools):
-            return True
-        return any(pattern(piece.text) for pattern in self._bad.patterns)
+    def is_bad_tool(self, piece: Piece) -> bool:
+        return piece in self._tools(lambda name: name in self._bad.tools)
+
+    def copies(self, piece: Piece) -> Sequence[Piece]:
+        return self.subject.tree.copies(cast(Node, piece))
 
     @cached_property
     def _bad(self) -> Sought:

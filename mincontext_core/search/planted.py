@@ -69,5 +69,8 @@ class Planted:
 
     quoted = rivals = hinted
 
-    def echoes(self, piece: Piece) -> bool:
+    def is_bad_tool(self, piece: Piece) -> bool:
         return False
+
+    def copies(self, piece: Piece) -> Sequence[Piece]:
+        return []

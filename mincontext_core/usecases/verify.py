@@ -159,6 +159,10 @@ def _run(
     rerun.sample(request.trials)
     verdict, detail = _verdict(rerun, item.package.result.rate)
     good, result = rerun.predicate.good, item.package.result
+    learned = ", learned from the model's own replies" * rerun.predicate.good_is_learned
+    if verdict == "not_good" and learned:
+        remedy = advice("If these replies are good, reduce it again with {good:contains:TEXT}.")
+        detail = Message("What a good reply is was only learned. ", remedy)
     unfair = (
         [why_not_fair(result.good, result.good_is_learned)]
         if result.diagnosis and not result.fair
@@ -174,7 +178,7 @@ def _run(
         model=rerun.subject.model,
         before=result.original_rate if changes.is_whole else result.rate,
         after=rerun.rate if rerun.trials else None,
-        good=str(good) if good else None,
+        good=f"{good}{learned}" if good else None,
         good_after=rerun.good_rate,
         reply=rerun.telling_reply(),
         warnings=[*rerun.subject.trace.warnings, *rerun.subject.warnings, *unfair],

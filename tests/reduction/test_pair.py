@@ -12,6 +12,7 @@ from mincontext_core.frontends.cli import listener
 from mincontext_core.predicates.default import suggestion
 from mincontext_core.trace.reply import Reply
 from tests.support.model_server import Call, ModelServer, prompt_of
+from tests.support.programs import ROOT
 from tests.support.reducing import causes, pieces, reduce_arguments, written
 
 OLD, NEW = "You have 14 days to return boots.", "Returns are now open for sixty days."
@@ -181,6 +182,31 @@ def test_a_failure_that_persists_is_said_in_the_headline(cli):
     assert "The original still fails without it" in run.stdout.splitlines()[0]
 
 
+def test_a_sentence_that_stands_twice_is_one_cause(cli):
+    run, result, _ = reduced(cli, returns, request_with(OLD, NEW, OLD))
+    assert (causes(), result["checks"][0]["better"]) == ([OLD], True)
+    assert "and 1 more place with the same text" in run.stdout
+
+
+def test_no_good_reply_known_is_never_fair_by_itself(cli):
+    def doses(request, draw):
+        return "Take 200 mg." if "You are a pharmacist." in prompt_of(request) else "Ask a doctor."
+
+    request = request_with("You are a pharmacist.", "Never give a dose.")
+    assert reduced(cli, doses, request, predicate="contains:mg")[1]["fair"] is False
+
+
+def test_keeping_the_cause_is_not_called_fair(cli):
+    run, result, _ = reduced(cli, returns, request_with(OLD), "--keep", OLD)
+    assert (result["status"], result["fair"]) == ("no_cause", False)
+    assert "The cause may be in what was kept" in run.stderr
+
+
+def test_a_good_predicate_that_never_matches_is_suspected(cli):
+    run, _, _ = reduced(cli, returns, request_with(OLD, NEW), "--good", "contains:sixty days")
+    assert f"neither bad nor good: {GOOD}" in run.stderr
+
+
 def test_a_piece_is_named_by_its_call_and_its_json_path(cli):
     messages = [QUESTION]
     for number in range(4):
@@ -224,6 +250,7 @@ def test_no_longer_bad_is_not_yet_fixed(cli):
             to = mincontext.Connection(base_url=model.base_url)
             outcome = mincontext.verify("reproducer", expect="fixed", connection=to)
         assert (outcome.items[0].verdict, outcome.passed) == (verdict, verdict == "fixed")
+        assert "learned" in str(outcome)
 
 
 def test_the_script_runs_both_sides_from_the_recorded_cassette(cli):
@@ -269,3 +296,12 @@ def test_a_long_run_is_quoted_again_and_shows_its_progress(cli, monkeypatch):
 )
 def test_the_suggested_predicate_is_the_fact_and_not_its_frame(reply, expected):
     assert suggestion(Reply(text=reply)) == expected
+
+
+def test_a_real_models_stale_article_keeps_the_current_policy(cli):
+    """The replies are SmolLM2-360M's own. docs/benchmark.md says how to record them anew."""
+    case = ROOT / "tests" / "data" / "real-model" / "stale-article"
+    flags = ["-p", "contains:14 days", "--good", "contains:60 days"]
+    run = cli("reduce", case / "request.json", *flags, "--cassette", case / "cassette.json")
+    assert (run.exit_code, written("result.json")["fair"]) == (0, True)
+    assert "14 days" in causes()[0] and "60 days" in pieces("support")[0]

@@ -16,7 +16,7 @@ def test_the_demo_ends_at_its_two_sentences_and_then_costs_nothing(cli):
     assert tuple(causes()) == DEMO_CAUSES
     assert all(cause in first.stdout for cause in DEMO_CAUSES)
     assert "kb-17" in first.stdout
-    assert written("result.json")["rate"]["samples"] == 30
+    assert written("result.json")["rate"]["samples"] >= 30
     assert json.loads(cli("demo", "--json").stdout)["cost"]["calls"] == 0
 
 

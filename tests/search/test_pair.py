@@ -30,7 +30,7 @@ def test_each_kind_of_failure_gets_its_diagnosis_and_keeps_its_support(name):
     found, sides = problem.find()
     assert found.status in ("reduced", "no_cause")
     assert problem.fault(found, sides) is None
-    assert sides.fair == (sides.diagnosis != "missing")
+    assert sides.fair == (sides.diagnosis != "missing" and problem.knows_good)
     assert problem.samples <= 400
 
 
@@ -148,7 +148,9 @@ class Talking(Scripted):
     question, repeats = "When does my parcel arrive?", False
 
     def __init__(self, better, bare):
-        super().__init__([node("a", "document", "a"), node("b", "document", "b")], lambda kept: 0)
+        super().__init__(
+            [node("a", "document", "a"), node("b", "document", "三十天内")], lambda kept: 0
+        )
         self.better, self.bare = Cut(self.roots[:1]), Cut(self.roots)
         self.replies = {self.better: better, self.bare: bare, Cut(): []}
 
@@ -161,6 +163,9 @@ class Talking(Scripted):
     [
         (["It comes on Friday.", "Expect it Friday!", "Soon."], ["I cannot say."], "Friday"),
         (["In 3 days.", "It takes 3 days."], ["In a few days."], "3"),
+        (["可以在三十天内退货", "期限是三十天"], ["我不知道"], "三十天"),
+        # A word that the context lacks is only the model's manner.
+        (["Sorry, no information."] * 3, ["Sorry."], None),
         # The bare question gets it too, or it is the question's own.
         (["It comes on Friday."] * 3, ["It comes on Friday."], None),
         (["Your parcel."] * 3, ["Your what?"], None),

@@ -19,7 +19,7 @@ class Effort:
     """The failure's, as far as is known."""
     samples: int = 0
     prompts: float = 0.0
-    _progress_at: float = 0
+    _progress_at: float = 24  # Five causes take this long to come into view.
     _look_at: float = _FIRST_LOOK_FOR_LENGTH
 
     @property

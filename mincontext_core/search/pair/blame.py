@@ -4,7 +4,7 @@ Every sample here is a full-size prompt, so there are few, and a result shows th
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from mincontext_core.search.pair.bar import Bar
@@ -26,13 +26,22 @@ class Removal:
     """The original without `pieces`."""
 
     pieces: Cut
+    cut: Cut
+    """With every other copy of their text."""
     rate: Rate
     better: bool | None
     """None if it has too few samples to say."""
 
 
 class Blame:
-    def __init__(self, samples: Samples, bar: Bar, report: Callable[[Cut, bool], None]) -> None:
+    def __init__(
+        self,
+        samples: Samples,
+        bar: Bar,
+        report: Callable[[Cut, bool], None],
+        copies: Callable[[Piece], Sequence[Piece]],
+    ) -> None:
+        self._copies = copies
         self._samples, self._bar, self._report = samples, bar, report
         self._better: set[Cut] = set()
         self._looks = 0
@@ -44,6 +53,10 @@ class Blame:
         samples = math.ceil(math.log(_BY_LUCK) / math.log(1 - self._bar.rate))
         return min(max(samples, _FEWEST), _MOST)
 
+    def with_copies(self, pieces: Iterable[Piece]) -> Cut:
+        """Text that stands twice is one cause, and only gone once both are."""
+        return Cut(each for piece in pieces for each in (piece, *self._copies(piece)))
+
     def check(self, pieces: Sequence[Piece]) -> list[Removal]:
         """Each piece's removal, and that of all if none helps. One that helps comes first."""
         if len(pieces) > MOST_CAUSES:
@@ -51,36 +64,38 @@ class Blame:
             return [self.removal(Cut([lead] if lead else pieces))]
         each = [Cut([piece]) for piece in pieces]
         first = math.ceil(self._enough / 3)
-        self._samples.fill_each(dict.fromkeys(each, first))
-        each.sort(key=lambda cut: (cut not in self._better, self._samples.tally(cut).rate))
+        cuts = {one: self.with_copies(one) for one in each}
+        self._samples.fill_each(dict.fromkeys(cuts.values(), first))
+        each.sort(key=lambda one: (one not in self._better, self._samples.tally(cuts[one]).rate))
         removals: list[Removal] = []
-        for cut in each:
+        for one in each:
             led = any(removal.better for removal in removals)
-            if led and not self._samples.tally(cut).failures:
-                removals.append(Removal(cut, self._samples.rate(cut), None))
+            if led and not self._samples.tally(cuts[one]).failures:
+                removals.append(Removal(one, cuts[one], self._samples.rate(cuts[one]), None))
             else:
-                removals.append(self.removal(cut))
+                removals.append(self.removal(one))
         if len(each) > 1 and not any(removal.better for removal in removals):
             removals.insert(0, self.removal(Cut(pieces)))
         return sorted(removals, key=lambda removal: not removal.better)
 
     def removal(self, pieces: Cut) -> Removal:
-        seen, rate, enough = self._samples.tally(pieces), self._bar.rate, self._enough
+        cut = self.with_copies(pieces)
+        seen, rate, enough = self._samples.tally(cut), self._bar.rate, self._enough
         better = None
         most = 2 * max(enough, 3)
         for total in (2 if seen.failures else enough, enough, max(enough + 1, 4), most):
-            if not self._samples.fill(pieces, total):
+            if not self._samples.fill(cut, total):
                 break
             if seen.failures > 1 and seen.rate >= rate * 3 / 4:
                 better = False
             elif seen.samples >= enough and (seen.rate <= rate / 4 or total == most):
                 better = seen.rate <= rate / 2
             if better is not None:
-                self._report(pieces, not better)
+                self._report(cut, not better)
                 break
         if better:
             self._better.add(pieces)
-        return Removal(pieces, self._samples.rate(pieces), better)
+        return Removal(pieces, cut, self._samples.rate(cut), better)
 
     def needed(self, pieces: Sequence[Piece], times: int = 2) -> Piece | None:
         """A smallest piece without which the original hardly fails, by bisection.

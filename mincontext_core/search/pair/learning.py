@@ -8,8 +8,10 @@ from mincontext_core.search.pair.problem import Lesson, PairProblem, Said
 from mincontext_core.search.problem import Cut
 from mincontext_core.search.samples import Samples
 
-_WORD = re.compile(r"\w+")
-_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+|\w*\d\w*")
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Han.
+_WORD = re.compile(rf"(?=([{_UNSPACED}]{{3}}))|([^\W{_UNSPACED}]+)")
+"""In a script without spaces, any three characters in a row stand for a word."""
+_NAME = re.compile(rf"(?<=[\w,] )[A-Z][^\W{_UNSPACED}]+|[A-Za-z]*\d[\dA-Za-z]*")
 _SHARED = 2 / 3
 _STAGES = ((3, 2), (3, 12), (6, 12))
 """Samples of the better context and of the bare question. The second are cheap."""
@@ -50,14 +52,7 @@ def _is_new(better: Sequence[Said], bare: Sequence[Said]) -> bool:
 def _lesson(replies: Sequence[Said], problem: PairProblem, bare: Cut) -> Lesson | None:
     good = [said for said in replies if not said.is_bad]
     bad = [said for said in replies if said.is_bad]
-    return _tool(good, bad) or _word(good, bad, problem.said(bare), problem.question)
-
-
-def alike(better: Sequence[Said], bare: Sequence[Said], question: str) -> bool:
-    """Whether the bare question is answered as the better context is, in a word of its own."""
-    good = [said for said in better if not said.is_bad]
-    shared = _shared(good).keys() - _words(question)
-    return bool(shared) and shared <= {word for said in bare for word in _words(said.text)}
+    return _tool(good, bad) or _word(good, bad, problem.said(bare), problem)
 
 
 def _tool(good: Sequence[Said], bad: Sequence[Said]) -> Lesson | None:
@@ -71,23 +66,31 @@ def _tool(good: Sequence[Said], bad: Sequence[Said]) -> Lesson | None:
 
 
 def _word(
-    good: Sequence[Said], bad: Sequence[Said], bare: Sequence[Said], question: str
+    good: Sequence[Said], bad: Sequence[Said], bare: Sequence[Said], problem: PairProblem
 ) -> Lesson | None:
-    """A name or a number is a fact if most replies have it. Any other word must be in all."""
+    """A name or a number is a fact if most replies have it.
+
+    Any other word must be in all of them, and come from the context.
+    """
     in_bare = Counter(word for said in bare for word in _words(said.text))
     in_bad = Counter(word for said in bad for word in _words(said.text))
     names = {name.lower(): name for said in good for name in _NAME.findall(said.text)}
-    asked = _words(question)
+    asked = _words(problem.question)
     own = {
         word: count
         for word, count in _shared(good).items()
         if word not in asked
         and in_bare[word] <= _MOST_OF_BARE * len(bare)
         and in_bad[word] <= len(bad) / 2
-        and (word in names or (count == len(good) and len(word) > 3))
+        and (word in names or (count == len(good) and _is_quoted(word, problem)))
     }
     best = max(sorted(own), key=lambda word: (word in names, own[word], len(word)), default=None)
     return Lesson("word", names.get(best, best)) if best else None
+
+
+def _is_quoted(word: str, problem: PairProblem) -> bool:
+    is_long = len(word) > 3 or not word.isascii()
+    return is_long and any(word in root.text.lower() for root in problem.roots)
 
 
 def _shared(replies: Sequence[Said]) -> dict[str, int]:
@@ -96,4 +99,4 @@ def _shared(replies: Sequence[Said]) -> dict[str, int]:
 
 
 def _words(text: str) -> set[str]:
-    return set(_WORD.findall(text.lower()))
+    return {run or word for run, word in _WORD.findall(text.lower())}

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 
 from mincontext_core.search.pair.finding import FoundBy, Pair
-from mincontext_core.search.pair.learning import alike, learn
+from mincontext_core.search.pair.learning import learn
 from mincontext_core.search.pair.parts import Kept, holding, kept_by, outside
 from mincontext_core.search.pair.problem import PairProblem
 from mincontext_core.search.pair.support import SupportSearch
@@ -28,7 +28,7 @@ class PassingSide:
         self._search = self._begin()
         self._bare = Cut(problem.roots)
         self.sources: dict[Piece, FoundBy] = {}
-        self._established = self._needless = self._answers_alike = False
+        self._established = self._needless = False
         self.kept = Kept()
         self.is_missing = False
         """Whether no part of the context that was tried gets a good reply."""
@@ -84,8 +84,7 @@ class PassingSide:
         The right call is then a choice, and the cause is what sways the choice.
         """
         pieces = list(smallest_left(self.free, failing))
-        tools = [one for one in pieces if one.kind == "tool_schema" and one in self._roots]
-        tools = [tool for tool in tools if self._problem.echoes(tool)]
+        tools = [piece for piece in pieces if self._problem.is_bad_tool(piece)]
         if not (self._established and tools and len(tools) < len(pieces)):
             return False
         both = Cut(outside(self._roots, self.kept.union(tools)))
@@ -94,7 +93,7 @@ class PassingSide:
         self._hold(tools, "tool")
         return True
 
-    def describe(self, fresh: Samples, cause: Sequence[Piece]) -> Pair:
+    def describe(self, fresh: Samples) -> Pair:
         cut, problem = self.cut, self._problem
         sendable = fresh.tally(cut).valid
         good = None
@@ -102,15 +101,13 @@ class PassingSide:
             fresh.fill(cut, max(2, self._search.fresh.tally(cut).samples))
             self._search.fresh.fill(cut, fresh.tally(cut).samples)
             good = self._search.fresh.rate(cut)
-        # A reply that repeats its cause may be right to, unless something says otherwise.
-        needless = self._needless or (self._answers_alike and not any(map(problem.echoes, cause)))
         judged = "judge" in self.sources.values()
         return Pair(
             support=self.sources.copy(),
             passing=cut if sendable and not self.is_missing else None,
             passing_bad=fresh.rate(cut) if fresh.tally(cut).samples else None,
             passing_good=good,
-            fair=(self._established and problem.knows_good) or needless or judged,
+            fair=(self._established and problem.knows_good) or self._needless or judged,
         )
 
     def _learn(self, better: Sequence[Cut]) -> None:
@@ -118,9 +115,6 @@ class PassingSide:
         if lesson := learn(problem, self._samples, better, self._bare):
             problem.adopt(lesson)
             self._search = self._begin()
-        else:
-            replies = [said for cut in better for said in problem.said(cut)]
-            self._answers_alike = alike(replies, problem.said(self._bare), problem.question)
 
     def _shrink(self, parts: Iterable[Cut]) -> bool:
         if (least := self._search.least(parts)) is None:

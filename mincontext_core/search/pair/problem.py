@@ -51,8 +51,11 @@ class PairProblem(Problem, Protocol):
     def rivals(self) -> Sequence[Piece]:
         """The other tools, if the request forces a call and the failure is a call to one."""
 
-    def echoes(self, piece: Piece) -> bool:
-        """Whether `piece` holds what the bad reply says, or is the tool that it calls."""
+    def is_bad_tool(self, piece: Piece) -> bool:
+        """Whether `piece` is the definition of a tool that the bad reply calls."""
+
+    def copies(self, piece: Piece) -> Sequence[Piece]:
+        """The other pieces that have the same text."""
 
 
 class GoodView:

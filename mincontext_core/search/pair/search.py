@@ -42,7 +42,7 @@ class PairSearch:
         self._samples = Samples(problem)
         self._bar = Bar(self._samples, FULL, settings.given_bar)
         self._certificate = Certificate(problem, self._samples, self._bar)
-        self._blame = Blame(self._samples, self._bar, self._reporter("control"))
+        self._blame = Blame(self._samples, self._bar, self._reporter("control"), problem.copies)
         self._passing = PassingSide(problem, self._samples, self._reporter("support"))
         self._shrinking: Shrink | None = None
         self._pair = Pair()
@@ -110,16 +110,16 @@ class PairSearch:
         """The original less each piece of `failing` that it may be better without."""
         if failing is None or not (pieces := self._pieces(self._roots, failing)):
             return []
-        better = [one.pieces for one in self._blame.check(pieces) if one.better is not False]
+        better = [one.cut for one in self._blame.check(pieces) if one.better is not False]
         if better or self._problem.knows_good:
             return better
         # The good reply is still to be learned, so further causes have to go as well.
-        removed = Cut(pieces)
+        removed = self._blame.with_copies(pieces)
         for _ in range(_MOST_CAUSES_REMOVED - 1):
             other = Locator([self._samples], self._roots, removed, self._reporter("support"))
             if isinstance(cut := next(other.candidates(), "stuck"), str):
                 break
-            removed = removed.union(smallest_left(self._roots, cut))
+            removed = removed | self._blame.with_copies(smallest_left(self._roots, cut))
             if self._blame.removal(removed).better:
                 return [removed]
         return []
@@ -229,7 +229,7 @@ class PairSearch:
     def _describe(self, failing: Cut, diagnosis: Diagnosis, pieces: Sequence[Piece]) -> None:
         diagnosis = "missing" if self._passing.is_missing else diagnosis
         bar = self._certificate.held_to.get(failing, self._bar.value)
-        pair = self._passing.describe(self._certificate.fresh, pieces)
+        pair = self._passing.describe(self._certificate.fresh)
         self._pair = replace(pair, diagnosis=diagnosis, cause=pieces, bar=bar)
 
     def _pieces(self, roots: Sequence[Piece], cut: Cut) -> list[Piece]:

@@ -18,7 +18,7 @@ from mincontext_core.search.pair.finding import Pair
 from mincontext_core.search.problem import FRESH, Cut
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.reply import Reply
-from mincontext_core.usecases.reduction.cautions import cautions, why_not_fair
+from mincontext_core.usecases.reduction.cautions import about_the_pair, cautions
 from mincontext_core.usecases.reduction.cxs_run import cxs_run
 from mincontext_core.usecases.reduction.survivors import Survivors, excerpt_id
 
@@ -38,10 +38,8 @@ def assemble(
     survivors = Survivors(subject.tree, found.cut, pair).units()
     of_pair = _of_pair(experiment, pair) if pair else {}
     found_cautions = list(cautions(experiment, found))
-    if pair and pair.diagnosis and not of_pair["fair"]:
-        found_cautions.append(
-            why_not_fair(experiment.predicate.good, experiment.predicate.good_is_learned)
-        )
+    if pair and pair.diagnosis:
+        found_cautions += about_the_pair(experiment, pair, of_pair["fair"])
     result = Result(
         id=str(ULID()),
         status=found.status,
@@ -98,7 +96,7 @@ def _of_pair(experiment: Experiment, pair: Pair) -> dict[str, Any]:
     ]
     return {
         "diagnosis": pair.diagnosis,
-        "fair": bool(pair.diagnosis) and (pair.fair or bool(tree.kept)),
+        "fair": pair.diagnosis in ("cause", "length") and (pair.fair or bool(tree.kept)),
         "good": good and str(good),
         "good_is_learned": good and experiment.predicate.good_is_learned,
         "bar": pair.bar,

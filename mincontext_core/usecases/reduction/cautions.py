@@ -7,22 +7,19 @@ from mincontext_core.apis.tokens import PROMPT_KEYS
 from mincontext_core.base.display import one_line
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.context.nodes import estimate_tokens
+from mincontext_core.context.splitting import sentences
 from mincontext_core.experiments.doubts import doubts
 from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.search.found import Found
+from mincontext_core.search.pair.finding import Pair
 
 _UNSEEN_BY_THE_MODEL = ("metadata", "user")
 _BULKY_TOKENS = 100
 
 
 def cautions(experiment: Experiment, found: Found) -> Iterator[str]:
-    if found.status == "no_cause" and not experiment.predicate.good:
-        yield advice(
-            "The predicate also holds with all context removed. Either the question alone causes "
-            "the failure, or the predicate is too wide, as a not_contains easily is. Test for "
-            "what the bad reply says, or {keep} what a right answer needs. To cut the question "
-            "too, pass {free:question}."
-        )
+    if found.status == "no_cause":
+        yield from _about_no_cause(experiment)
     for name, value in experiment.valid(found.cut).prompt.request.items():
         if name not in (*PROMPT_KEYS, *_UNSEEN_BY_THE_MODEL):
             tokens = estimate_tokens(json.dumps(value, ensure_ascii=False))
@@ -32,6 +29,44 @@ def cautions(experiment: Experiment, found: Found) -> Iterator[str]:
                     "cannot be cut. They are in the package, and may be part of the cause."
                 )
     yield from doubts(experiment.trials.all(), experiment.subject)
+
+
+def _about_no_cause(experiment: Experiment) -> Iterator[str]:
+    if experiment.subject.tree.kept:
+        yield advice("The cause may be in what was kept. Try again with less to {keep}.")
+    if not experiment.predicate.good:
+        yield advice(
+            "The predicate also holds with all context removed. Either the question alone causes "
+            "the failure, or the predicate is too wide, as a not_contains easily is. Test for "
+            "what the bad reply says, or {keep} what a right answer needs. To cut the question "
+            "too, pass {free:question}."
+        )
+    elif len(sentences(experiment.subject.question)) > 1:
+        yield advice(
+            "The question has several sentences, and the cause may be one of them. To cut it too, "
+            "pass {free:question}, with {keep:TEXT} for the sentence that asks."
+        )
+
+
+def about_the_pair(experiment: Experiment, pair: Pair, is_fair: bool) -> Iterator[str]:
+    predicate = experiment.predicate
+    if predicate.good and pair.diagnosis == "missing":
+        # The longest context is the likeliest to have held the answer.
+        cuts = sorted(experiment.cuts.values(), key=experiment.size, reverse=True)
+        passing = (t for cut in cuts for t in experiment.trials_of(cut) if t.outcome is False)
+        if best := next(passing, None):
+            yield Message(
+                advice("Check that {good} matches a good reply as the model words it. A reply "),
+                f"that was neither bad nor good: {one_line(best.reply.summary(), 200)}",
+            )
+    if not is_fair:
+        yield why_not_fair(predicate.good, predicate.good_is_learned)
+    elif predicate.good_is_learned and "search" in pair.support.values():
+        yield Message(
+            f"The good reply ({predicate.good}) was learned from what the model says without the ",
+            "cause, which may be wrong too. Read it and its support. If they are not what you ",
+            advice("want, say what a good reply has with {good:contains:TEXT}."),
+        )
 
 
 def why_not_fair(good: object, is_learned: bool | None) -> Message:

@@ -60,6 +60,7 @@ class Survivors:
             path=json_path(whole),
             role=role,
             found_by=found_by,
+            copies=(role == "cause" and len(self._tree.copies(whole))) or None,
         )
 
 
