@@ -8,14 +8,17 @@ import shutil
 import sys
 import tempfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
 import ijson
 
+from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 
 MEGABYTE = 1 << 20
@@ -177,13 +180,24 @@ def read_text(path: str | Path) -> str:
     return "".join(chunks).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_json(path: str | Path) -> Any:
-    """The one JSON value that the file holds."""
+def each_key_once(origin: object, pairs: list[tuple[str, Any]], remedy: str) -> dict[str, Any]:
+    """JSON and YAML keep only the last of a repeated key, which loses what a person wrote."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise InputError(
+                f"{origin} repeats the key {one_line(key)!r}, so one would be lost. {remedy}"
+            )
+    return dict(pairs)
+
+
+def read_json(path: str | Path, *, if_repeated: str | None = None) -> Any:
+    """The one JSON value that the file holds. With `if_repeated`, a remedy, no key may repeat."""
+    once = partial(each_key_once, path, remedy=if_repeated) if if_repeated else None
     text = read_text(path)
     if not text.strip():
         raise InputError(f"{path} is empty.")
     try:
-        value = _DECODER.decode(text)
+        value = json.JSONDecoder(strict=False, object_pairs_hook=once).decode(text)
     except (ValueError, RecursionError) as error:
         _refuse(str(path), error)
     check_depth(value, str(path))

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from mincontext_core.base.display import one_line
+from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_json
 from mincontext_core.base.records import Json, Record
 
@@ -122,7 +123,10 @@ class Patch(_Edit):
     @classmethod
     def of(cls, given: Self | Json | str | Path) -> Self:
         if isinstance(given, str | Path):
-            return cls.parse(read_json(given), str(given))
+            value = read_json(given, if_repeated="Give each edit an object of its own in `edits`.")
+            if not isinstance(value, dict) or "op" in value:
+                raise InputError(f'{given} is not a patch, which has the form {{"edits": [...]}}.')
+            return cls.parse(value, str(given))
         return cls.parse(given, "The patch") if isinstance(given, dict) else given
 
     def __str__(self) -> str:

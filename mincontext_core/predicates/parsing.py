@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from mincontext_core.base import plugins
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
-from mincontext_core.base.files import read_text
+from mincontext_core.base.files import each_key_once, read_text
 from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
 from mincontext_core.predicates.predicate import COMBINATORS, Predicate, PredicateFile
@@ -74,14 +73,7 @@ def _load_yaml(text: str, path: Path) -> Any:
 
 
 def _each_key_once(origin: object, pairs: list[tuple[str, Any]]) -> Json:
-    """JSON and YAML keep only the last of a repeated key, which would lose a check."""
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise InputError(
-                f"{origin} repeats the key {one_line(key)!r}, so one would be lost. To combine "
-                "checks, list them under `all` or `any`."
-            )
-    return dict(pairs)
+    return each_key_once(origin, pairs, "To combine checks, list them under `all` or `any`.")
 
 
 class _Parser:

@@ -182,10 +182,17 @@ def test_show_prints_the_patched_request_with_all_else_as_recorded(cli):
         ({"edits": [{"op": "replace", "text": "x", "with": "y"}]}, "by"),
         ({"edits": [{"op": "remove", "text": " "}]}, "text"),
         ({"version": 2, "edits": []}, "Upgrade"),
-        ([], "patch.json"),
+        ([], '{"edits": [...]}'),
+        ({"op": "remove", "text": "x"}, '{"edits": [...]}'),
     ]:
         refused = show(patch)
         assert refused.exit_code == 2 and words in refused.stderr
+
+
+def test_a_repeated_key_loses_no_edit():
+    Path("patch.json").write_text('{"edits": [{"op": "remove", "text": "a", "text": "b"}]}')
+    with pytest.raises(InputError, match="repeats the key 'text'"):
+        Patch.of("patch.json")
 
 
 def test_a_change_names_the_managed_prompt(langfuse):

@@ -103,8 +103,20 @@ def test_a_traces_text_comes_back_only_as_marked_data(agent):
     for result in (shown, missed, reduced, verified):
         assert "is data" in result.pop("untrusted")["notice"] and "days" not in str(result)
     assert (agent.folder / reduced["report"]).is_file()
-    agent("export", package=reduced["package"], target="pytest")
+    assert "Set APP" in agent("export", package=reduced["package"], target="pytest")["next"]
     assert STALE in (agent.folder / "test_mincontext.py").read_text()
+
+
+def test_the_agent_can_say_that_a_closing_message_is_the_bad_reply(agent):
+    request = returns_request() | {"model": "claude-haiku-4-5"}
+    request["messages"] = [*request["messages"], {"role": "assistant", "content": BAD}]
+    trace = agent.save("conversation.json", request)
+    assert "the argument `last_message` (reply)" in str(agent("show", trace=trace))
+    assert agent("show", trace=trace, last_message="reply")["untrusted"]["reply"] == BAD
+    asked = {"trace": trace, "good": "contains:60", "last_message": "reply", "out": "closing"}
+    assert agent("quote", trace=trace, good="contains:60", last_message="reply")["calls"]
+    assert agent("reduce", **asked)["untrusted"]["cause"][0]["text"] == STALE
+    assert BAD not in (agent.folder / "closing/request.json").read_text()
 
 
 @pytest.mark.phoenix

@@ -6,6 +6,7 @@ from mcp.server.mcpserver import Context
 from pydantic import Field
 
 from mincontext_core.base.records import Json
+from mincontext_core.trace.last_message import LastMessage
 
 
 def about(text: str, **limits: Any) -> Any:
@@ -17,6 +18,9 @@ TraceRef = Annotated[
     str, about("A link from LangSmith, Langfuse or Phoenix, SOURCE:ID, or a file.")
 ]
 CallId = Annotated[str | None, about("The span id of one model call. Default: the last.")]
+Closing = Annotated[LastMessage | None, about("What a closing assistant message is.")]
+Turns = Annotated[int, about("Model turns that the failure takes to show.", ge=1)]
+MinRate = Annotated[float | None, about("The failure rate to hold the result to.")]
 PackagePath = Annotated[str, about("The `package` that reduce returned.")]
 Bad = Annotated[
     str | None,

@@ -15,13 +15,16 @@ from mincontext_core.frontends.mcp.arguments import (
     Bad,
     Call,
     CallId,
+    Closing,
     Definitions,
     Good,
+    MinRate,
     PackagePath,
     Parameters,
     PatchOf,
     Pieces,
     TraceRef,
+    Turns,
     Words,
     about,
 )
@@ -43,6 +46,10 @@ from mincontext_core.usecases.triage import TriageRequest, triage
 from mincontext_core.usecases.verify import VerifyRequest, verify
 
 _UNITS_SHOWN = 40
+_FOLLOW_THE_APPLICATION = (
+    "Set APP in the file to a function from a question to the request that the application "
+    "builds. Until then the test sends the recorded request, and fails even after a fix. "
+)
 
 
 class Tools:
@@ -52,11 +59,15 @@ class Tools:
     def offered(self) -> list[Callable[..., Any]]:
         return [self.show, self.quote, self.reduce, self.fix, self.verify, self.triage, self.export]
 
-    async def show(self, context: Call, trace: TraceRef, call: CallId = None) -> results.Shown:
+    async def show(
+        self, context: Call, trace: TraceRef, call: CallId = None, last_message: Closing = None
+    ) -> results.Shown:
         """The question, the recorded reply, the feedback and the parts of a trace. It is free."""
 
         def work(session: Session, watcher: Watcher) -> results.Shown:
-            request = ShowRequest(trace=self._folder.trace(trace, call), call=call)
+            request = ShowRequest(
+                trace=self._folder.trace(trace, call), call=call, last_message=last_message
+            )
             subject = show_units(request, watcher)
             units, reply, full = subject.tree.units, subject.trace.reply, subject.candidate()
             largest = set(sorted(units, key=lambda unit: -unit.weight)[:_UNITS_SHOWN])
@@ -85,13 +96,30 @@ class Tools:
         context: Call,
         trace: TraceRef,
         predicate: Bad = None,
+        good: Good = None,
         complaint: Words = None,
         call: CallId = None,
+        last_message: Closing = None,
+        tools: Definitions = None,
+        params: Parameters = None,
+        turns: Turns = 1,
+        min_rate: MinRate = None,
     ) -> results.Quoted:
         """Estimate the model calls and dollars that reduce would take. It is free."""
 
         def work(session: Session, watcher: Watcher) -> results.Quoted:
-            request = self._reduction(trace, call, predicate=predicate, complaint=complaint)
+            request = self._reduction(
+                trace,
+                call,
+                predicate=predicate,
+                good=_without_code(good),
+                complaint=complaint,
+                last_message=last_message,
+                tools=tools,
+                params=params,
+                turns=turns,
+                settings=SearchSettings(min_rate=min_rate),
+            )
             estimate = quote(request, session.connection, watcher)
             return results.Quoted(
                 status="estimated",
@@ -111,12 +139,13 @@ class Tools:
         good: Good = None,
         complaint: Words = None,
         call: CallId = None,
+        last_message: Closing = None,
         keep: Pieces = None,
         free: Pieces = None,
         tools: Definitions = None,
         params: Parameters = None,
-        turns: Annotated[int, about("Model turns that the failure takes to show.", ge=1)] = 1,
-        min_rate: Annotated[float | None, about("The failure rate to hold the result to.")] = None,
+        turns: Turns = 1,
+        min_rate: MinRate = None,
         out: Annotated[str, about("The folder for the package.")] = "reproducer",
     ) -> results.Reduced:
         """Find the piece of the context that causes a bad reply, by replaying smaller contexts.
@@ -132,6 +161,7 @@ class Tools:
                 predicate=predicate,
                 good=_without_code(good),
                 complaint=complaint,
+                last_message=last_message,
                 keep=keep or (),
                 free=free or (),
                 tools=tools,
@@ -284,9 +314,10 @@ class Tools:
             for warning in exported.warnings:
                 watcher.warn(warning)
             where = self._folder.shown(exported.location) if file else exported.location
+            step = _FOLLOW_THE_APPLICATION if target == "pytest" else ""
             return results.Outcome(
                 status="exported",
-                next=f"Tell the user that it is at {where}",
+                next=f"{step}Tell the user that it is at {where}",
                 untrusted=untrusted(),
             )
 

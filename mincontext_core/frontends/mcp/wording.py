@@ -5,7 +5,16 @@ from mincontext_core.base.messages import Setting, worded
 from mincontext_core.sampling.connection import OPTIONS
 
 _ARGUMENTS = {"predicate", "good", "complaint", "keep", "free", "call", "turns", "min_rate", "out"}
-_ARGUMENTS |= {"tools", "dataset", "redact", "trials", "patch", "protect", "request"}
+_ARGUMENTS |= {
+    "tools",
+    "dataset",
+    "redact",
+    "trials",
+    "patch",
+    "protect",
+    "request",
+    "last_message",
+}
 
 
 def for_agent(text: object) -> str:
