@@ -219,6 +219,8 @@ def _refuse(name: str, error: Exception, lines_before: int = 0) -> NoReturn:
         reason = "remove the trailing comma before the closing bracket"
     elif after.startswith(("'", "None", "True", "False")):
         raise InputError(f"{name} has, at {line}, {PYTHON_REPR}") from None
+    elif after.startswith(("//", "/*", "#", "```")):
+        reason = "remove the comment or Markdown fence"
     elif after.startswith(tuple("“”„")):
         reason = "use straight quotes in place of the curly ones"
     raise InputError(f"{name} is not valid JSON: {reason} at {line}.") from None

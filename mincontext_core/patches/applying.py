@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from mincontext_core.apis import APIS
 from mincontext_core.apis.edits import Path, apply_edits, value_at
 from mincontext_core.apis.outline import Entry, Slot
+from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json, Record
 from mincontext_core.context.nodes import Group, Node
@@ -44,7 +45,12 @@ class Patched:
     """The edits that found nothing to change."""
 
     def warnings(self) -> list[str]:
-        return [f"This edit found nothing to change. {edit}" for edit in self.missed]
+        return [f"This edit found nothing to change. {_sought(edit)}" for edit in self.missed]
+
+
+def _sought(edit: edits.Edit) -> str:
+    """A rewrite is listed by its new text, but it is the old one that was not found."""
+    return f"Replace: {one_line(edit.text, 160)}" if isinstance(edit, edits.Replace) else str(edit)
 
 
 def apply_patch(patch: edits.Patch, trace: Trace, *, is_excerpt: bool = False) -> Patched:

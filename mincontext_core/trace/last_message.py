@@ -22,6 +22,7 @@ _KEPT = advice(
     "The closing assistant message may be a prefill, so it is sent as part of the prompt. If it is "
     "the bad reply, pass {last_message:reply}."
 )
+GUESSES = (_TAKEN, _KEPT)
 
 
 def with_likely_last_message(trace: Trace) -> Trace:
@@ -52,7 +53,7 @@ def with_last_message(trace: Trace, choice: LastMessage | None) -> Trace:
             advice("The trace does not end in an assistant message. Leave out {last_message}.")
         )
     turns = trace.request[key]
-    changes: Json = {"warnings": [text for text in trace.warnings if text not in (_TAKEN, _KEPT)]}
+    changes: Json = {"warnings": [text for text in trace.warnings if text not in GUESSES]}
     if choice == "reply" and closing:
         changes["request"] = {**trace.request, key: turns[: -len(closing)]}
         changes |= {"reply": trace.reply or reply_in(closing, trace.api), "reply_turns": closing}

@@ -178,6 +178,7 @@ def test_show_prints_the_patched_request_with_all_else_as_recorded(cli):
     }
     for patch, words in [
         ({"edits": [{"op": "remove", "text": "Absent."}]}, "found nothing to change"),
+        ({"edits": [{"op": "replace", "text": "Absent.", "by": "x"}]}, "Replace: Absent."),
         ({"edits": [{"op": "delete", "text": "x"}]}, "'remove'"),
         ({"edits": [{"op": "replace", "text": "x", "with": "y"}]}, "by"),
         ({"edits": [{"op": "remove", "text": " "}]}, "text"),
@@ -189,9 +190,17 @@ def test_show_prints_the_patched_request_with_all_else_as_recorded(cli):
         assert refused.exit_code == 2 and words in refused.stderr
 
 
-def test_a_repeated_key_loses_no_edit():
-    Path("patch.json").write_text('{"edits": [{"op": "remove", "text": "a", "text": "b"}]}')
-    with pytest.raises(InputError, match="repeats the key 'text'"):
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('{"edits": [{"op": "remove", "text": "a", "text": "b"}]}', "repeats the key 'text'"),
+        ('```json\n{"edits": []}\n```', "Markdown fence at line 1"),
+        ('{"edits": [\n// Stale.\n]}', "comment or Markdown fence at line 2"),
+    ],
+)
+def test_a_patch_as_people_type_it_is_refused_with_the_cause(text, words):
+    Path("patch.json").write_text(text)
+    with pytest.raises(InputError, match=words):
         Patch.of("patch.json")
 
 

@@ -195,3 +195,20 @@ def test_corpus_bodies_of_langsmith_end_as_items_and_answers(world, service, nam
     assert [job["status"] for job in jobs] == ["done"] * len(body["runs"])
     assert len(world.langsmith.examples) - before == len(jobs)
     assert all(len(world.feedback(run["id"])) == 1 for run in body["runs"])
+
+
+def test_a_reviewer_can_say_that_a_closing_message_is_the_bad_reply(world, service):
+    request = quick_request() | {"model": "claude-haiku-4-5"}
+    request["messages"] = [*request["messages"], {"role": "assistant", "content": "Said before."}]
+    sent = world.model.requests
+
+    def page_of(**form):
+        sent.clear()
+        form |= {"trace": json.dumps(request), "predicate": "contains:never said"}
+        path = service.http.post("/new", data=form).headers["location"]
+        assert service.finished(path.rpartition("/")[2])["outcome"] == "not_reproduced"
+        return service.http.get(path).text
+
+    advised = "`reply` under “Closing message”"
+    assert advised in page_of() and "Said before." in str(sent)
+    assert advised not in page_of(last_message="reply") and sent and "Said before." not in str(sent)

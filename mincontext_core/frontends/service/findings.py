@@ -18,6 +18,7 @@ from mincontext_core.frontends.service.store import Store
 from mincontext_core.frontends.service.traces import restored
 from mincontext_core.frontends.service.wording import for_reviewer
 from mincontext_core.predicates import parse_predicate
+from mincontext_core.trace.last_message import with_last_message
 from mincontext_core.trace.loading import fetch_trace
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Trace
@@ -25,7 +26,7 @@ from mincontext_core.usecases.fix import FixRequest, fix
 
 
 def trace_of(store: Store, job: Job) -> Trace:
-    trace = restored(store.file(job.id, "trace"))
+    trace = with_last_message(restored(store.file(job.id, "trace")), job.request.last_message)
     return supply(trace, job.request.tools, job.request.params)
 
 

@@ -21,7 +21,7 @@ from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.feedback import as_predicate_text
 
-OPTIONS = ("good", "keep", "free", "min_rate", "tools", "param")
+OPTIONS = ("good", "keep", "free", "min_rate", "tools", "param", "last_message")
 TYPED = ("ref", "trace", "predicate", *OPTIONS)
 """The fields that hold a user's own text, which a refusal must give back."""
 
@@ -66,6 +66,7 @@ class Form:
             "min_rate": self["min_rate"],
             "tools": _tools(self["tools"]),
             "params": dict(map(_parameter, _lines(self["param"]))),
+            "last_message": self["last_message"].lower(),
         }
         return Asked.parse({name: value for name, value in asked.items() if value}, "The form")
 
@@ -82,6 +83,7 @@ def fields_of(asked: Asked) -> dict[str, str]:
         "min_rate": str(asked.min_rate or ""),
         "tools": _as_text(asked.tools) if asked.tools else "",
         "param": "\n".join(f"{name}={_as_text(value)}" for name, value in params.items()),
+        "last_message": asked.last_message or "",
     }
 
 

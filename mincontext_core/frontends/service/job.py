@@ -17,6 +17,7 @@ from mincontext_core.frontends.service.triggers import Click
 from mincontext_core.sampling.cost import Cost
 from mincontext_core.search.found import Phase
 from mincontext_core.search.membership import Finding
+from mincontext_core.trace.last_message import LastMessage
 from mincontext_core.trace.trace import Source
 
 JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -61,6 +62,8 @@ class Asked(Record):
     """Tool definitions, where the tracer lost them."""
     params: Json | None = None
     """Parameters of the request to set. Null removes one."""
+    last_message: LastMessage | None = None
+    """What a closing assistant message is."""
     in_full: bool | None = None
     """Reduce it, even if a known cause of its project would explain it."""
 

@@ -13,6 +13,7 @@ FIELDS = {
     "min_rate": "Lowest failure rate",
     "tools": "Tools",
     "param": "Parameters",
+    "last_message": "Closing message",
 }
 """The settings that the form has, with their labels."""
 _OF_THE_OPERATOR = {
