@@ -1,6 +1,7 @@
 """triage.json: many traces, grouped by cause. Of prompts, it quotes only causes and fixes."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -27,16 +28,33 @@ class Membership(Record):
     original: Rate
     without: Rate | None = None
     """Of the full context without the cause's first piece."""
+    jointly: bool | None = None
+    """The trace has other causes too, and `without` lacks them all."""
+    good: Rate | None = None
+    """Among the samples of `without`. Here `failures` counts the good replies."""
+
+    @classmethod
+    def pooled(cls, parts: Iterable[Self]) -> Self | None:
+        if not (parts := list(parts)):
+            return None
+        good = pooled(part.good for part in parts)
+        return cls(
+            enough=pooled(part.enough for part in parts),
+            original=pooled(part.original for part in parts),
+            without=pooled(part.without for part in parts),
+            jointly=parts[0].jointly,
+            good=good if good.samples else None,
+        )
 
     def __str__(self) -> str:
         rates = {
             "the cause alone": self.enough,
             "the original": self.original,
-            "without the cause": self.without,
+            "without all its causes it" if self.jointly else "without the cause it": self.without,
         }
-        return "; ".join(
-            f"{name} fails {rate.failures}/{rate.samples}" for name, rate in rates.items() if rate
-        )
+        good = f", and is good in {self.good.failures}/{self.good.samples}" if self.good else ""
+        counts = (f"{name} fails {r.failures}/{r.samples}" for name, r in rates.items() if r)
+        return "; ".join(counts) + good
 
 
 class Entry(Record):
@@ -47,14 +65,18 @@ class Entry(Record):
     """The predicate or the complaint, in words."""
     fingerprint: str | None = None
     """Of the request and the failure. A later run pays again only if this has changed."""
+    earlier: bool | None = None
+    """The latest run did not have it, or had it with another request, model or failure."""
 
 
 class Member(Entry):
     evidence: Membership
     reduced: bool = False
     """It was reduced in full, rather than tried against a known cause."""
+    others: list[str] = Field(default_factory=list)
+    """The packages of its other causes. It is listed under each."""
     persists: bool = False
-    """It still fails without the cause, so it has another too."""
+    """It still fails without all its known causes, so it does not count as explained."""
     annotation: str | None = None
     """A hash of the answer that was left on the trace, so that it is sent only once."""
 
@@ -69,6 +91,12 @@ class Unexplained(Entry):
 class CausePiece(Record):
     text: str
     where: str
+    copies: int | None = None
+    """How often else the text stands in the first trace."""
+
+    def place(self) -> str:
+        more = f", and in {counted(self.copies, 'more place')}" if self.copies else ""
+        return self.where + more
 
 
 class PatchCheck(Record):
@@ -83,6 +111,10 @@ class PatchCheck(Record):
 
 class CauseFix(Record):
     headline: Text
+    model: str | None = None
+    """The one that it was measured on."""
+    is_of_another_model: bool | None = None
+    """No trace of the latest run went to that model."""
     patch: str | None = None
     """The file of the patch that held, relative to the triage's folder."""
     change: str | None = None
@@ -91,17 +123,22 @@ class CauseFix(Record):
     others: list[PatchCheck] = Field(default_factory=list)
 
     def lines(self) -> list[str]:
+        if self.is_of_another_model:
+            what = "This fix held" if self.patch else "No fix held"
+            return [f"{what} on {self.model}. It was not measured on the model of this run."]
         if not self.patch:
             return [self.headline]
-        passed, rate = sum(each.passed for each in self.others), pooled(e.rate for e in self.others)
-        others = (
-            f"It passed on {passed} of {counted(len(self.others), 'other trace')} that it was "
-            f"tried on, which failed {rate.failures}/{rate.samples} with it."
-        )
+        passed = [each for each in self.others if each.passed]
+        rate = pooled(each.rate for each in passed)
+        tried = counted(len(self.others), "other trace")
+        others = f"It passed on {len(passed)} of {tried} that it was tried on."
+        if passed:
+            others += f" Where it passed, {rate.failures} of {rate.samples} replies were bad."
         harmless = f"It did no harm to {counted(self.protected or 0, 'working trace')}."
         return [
             self.headline,
             others if self.others else "It was tried on no other trace.",
+            *(f"It did not pass on {e.ref}: {e.detail}" for e in self.others if not e.passed),
             harmless if self.protected else "Side effects were not tested.",
         ]
 
@@ -114,11 +151,14 @@ class Cause(Record):
     state: CauseState = "new"
     pieces: list[CausePiece]
     """First the one that the traces get better without."""
+    model: str | None = None
+    failure: str | None = None
+    """Those that it was found with."""
     diagnosis: Diagnosis | None = None
     fair: bool = False
     traces: list[Member] = Field(default_factory=list)
     evidence: Membership | None = None
-    """Pooled over the traces that were tried against it."""
+    """Pooled over the latest traces that it explains, and alone if there are such."""
     first_seen: str | None = None
     last_seen: str | None = None
     """ISO 8601, from the traces that have a time."""
@@ -127,6 +167,42 @@ class Cause(Record):
     """Where it was last exported to."""
     exported: str | None = None
     """A hash of what went there, so that it is sent only once."""
+
+    @property
+    def current(self) -> list[Member]:
+        return [member for member in self.traces if not member.earlier]
+
+    @property
+    def explained(self) -> int:
+        """In the latest run."""
+        return sum(not member.persists for member in self.current)
+
+    def notes(self) -> list[str]:
+        """What a reader must know before acting on the count."""
+        notes, current = [], self.current
+        if shared := [member for member in current if member.others and not member.persists]:
+            others = ", ".join(sorted({name for member in shared for name in member.others}))
+            notes.append(
+                f"Removing it alone does not cure {counted(len(shared), 'trace')} of these, "
+                f"with another cause too: {others}."
+            )
+        if persisting := len(current) - self.explained:
+            notes.append(
+                f"Not counted: {counted(persisting, 'trace')} in which it is enough, but the "
+                "failure persists without it. No further cause was found."
+            )
+        if earlier := len(self.traces) - len(current):
+            notes.append(f"Earlier runs placed {counted(earlier, 'trace')} here.")
+        if self.state == "gone" and self.failure:
+            notes.append(f"It was found on {self.model}, for the failure: {self.failure}")
+        if self.diagnosis == "missing":
+            notes.append(
+                "No part of the context that was tried gets a good reply, so removing the cause "
+                "is not enough. Add the fact or rule that a good reply needs."
+            )
+        if not self.fair:
+            notes.append("Not shown to be a fair test: it may lack what makes the reply wrong.")
+        return notes
 
 
 class Triage(Record):
@@ -142,8 +218,19 @@ class Triage(Record):
     """Of the latest run."""
 
     def headline(self) -> str:
-        placed = sum(len(cause.traces) for cause in self.causes)
-        traces = counted(placed + len(self.unexplained) + len(self.pending), "trace")
-        verb = "explains" if len(self.causes) == 1 else "explain"
-        text = f"{counted(len(self.causes), 'cause')} {verb} {placed:,} of {traces}."
-        return text + (f" {len(self.pending):,} have no outcome yet." if self.pending else "")
+        """Of the latest run. A trace with several causes counts once."""
+        entries = [*(member for c in self.causes for member in c.traces), *self.unexplained]
+        now = {(e.ref, e.fingerprint): e for e in entries if not e.earlier}
+        members = [entry for entry in now.values() if isinstance(entry, Member)]
+        persisting = sum(member.persists for member in members)
+        causes = sum(bool(cause.explained) for cause in self.causes)
+        earlier = {e.ref for e in entries if e.earlier} - {ref for ref, _ in now} - {*self.pending}
+        text = (
+            f"{counted(causes, 'cause')} {'explains' if causes == 1 else 'explain'} "
+            f"{len(members) - persisting:,} of {counted(len(now) + len(self.pending), 'trace')}"
+        )
+        if earlier:
+            text += f" in this run. The folder holds {len(earlier):,} more from earlier runs"
+        if persisting:
+            text += f". Removing the known causes does not cure {counted(persisting, 'trace')}"
+        return text + (f". {len(self.pending):,} have no outcome yet." if self.pending else ".")

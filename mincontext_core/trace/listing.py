@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -39,12 +40,21 @@ def calls_in(ref: str | Path) -> list[Call]:
     # Unlike Path.is_dir, this does not raise on a long link.
     if not os.path.isdir(ref) or _is_one_trace(folder):  # noqa: PTH112
         return _calls_of(str(ref))
+    if _is_a_triage(folder):
+        return []
     members = (path for path in sorted(folder.iterdir()) if not path.name.startswith("."))
     return _joined([call for member in members for call in calls_in(member)], folder)
 
 
 def _is_one_trace(folder: Path) -> bool:
     return (folder / "request.json").is_file() or folder.suffix == ".sftrace"
+
+
+def _is_a_triage(folder: Path) -> bool:
+    """Its packages hold requests, but they are results and no traces."""
+    with suppress(OSError), (folder / "triage.json").open("rb") as file:
+        return b'"mincontext.triage"' in file.read(200)
+    return False
 
 
 def _calls_of(ref: str) -> list[Call]:

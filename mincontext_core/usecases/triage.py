@@ -90,7 +90,8 @@ def triage(request: TriageRequest, session: Session, listener: Listener = QUIET)
 
 def quote_triage(request: TriageRequest, connection: Connection) -> TriageQuote:
     folder, survey = _opened(request, connection)
-    traces, size = len(survey.pending), fmean(survey.tokens or [0])
+    traces, size = len(survey.pending), fmean([full for full, _ in survey.tokens] or [0])
+    bare = fmean([question for _, question in survey.tokens] or [0])
     calls, tokens = [], []
     for tried, reduced, share, first, fixed in zip(
         _TRIED, _REDUCED, _SHARE_REDUCED, _FIRST_CAUSES, _FIXED, strict=True
@@ -102,10 +103,9 @@ def quote_triage(request: TriageRequest, connection: Connection) -> TriageQuote:
             for a, b in zip(tried, reduced, strict=True)
         ]
         calls.append(round(cost[0]))
-        tokens.append(round(cost[1] * size))
-    models = {
-        connection.model or str(case.load().request.get("model")) for case in survey.cases[:20]
-    }
+        # Every call costs at least the bare question.
+        tokens.append(round(calls[-1] * bare + cost[1] * (size - bare)))
+    models = set(survey.models)
     price, usd = price_of(models.pop(), connection.price) if len(models) == 1 else None, None
     if price:
         each = [
@@ -125,6 +125,7 @@ def quote_triage(request: TriageRequest, connection: Connection) -> TriageQuote:
 
 def _opened(request: TriageRequest, connection: Connection) -> tuple[TriageFolder, Survey]:
     folder, survey = TriageFolder(request.out), Survey(request, connection)
+    folder.models = survey.models
     first: dict[tuple[str, str | None], object] = {}
     for case in survey.cases:
         # Two exports can overlap.

@@ -165,5 +165,6 @@ def test_another_model_is_asked_afresh(triage, model):
     triage("week", *PREDICATE)
     model.behave = lambda request, draw: "It is on its way."
     found = triage("week", *PREDICATE, "--model", "better")
-    assert [(cause["state"], cause["traces"]) for cause in found["causes"]] == [("gone", [])]
+    [cause] = found["causes"]
+    assert (cause["state"], [m["earlier"] for m in cause["traces"]]) == ("gone", [True, True])
     assert [each["outcome"] for each in found["unexplained"]] == ["not_reproduced"] * 2

@@ -9,7 +9,7 @@ MARKUP = "<script>alert(1)</script>"
 def test_users_text_stays_text_and_only_web_links_are_followed():
     members = [
         {
-            "ref": MARKUP,
+            "ref": MARKUP + url,
             "source": {"platform": "phoenix", "url": url},
             "evidence": {"original": {"failures": 2, "samples": 3}},
         }

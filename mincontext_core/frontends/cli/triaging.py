@@ -54,14 +54,14 @@ def _text(found: Triage, folder: Path) -> str:
     blocks += (_cause(cause, folder, is_first_run) for cause in found.causes[:_CAUSES_SHOWN])
     if more := len(found.causes[_CAUSES_SHOWN:]):
         blocks.append(f"... and {counted(more, 'more cause')}")
-    lines = ["Unexplained:"]
-    for outcome, count in Counter(each.outcome for each in found.unexplained).most_common():
-        alike = [each for each in found.unexplained if each.outcome == outcome]
+    lines, left = ["Unexplained:"], [each for each in found.unexplained if not each.earlier]
+    for outcome, count in Counter(each.outcome for each in left).most_common():
+        alike = [each for each in left if each.outcome == outcome]
         lines.append(f"  {count:,} {outcome.replace('_', ' ')}")
         for each in alike[:_REFS_SHOWN]:
             name = "" if each.reason.startswith(each.ref) else f"{one_line(each.ref, 60)}: "
             lines.append(f"    {name}{one_line(each.reason, 300)}")
-    blocks += ["\n".join(lines)] if found.unexplained else []
+    blocks += ["\n".join(lines)] if left else []
     facts = [
         ("Stopped", found.stopped_early),
         ("Spent", found.cost),
@@ -72,13 +72,12 @@ def _text(found: Triage, folder: Path) -> str:
 
 def _cause(cause: Cause, folder: Path, is_first_run: bool) -> str:
     state = "" if is_first_run else f", {cause.state}"
-    lines = [f"{counted(len(cause.traces), 'trace')}{state}: {folder / cause.package}"]
+    lines = [f"{counted(cause.explained, 'trace')}{state}: {folder / cause.package}"]
     for piece in cause.pieces:
-        lines += [f"  {one_line(piece.where, 160)}", f"  | {one_line(piece.text, 300)}"]
-    evidence = cause.evidence or next((member.evidence for member in cause.traces), None)
-    lines += [f"  In all, {evidence}."] if evidence else []
-    if persisting := sum(member.persists for member in cause.traces):
-        lines.append(f"  {persisting:,} of them still fail without it, and have another cause too.")
+        lines += [f"  {one_line(piece.place(), 160)}", f"  | {one_line(piece.text, 300)}"]
+    opening = "In all" if cause.current else "In earlier runs"
+    lines += [f"  {opening}, {cause.evidence}."] if cause.evidence else []
+    lines += (f"  {one_line(note, 400)}" for note in cause.notes())
     if cause.first_seen and cause.last_seen:
         lines.append(f"  Seen from {cause.first_seen[:10]} to {cause.last_seen[:10]}.")
     if fix := cause.fix:

@@ -152,21 +152,20 @@ def fixed(fixing: Fixing, patch: str | None) -> Fixed:
 def triaged(triage: Triage, folder: str) -> Triaged:
     causes = {f"{folder}/{cause.package}": cause for cause in triage.causes[:_MOST_PIECES]}
     step = "Call fix with the package of the first cause." if causes else "Read `reasons`."
+    left = [each for each in triage.unexplained if not each.earlier]
     return Triaged(
         status="stopped" if triage.pending else "done",
         next=_AFTER["stopped"] if triage.pending else step,
         summary=triage.headline(),
-        causes=[
-            CauseFound(package=p, traces=len(c.traces), fair=c.fair) for p, c in causes.items()
-        ],
-        unexplained=Counter(each.outcome for each in triage.unexplained),
+        causes=[CauseFound(package=p, traces=c.explained, fair=c.fair) for p, c in causes.items()],
+        unexplained=Counter(each.outcome for each in left),
         file=f"{folder}/{TRIAGE}",
         untrusted=untrusted(
             causes={
                 package: [quoted(f"{piece.where}: {piece.text}") for piece in cause.pieces[:3]]
                 for package, cause in causes.items()
             },
-            reasons=[quoted(f"{u.ref}: {for_agent(u.reason)}") for u in triage.unexplained[:5]],
+            reasons=[quoted(f"{u.ref}: {for_agent(u.reason)}") for u in left[:5]],
         ),
     )
 

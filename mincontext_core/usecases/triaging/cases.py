@@ -6,14 +6,21 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from mincontext_core.artifacts.triage import Entry
+from mincontext_core.artifacts.triage import Entry, Membership
+from mincontext_core.base.errors import InputError
 from mincontext_core.experiments.pair_experiment import PairExperiment
+from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.session import Ledger
+from mincontext_core.search.problem import Depth
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.interface import QUIET
 from mincontext_core.usecases.reduction.plan import ReduceRequest, make_plan
-from mincontext_core.usecases.triaging.known import KnownCause
+from mincontext_core.usecases.triaging.known import KnownCause, leads_in
+
+_OTHER_CAUSES = (
+    "This trace has several causes. Here the original is its request without those found before."
+)
 
 
 @dataclass(eq=False)
@@ -26,15 +33,29 @@ class TriageCase:
     texts: Sequence[str] = ()
     looks: dict[str, int] = field(default_factory=dict)
     """How often each cause, by its package, was tried on it."""
+    enough: dict[str, Membership] = field(default_factory=dict)
+    """The causes that are enough for it, though it does not get better without them."""
     _predicate: Predicate | None = None
 
-    def experiment(self, ledger: Ledger) -> PairExperiment:
+    def experiment(self, ledger: Ledger, without: Sequence[KnownCause] = ()) -> PairExperiment:
         """A complaint is drafted only once."""
         drafted = {"predicate": self._predicate, "good": None} if self._predicate else {}
         request = ReduceRequest(trace=self.load(), **self.fields | drafted)
         plan = make_plan(request, ledger.connection, QUIET, ledger)
         self._predicate = plan.predicate
-        return PairExperiment(next(plan.subjects), ledger, plan.predicate)
+        subject = next(plan.subjects)
+        if without:
+            subject = _without(subject, without, request.settings.depth)
+        return PairExperiment(subject, ledger, plan.predicate)
+
+
+def _without(subject: Subject, causes: Sequence[KnownCause], depth: Depth) -> Subject:
+    request = subject.tree.render(leads_in(subject.tree, causes))
+    if request is None:
+        raise InputError("The API would refuse the request without its known causes.")
+    warnings = [*subject.trace.warnings, *subject.warnings, _OTHER_CAUSES]
+    changed = {"api": subject.api, "request": request, "warnings": warnings}
+    return Subject(subject.trace.model_copy(update=changed), depth=depth)
 
 
 class Pending:

@@ -81,9 +81,10 @@ class Fixer:
             raise fixed.stopped_by
         fixing, result = fixed.fixing, fixed.reduction.result
         if not (winner := fixing.winner):
-            return CauseFix(headline=f"{fixing.headline()} {fixing.next_step}")
+            return CauseFix(headline=f"{fixing.headline()} {fixing.next_step}", model=fixing.model)
         return CauseFix(
             headline=fixing.headline(),
+            model=fixing.model,
             patch=file,
             change=str(winner.patch),
             protected=len(fixing.protected) if request.protect else None,
@@ -92,7 +93,8 @@ class Fixer:
 
     def _others(self, cause: Cause) -> list[TriageCase]:
         """Spread over the group. One that has a second cause would fail with any patch."""
-        keys = (identity(member) for member in cause.traces[1:] if not member.persists)
+        members = (m for m in cause.traces[1:] if not (m.persists or m.others or m.earlier))
+        keys = map(identity, members)
         cases = [self._cases[key] for key in keys if key in self._cases]
         return cases[:: max(1, len(cases) // _OTHERS_TRIED)][:_OTHERS_TRIED]
 

@@ -1,6 +1,6 @@
 """The folder of a triage. It is also its memory: a later run on it goes on where this one ends."""
 
-from collections.abc import Iterable
+from collections import defaultdict
 from itertools import count
 from pathlib import Path
 
@@ -23,7 +23,6 @@ from mincontext_core.base.files import read_json
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.base.messages import Setting, advice
 from mincontext_core.base.writing import check_folder, write_file
-from mincontext_core.search.rates import pooled
 from mincontext_core.usecases.triaging.known import KnownCause
 
 _CAUSES = "causes"
@@ -44,14 +43,21 @@ class TriageFolder:
         self.known = {name: self._known(name) for name in self.causes}
         # One with no fingerprint cost nothing, and is listed anew if it is given again.
         self._unexplained = {identity(e): e for e in earlier.unexplained if e.fingerprint}
-        self._members = {identity(m): (c, m) for c in earlier.causes for m in c.traces}
+        self._members: defaultdict[str, list[tuple[Cause, Member]]] = defaultdict(list)
+        for cause in earlier.causes:
+            for member in cause.traces:
+                member.earlier = True
+                self._members[identity(member)].append((cause, member))
+        for entry in self._unexplained.values():
+            entry.earlier = True
+        self.models: set[str] = set()
+        """Those that the traces of this run go to."""
         # A run that was stopped and the one that goes on with it are one run.
         goes_on = earlier.pending or earlier.stopped_early
         self._before: dict[str, CauseState] = {
             name: _BEFORE[cause.state] if goes_on else _AFTER[cause.state]
             for name, cause in self.causes.items()
         }
-        self._present: set[str] = set()
 
     def _known(self, name: str) -> KnownCause:
         """A triage file is not trusted to name a path outside its folder."""
@@ -62,37 +68,47 @@ class TriageFolder:
         return known
 
     def has_outcome(self, entry: Entry) -> bool:
-        """Whether an earlier run settled this trace as it is now. If not, it is forgotten."""
+        """Whether an earlier run settled this trace as it is now. It then counts for this one."""
         key = identity(entry)
-        cause, member = self._members.get(key, (None, None))
-        earlier = member or self._unexplained.get(key)
-        is_final = not isinstance(earlier, Unexplained) or earlier.outcome != "error"
-        if earlier and earlier.fingerprint == entry.fingerprint and is_final:
-            self._present.update([cause.package] if cause else [])
-            return True
-        self._unexplained.pop(key, None)
-        if cause and member:
-            cause.traces.remove(member)
-            del self._members[key]
-        return False
+        left = self._unexplained.pop(key, None)
+        same: list[Entry] = [m for _, m in self._members[key] if m.fingerprint == entry.fingerprint]
+        if not same and left and left.fingerprint == entry.fingerprint and left.outcome != "error":
+            self._unexplained[key] = left
+            same = [left]
+        for each in same:
+            each.earlier = None
+        return bool(same)
 
     def place(self, name: str, member: Member) -> None:
+        """It takes the place of what earlier runs found for this trace."""
+        placed = self._members[identity(member)]
+        for cause, old in [each for each in placed if each[1].earlier]:
+            cause.traces.remove(old)
+            placed.remove((cause, old))
         self.causes[name].traces.append(member)
-        self._members[identity(member)] = self.causes[name], member
-        self._present.add(name)
+        placed.append((self.causes[name], member))
 
     def leave(self, unexplained: Unexplained) -> None:
-        if placed := self._members.get(identity(unexplained)):
-            self._present.add(placed[0].package)  # It could not be read this time.
-        else:
+        placed = self._members[identity(unexplained)]
+        if unexplained.fingerprint or not placed:
             self._unexplained[identity(unexplained)] = unexplained
+        else:  # It could not be read this time.
+            for _, member in placed:
+                member.earlier = None
 
     def keep(self, reduction: Reduction) -> str:
         """Save the run, and say where its package is."""
         save(reduction, self.results)
         return f"{_CAUSES}/{RESULTS}/{reduction.result.id}/reproducer"
 
-    def add_cause(self, reduction: Reduction, known: KnownCause) -> str:
+    def cause_of(self, reduction: Reduction) -> str | None:
+        """The name of its cause, which is added if it is new. None if it blames no piece."""
+        if (known := KnownCause.of(reduction.result)) is None:
+            return None
+        same = next((name for name, other in self.known.items() if known.is_same(other)), None)
+        return same or self._add_cause(reduction, known)
+
+    def _add_cause(self, reduction: Reduction, known: KnownCause) -> str:
         name = next(n for number in count(1) if (n := f"{_CAUSES}/{number}") not in self.causes)
         reduction.package.write(self.path / name)
         result = reduction.result
@@ -106,6 +122,8 @@ class TriageFolder:
             package=name,
             report=f"{_CAUSES}/{RESULTS}/{result.id}/{REPORT}",
             pieces=pieces,
+            model=result.model,
+            failure=result.predicate,
             diagnosis=result.diagnosis,
             fair=bool(result.fair),
         )
@@ -114,23 +132,26 @@ class TriageFolder:
 
     def current(self) -> list[Cause]:
         """The causes that a trace of this run has, the largest first."""
-        seen = (cause for name, cause in self.causes.items() if name in self._present)
-        return sorted(seen, key=lambda cause: -len(cause.traces))
+        seen = (cause for cause in self.causes.values() if cause.current)
+        return sorted(seen, key=_rank)
 
     def write(self, progress: Triage) -> Triage:
         """`progress` has what is pending, why, and the cost."""
         for name, cause in self.causes.items():
-            is_open = name in self._present or bool(progress.pending)
-            is_back = self._before[name] == "back" and name not in self._present
-            cause.state = self._before[name] if is_open and not is_back else "gone"
-            cause.evidence = _pooled(
-                member.evidence for member in cause.traces if not member.reduced
-            )
+            current = cause.current
+            may_come = progress.pending and self._before[name] != "back"
+            cause.state = self._before[name] if current or may_come else "gone"
+            members = current or cause.traces
+            cured = [member for member in members if not member.persists]
+            alone = [member for member in cured if not member.others]
+            cause.evidence = Membership.pooled(m.evidence for m in alone or cured or members)
+            if (fix := cause.fix) and fix.model and self.models:
+                fix.is_of_another_model = fix.model not in self.models or None
             times = sorted(
                 m.source.start_time for m in cause.traces if m.source and m.source.start_time
             )
             cause.first_seen, cause.last_seen = (times[0], times[-1]) if times else (None, None)
-        ranked = sorted(self.causes.values(), key=lambda c: (c.state == "gone", -len(c.traces)))
+        ranked = sorted(self.causes.values(), key=_rank)
         found = {"causes": ranked, "unexplained": list(self._unexplained.values())}
         triage = progress.model_copy(update=found)
         write_file(self.path / TRIAGE, to_file_bytes(triage.as_json()))
@@ -154,11 +175,5 @@ def identity(entry: Entry) -> str:
     return str(Path(entry.ref).absolute())
 
 
-def _pooled(members: Iterable[Membership]) -> Membership | None:
-    if not (members := list(members)):
-        return None
-    return Membership(
-        enough=pooled(member.enough for member in members),
-        original=pooled(member.original for member in members),
-        without=pooled(member.without for member in members),
-    )
+def _rank(cause: Cause) -> tuple[bool, int, int]:
+    return cause.state == "gone", -cause.explained, -len(cause.traces)

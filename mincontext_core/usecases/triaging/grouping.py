@@ -6,14 +6,16 @@ Traces are tried side by side, but reduced one at a time, so that no cause is pa
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Never
 
 from mincontext_core.artifacts.record import Reduction
+from mincontext_core.artifacts.result import Result
 from mincontext_core.artifacts.triage import Member, Membership, Triage, Unexplained, Unplaced
-from mincontext_core.base.errors import EndpointError, InputError
+from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
 from mincontext_core.base.messages import Message
-from mincontext_core.experiments.experiment import FULL
+from mincontext_core.experiments.experiment import FULL, Experiment
+from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.sampling.pool import run_jobs
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.membership import NEVER_SHOWN, Finding
@@ -25,10 +27,11 @@ from mincontext_core.usecases.interface import Listener, Progress
 from mincontext_core.usecases.reduction.searching import run_reduction
 from mincontext_core.usecases.triaging.cases import Pending, TriageCase
 from mincontext_core.usecases.triaging.folder import TriageFolder
-from mincontext_core.usecases.triaging.known import KnownCause, try_cause
+from mincontext_core.usecases.triaging.known import KnownCause, good_rate, leads_in, try_cause
 
 _FIRST_BATCH, _LARGEST_BATCH = 4, 32
 """A batch is held to what the batches before it showed, so that threads do not decide a result."""
+_MOST_CAUSES = 4  # Of one trace.
 _SECONDS_BETWEEN_WRITES = 5
 _ERRORS_IN_A_ROW = 3  # One may concern only that trace's model. After so many, the run ends.
 
@@ -67,8 +70,11 @@ class Grouping:
             # A reduction costs ten times as much as a second look at the causes that it holds.
             for name in list(case.looks):
                 self._try(name, [case] if case in self._pending else [])
-            if case in self._pending and (new := self._reduce(case)):
-                self._try(new, self._pending.holding(self._folder.known[new]))
+            if case in self._pending:
+                before = len(self._folder.causes)
+                self._reduce(case)
+                for new in list(self._folder.causes)[before:]:
+                    self._try(new, self._pending.holding(self._folder.known[new]))
             self._note_progress()
 
     def write(self, stopped_early: str | None = None) -> Triage:
@@ -85,7 +91,7 @@ class Grouping:
 
     def _try_batch(self, name: str, cases: Sequence[TriageCase]) -> None:
         known, members = self._folder.known[name], self._folder.causes[name].traces
-        tried = (member.evidence for member in members if not member.reduced)
+        tried = (m.evidence for m in members if not (m.reduced or m.others or m.persists))
         history = known.history(tried, self._persisted[name])
         outcomes: dict[TriageCase, tuple[Finding, Membership] | None] = {}
 
@@ -94,7 +100,13 @@ class Grouping:
         def attempt(case: TriageCase, stopping: threading.Event) -> list[Never]:
             try:
                 experiment = case.experiment(Ledger(self._session))
-                outcomes[case] = try_cause(experiment, known, history, case.looks.get(name, 0))
+                look = case.looks.get(name, 0)
+                outcome = try_cause(experiment, known, history, look)
+                if outcome and outcome[0] == "persists" and (others := self._known(case)):
+                    outcome = try_cause(experiment, known, history, look, others)
+                    if outcome:
+                        outcome[1].jointly = True
+                outcomes[case] = outcome
             except (InputError, EndpointError) as error:
                 errors.append(error)  # Its own reduction will meet the same trouble, and name it.
             return []
@@ -111,58 +123,106 @@ class Grouping:
 
     def _settle(self, name: str, case: TriageCase, finding: Finding, evidence: Membership) -> None:
         if finding == "explains":
-            self._folder.place(name, Member(**dict(case.entry), evidence=evidence))
-            self._pending.remove(case)
+            case.enough = {**(case.enough if evidence.jointly else {}), name: evidence}
+            self._place(case, evidence.without, evidence.good)
         elif finding == "not_reproduced":
             self._leave_unshown(case, evidence.original)
         elif finding == "persists":
             self._persisted[name] += 1
             case.looks.pop(name, None)
+            case.enough[name] = evidence
         else:
             case.looks[name] = case.looks.get(name, 0) + 1
 
-    def _reduce(self, case: TriageCase) -> str | None:
-        """The name of its cause, if that is a new one."""
+    def _known(self, case: TriageCase) -> list[KnownCause]:
+        return [self._folder.known[name] for name in case.enough]
+
+    def _reduce(self, case: TriageCase) -> None:
+        earlier = [m for name in case.enough for m in self._folder.causes[name].current]
         try:
-            experiment = case.experiment(Ledger(self._session))
-            samples = Samples(experiment)
-            if Bar(samples, FULL).shows(NEVER_SHOWN) is False:
-                self._leave_unshown(case, samples.rate(FULL))
-                return None
-            reduction = run_reduction(experiment, self._settings, _Ticking(self._note_progress))
-            if reduction.stopped_by:
-                raise reduction.stopped_by
+            if any(member.persists for member in earlier):
+                self._place(case, persists=True)  # The search for what else it is has failed once.
+            elif any(member.others for member in earlier):
+                self._reduce_the_rest(case, set())
+            else:
+                self._reduce_in_full(case)
+        except NotReproducedError as error:
+            self._leave(case, "inconclusive", Message(error))
         except InputError as error:
             self._leave(case, "error", Message(error))
-            return None
         except EndpointError as error:
             self._errors += 1
             if self._errors >= min(_ERRORS_IN_A_ROW, len(self._pending)):
                 raise
             self._leave(case, "error", Message(error))
-            return None
+            return
         self._errors = 0
-        return self._file(case, reduction)
+        self.write()
 
-    def _file(self, case: TriageCase, reduction: Reduction) -> str | None:
-        folder, result = self._folder, reduction.result
-        package = folder.keep(reduction)
-        if (known := KnownCause.of(result)) is None:
+    def _reduce_in_full(self, case: TriageCase) -> None:
+        experiment = case.experiment(Ledger(self._session))
+        if (rate := _rate_if_unshown(experiment)) is not None:
+            return self._leave_unshown(case, rate)
+        reduction = self._search(experiment)
+        result, package = reduction.result, self._folder.keep(reduction)
+        if (name := self._folder.cause_of(reduction)) is None:
             outcomes: dict[str, Unplaced] = {"no_cause": "no_cause", "reduced": "length"}
             reason = Message(result.headline(), " ", reduction.reason or result.remedy() or "")
-            self._leave(case, outcomes.get(result.status, "inconclusive"), reason, package)
-            return None
-        same = next((name for name, other in folder.known.items() if known.is_same(other)), None)
-        name = same or folder.add_cause(reduction, known)
-        without = result.checks[0].rate if result.checks else None
-        evidence = Membership(enough=result.rate, original=result.original_rate, without=without)
-        entry = dict(case.entry)
-        folder.place(
-            name, Member(**entry, evidence=evidence, reduced=True, persists=result.persists)
-        )
+            return self._leave(case, outcomes.get(result.status, "inconclusive"), reason, package)
+        evidence = _evidence(experiment, result)
+        case.enough = {**(case.enough if result.persists else {}), name: evidence}
+        if result.persists:
+            return self._reduce_the_rest(case, {name})
+        return self._place(case, evidence.without, evidence.good, {name})
+
+    def _reduce_the_rest(self, case: TriageCase, reduced: set[str]) -> None:
+        """Find causes in what the known ones leave of it, until that gets better."""
+        original = next(iter(case.enough.values())).original
+        while True:
+            experiment = case.experiment(Ledger(self._session), self._known(case))
+            if (rate := _rate_if_unshown(experiment)) is not None:
+                persists = not rate.samples or rate.value > original.value / 2
+                return self._place(case, rate, good_rate(experiment, FULL), reduced, persists)
+            if len(case.enough) >= _MOST_CAUSES:
+                return self._place(case, reduced=reduced, persists=True)
+            reduction = self._search(experiment)
+            self._folder.keep(reduction)
+            name = self._folder.cause_of(reduction)
+            if name is None or name in case.enough:
+                return self._place(case, reduced=reduced, persists=True)
+            evidence = _evidence(experiment, reduction.result)
+            case.enough[name] = evidence.model_copy(update={"original": original})
+            reduced.add(name)
+            if not reduction.result.persists:
+                return self._place(case, evidence.without, evidence.good, reduced)
+
+    def _search(self, experiment: PairExperiment) -> Reduction:
+        reduction = run_reduction(experiment, self._settings, _Ticking(self._note_progress))
+        if reduction.stopped_by:
+            raise reduction.stopped_by
+        return reduction
+
+    def _place(
+        self,
+        case: TriageCase,
+        without: Rate | None = None,
+        good: Rate | None = None,
+        reduced: Collection[str] = (),
+        persists: bool = False,
+    ) -> None:
+        """Under each cause that is enough for it. The rates are of its request without them all."""
+        jointly = len(case.enough) > 1 or None
+        shown = {"without": without, "good": good, "jointly": jointly} if without else {}
+        for name, evidence in case.enough.items():
+            member = Member(
+                **dict(case.entry),
+                evidence=evidence.model_copy(update=shown),
+                reduced=name in reduced,
+                others=[other for other in case.enough if other != name],
+                persists=persists,
+            )
+            self._folder.place(name, member)
         self._pending.remove(case)
-        self.write()
-        return None if same else name
 
     def _leave_unshown(self, case: TriageCase, rate: Rate) -> None:
         reason = f"The full context failed in {rate}"
@@ -183,3 +243,16 @@ class Grouping:
         self._listener.traces_done(done, self._total, len(self._folder.causes))
         if time.monotonic() > self._written + _SECONDS_BETWEEN_WRITES:
             self.write()
+
+
+def _rate_if_unshown(experiment: Experiment) -> Rate | None:
+    samples = Samples(experiment)
+    return samples.rate(FULL) if Bar(samples, FULL).shows(NEVER_SHOWN) is False else None
+
+
+def _evidence(experiment: Experiment, result: Result) -> Membership:
+    evidence = Membership(enough=result.rate, original=result.original_rate)
+    if result.checks and (known := KnownCause.of(result)):
+        evidence.without = result.checks[0].rate
+        evidence.good = good_rate(experiment, leads_in(experiment.subject.tree, [known]))
+    return evidence

@@ -1,6 +1,6 @@
 """A cause that one reduction found, and trying it on another trace."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -72,10 +72,30 @@ class KnownCause:
         return History(small_rate, full_rate, len(members), persisted)
 
 
+def leads_in(tree: Tree, causes: Iterable[KnownCause]) -> frozenset[Node]:
+    """What must go for a request to lack all of `causes`."""
+    return frozenset(node for cause in causes for node in cause.pieces[0].find(tree))
+
+
+def good_rate(experiment: Experiment, cut: Cut) -> Rate | None:
+    """Among the samples already drawn. A good reply that was only learned is left out."""
+    predicate, trials = experiment.predicate, experiment.trials_of(cut)
+    if not predicate.good or predicate.good_is_learned or not trials:
+        return None
+    return pooled([Rate.of(experiment.trials.are_good(trials))])
+
+
 def try_cause(
-    experiment: Experiment, cause: KnownCause, history: History, look: int = 0
+    experiment: Experiment,
+    cause: KnownCause,
+    history: History,
+    look: int = 0,
+    others: Sequence[KnownCause] = (),
 ) -> tuple[Finding, Membership] | None:
-    """None if the trace does not hold the cause. Each `look` draws samples of its own."""
+    """None if the trace does not hold the cause. Each `look` draws samples of its own.
+
+    `others` are causes that were enough for this trace too. They are removed along with it.
+    """
     tree = experiment.subject.tree
     found = [mark.find(tree) for mark in cause.pieces]
     if not all(found):
@@ -84,8 +104,9 @@ def try_cause(
         node for nodes in (*found, *(mark.find(tree) for mark in cause.beside)) for node in nodes
     ]
     kept = Kept(owner for node in held for owner in node.lineage())
-    small, without = Cut(outside(tree.roots, kept)), Cut(found[0])
+    small, without = Cut(outside(tree.roots, kept)), Cut(leads_in(tree, [cause, *others]))
     samples = Samples(experiment, look * _PER_LOOK)
     finding = check_membership(samples, small, without, history)
     enough, original, better = (samples.rate(cut) for cut in (small, FULL, without))
-    return finding, Membership(enough=enough, original=original, without=better)
+    good = good_rate(experiment, without) if finding == "explains" else None
+    return finding, Membership(enough=enough, original=original, without=better, good=good)

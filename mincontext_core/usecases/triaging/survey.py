@@ -79,8 +79,9 @@ class Survey:
         self.runs_code = any(each.runs_code for each in self._common.values())
         """Only then may a package in the folder run a script."""
         self.pending = Pending()
-        self.tokens: list[int] = []
-        """Estimated, of each full context."""
+        self.tokens: list[tuple[int, int]] = []
+        """Estimated, of each full context and of its bare question."""
+        self.models: set[str] = set()
         self._found: dict[int, TriageCase | Unexplained] = {}
         calls = list(enumerate(list_traces(request)))
         run_jobs(calls, self._read, _FETCHED_AT_ONCE)
@@ -112,7 +113,10 @@ class Survey:
             case = TriageCase(entry, load, {**fields, "settings": self._request.settings})
             self._found[number] = case
             self.pending.add(case, number, (unit.text for unit in subject.tree.entries))
-            self.tokens.append(sum(unit.weight for unit in subject.tree.entries))
+            self.models.add(subject.model)
+            if full := subject.candidate():
+                bare = subject.candidate(subject.tree.roots) or full
+                self.tokens.append((full.tokens, bare.tokens))
         return []
 
     def load(self, call: Call) -> Trace:

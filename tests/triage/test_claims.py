@@ -1,0 +1,115 @@
+"""What a triage says must be true of this run."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.model_server import FAILURE, SUCCESS, prompt_of
+from tests.triage.week import CAUSES, PREDICATE, behave, groups, request_with, write_week
+
+
+@pytest.fixture
+def said(cli, model):
+    def run(*arguments):
+        done = cli("triage", *arguments, "--base-url", model.base_url)
+        assert done.exit_code == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+def write(name, *causes, **more):
+    Path("week").mkdir(exist_ok=True)
+    Path(f"week/{name}.json").write_text(json.dumps(request_with(name, *causes, **more)))
+
+
+def stored():
+    return json.loads(Path("triage/triage.json").read_text())
+
+
+def reductions():
+    return len(list(Path("triage/causes/results").glob("*/reproducer")))
+
+
+def test_both_causes_of_a_trace_are_found_and_each_is_paid_for_once(said):
+    for name in "abcd":
+        write(name, "depot", "gift")
+    text = said("week", *PREDICATE)
+    assert "2 causes explain 4 of 4 traces." in text
+    assert text.count("Removing it alone does not cure 4 traces") == 2
+    assert groups(stored()) == {"depot": list("abcd"), "gift": list("abcd")}
+    assert reductions() == 2
+    for cause in stored()["causes"]:
+        originals = [member["evidence"]["original"]["samples"] for member in cause["traces"]]
+        assert cause["evidence"]["original"]["samples"] == sum(originals)
+        assert cause["evidence"]["without"]["failures"] == 0
+
+
+def test_a_third_cause_beside_a_known_one_costs_one_reduction(said):
+    write("a", "depot", "gift")
+    said("week", *PREDICATE)
+    write("b", "depot", "late")
+    assert "3 causes explain 2 of 2 traces." in said("week", *PREDICATE)
+    assert groups(stored()) == {"depot": ["a", "b"], "gift": ["a"], "late": ["b"]}
+    assert reductions() == 3
+
+
+def test_traces_that_no_removal_cures_are_not_counted_or_reduced_each(said, model):
+    write_week("first", depot=1)
+    said("first", *PREDICATE)
+    model.behave = lambda r, draw: FAILURE if "Hurry" in prompt_of(r) else behave(r, draw)
+    for name in "abc":
+        write(name, "depot", remark="Hurry.")
+    assert "0 causes explain 0 of 3 traces" in said("week", *PREDICATE)
+
+
+def test_its_own_folder_is_not_read_as_traces(said):
+    write_week(".", depot=2)
+    for _ in range(2):
+        assert "1 cause explains 2 of 2 traces." in said(".", *PREDICATE)
+
+
+def test_not_bad_is_not_passed_off_as_good(said):
+    write_week("week", depot=3)
+    text = said("week", *PREDICATE, "--good", "contains:tomorrow")
+    for told in (text, Path("triage/triage.html").read_text()):
+        assert "Add the fact or rule" in told
+        assert "Not shown to be a fair test" in told
+        assert "is good in" in told
+    good = stored()["causes"][0]["evidence"]["good"]
+    assert good["failures"] == 0 < good["samples"]
+    said("week", *PREDICATE, "--good", f"exact:{SUCCESS}", "--out", "other")
+    [cause] = json.loads(Path("other/triage.json").read_text())["causes"]
+    assert all(m["evidence"]["good"]["failures"] for m in cause["traces"])
+
+
+def test_a_later_run_speaks_of_its_own_traces_and_erases_none(said, model):
+    write_week("week", depot=3)
+    assert "A fix holds" in said("week", *PREDICATE, "--fix")
+    write_week("next", fine=1)
+    text = said("next", *PREDICATE)
+    assert "explain 0 of 1 trace in this run. The folder holds 3 more" in text
+    text = said("week", "-p", "contains:banana")
+    assert "0 causes explain 0 of 3 traces" in text
+    assert "Earlier runs placed 3 traces here." in text
+    paid = model.samples
+    assert "1 cause explains 3 of 3 traces" in said("week", *PREDICATE)
+    assert model.samples == paid
+    text = said("week", *PREDICATE, "--model", "other")
+    assert "1 cause explains 3 of 3 traces" in text
+    assert "A fix holds" not in text
+    assert "This fix held on m. It was not measured" in text
+
+
+def test_every_quoted_call_costs_at_least_the_question(triage):
+    write("a", "depot", remark="word " * 400)
+    quote = triage("week", *PREDICATE, "--dry-run")
+    assert quote["prompt_tokens"]["low"] >= 400 * quote["calls"]["low"]
+
+
+def test_the_copies_of_a_cause_are_counted(said):
+    write("a", "depot", "depot")
+    text = said("week", *PREDICATE)
+    assert CAUSES["depot"] in text
+    assert "and in 1 more place" in text
