@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model_server import FAILURE, SUCCESS, prompt_of
-from tests.triage.week import CAUSES, PREDICATE, behave, groups, request_with, write_week
+from tests.support.model_server import SUCCESS
+from tests.triage.week import CAUSES, PREDICATE, groups, request_with, write_week
 
 
 @pytest.fixture
@@ -55,13 +55,20 @@ def test_a_third_cause_beside_a_known_one_costs_one_reduction(said):
     assert reductions() == 3
 
 
-def test_traces_that_no_removal_cures_are_not_counted_or_reduced_each(said, model):
-    write_week("first", depot=1)
-    said("first", *PREDICATE)
-    model.behave = lambda r, draw: FAILURE if "Hurry" in prompt_of(r) else behave(r, draw)
+def test_traces_that_are_not_cured_are_not_counted_or_reduced_each(said, monkeypatch):
+    monkeypatch.setattr("mincontext_core.usecases.triaging.grouping._MOST_CAUSES", 1)
     for name in "abc":
-        write(name, "depot", remark="Hurry.")
-    assert "0 causes explain 0 of 3 traces" in said("week", *PREDICATE)
+        write(name, "depot", "gift")
+    text = said("week", *PREDICATE)
+    assert "explain 0 of 3 traces. Removing the known causes does not cure 3 traces." in text
+    assert reductions() == 1
+
+
+def test_a_fix_of_a_further_cause_says_what_it_was_measured_on(said):
+    write("a", "depot", "gift")
+    said("week", *PREDICATE, "--fix")
+    [further] = (cause for cause in stored()["causes"] if cause["package"] == "causes/2")
+    assert "its request without those found before" in further["fix"]["headline"]
 
 
 def test_its_own_folder_is_not_read_as_traces(said):
@@ -103,7 +110,7 @@ def test_a_later_run_speaks_of_its_own_traces_and_erases_none(said, model):
 
 
 def test_every_quoted_call_costs_at_least_the_question(triage):
-    write("a", "depot", remark="word " * 400)
+    write("a", "depot", remark="And " + "word " * 400 + "?")
     quote = triage("week", *PREDICATE, "--dry-run")
     assert quote["prompt_tokens"]["low"] >= 400 * quote["calls"]["low"]
 

@@ -18,7 +18,7 @@ from mincontext_core.usecases.interface import QUIET
 from mincontext_core.usecases.reduction.plan import ReduceRequest, make_plan
 from mincontext_core.usecases.triaging.known import KnownCause, leads_in
 
-_OTHER_CAUSES = (
+OTHER_CAUSES = (
     "This trace has several causes. Here the original is its request without those found before."
 )
 
@@ -53,7 +53,7 @@ def _without(subject: Subject, causes: Sequence[KnownCause], depth: Depth) -> Su
     request = subject.tree.render(leads_in(subject.tree, causes))
     if request is None:
         raise InputError("The API would refuse the request without its known causes.")
-    warnings = [*subject.trace.warnings, *subject.warnings, _OTHER_CAUSES]
+    warnings = [*subject.trace.warnings, *subject.warnings, OTHER_CAUSES]
     changed = {"api": subject.api, "request": request, "warnings": warnings}
     return Subject(subject.trace.model_copy(update=changed), depth=depth)
 

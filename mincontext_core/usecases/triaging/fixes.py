@@ -17,7 +17,7 @@ from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.fix import FixRequest, fix
 from mincontext_core.usecases.fixing.proving import Proving
 from mincontext_core.usecases.interface import Listener
-from mincontext_core.usecases.triaging.cases import TriageCase
+from mincontext_core.usecases.triaging.cases import OTHER_CAUSES, TriageCase
 from mincontext_core.usecases.triaging.folder import TriageFolder, identity
 from mincontext_core.usecases.triaging.survey import Survey, TriageRequest
 
@@ -83,7 +83,7 @@ class Fixer:
         if not (winner := fixing.winner):
             return CauseFix(headline=f"{fixing.headline()} {fixing.next_step}", model=fixing.model)
         return CauseFix(
-            headline=fixing.headline(),
+            headline=fixing.headline() + f" {OTHER_CAUSES}" * (OTHER_CAUSES in result.warnings),
             model=fixing.model,
             patch=file,
             change=str(winner.patch),

@@ -114,7 +114,9 @@ class TriageFolder:
         result = reduction.result
         pieces = [
             CausePiece(
-                text=each.text, where=unit.title() + (f" at {each.path}" if each.path else "")
+                text=each.text,
+                where=unit.title() + (f" at {each.path}" if each.path else ""),
+                copies=each.copies,
             )
             for unit, each in result.pieces("cause")
         ]
