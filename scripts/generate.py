@@ -67,11 +67,11 @@ warnings to standard error. `--json` prints one JSON value and nothing else.
 | Exit | Meaning |
 |---|---|
 | 0 | Done. For `verify`, the expectation held |
-| 1 | The failure did not reproduce. For `verify`, the expectation did not hold |
+| 1 | The failure did not reproduce, `verify` found other than expected, or no `fix` held |
 | 2 | Bad usage or input |
 | 3 | Stopped early or inconclusive. The best result so far is written |
 | 4 | A model endpoint or platform could not be used |
-| 130 | Ctrl-C. The best result so far is written |
+| 130 | Ctrl-C, SIGTERM or SIGHUP. The best result so far is written |
 """
 
 
