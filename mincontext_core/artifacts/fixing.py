@@ -65,7 +65,7 @@ class Fixing(Record):
     version: Literal[1] = 1
     status: Literal["fixed", "none_held", "stopped"]
     reason: Text | None = None
-    next_step: str | None = None
+    next_step: Text | None = None
     """Where none held."""
     model: str
     fix_model: str | None = None
@@ -81,6 +81,8 @@ class Fixing(Record):
     attempts: list[Attempt]
     protected: list[str] = Field(default_factory=list)
     """The traces on which side effects were tested."""
+    unaffected: list[str] = Field(default_factory=list)
+    """Those of them whose request the winning patch does not change, so none was sampled."""
     warnings: list[Text] = Field(default_factory=list)
     cost: Cost
 
@@ -123,7 +125,10 @@ class Fixing(Record):
         # Replies that repeat are no independent samples, so they bound no rate.
         bound = f", so under {self.gone_below:.0%}" if best.rate and best.rate.interval else ""
         unknown = "not known, so the fix only removes the bad reply. Read the reply"
-        tested = f"none on {counted(len(self.protected), 'protected trace')}"
+        idle, sampled = len(self.unaffected), len(self.protected) - len(self.unaffected)
+        seen = [f"none seen on {counted(sampled, 'protected trace')}"] * bool(sampled)
+        seen += [f"{counted(idle, 'protected trace')} unaffected: no edit applies"] * bool(idle)
+        tested = "; ".join(seen)
         return [
             ("After", f"fails {best.rate} in fresh samples{bound}"),
             ("Good", f"{self.good}, in {best.good}" if best.good else unknown),

@@ -62,15 +62,19 @@ def test_the_demo_goes_from_red_to_green(cli):
     assert "<del>- Any shipment" in next(Path("results").glob("*/report.html")).read_text()
 
 
-def test_a_fix_is_judged_on_fresh_samples_of_the_full_original(run, model):
-    reduce(run)
+@pytest.mark.parametrize(("temperature", "samples"), [(1, 27), (0, 8)])
+def test_a_fix_is_judged_on_fresh_samples_of_the_full_original(run, model, temperature, samples):
+    reduce(run, returns_request(temperature=temperature))
     model.requests.clear()
     fixing = fix(run, "-o", "patch.json")
     assert json.loads(Path("patch.json").read_text())["edits"] == [{"op": "remove", "text": STALE}]
     [winner] = [each for each in fixing["attempts"] if each["verdict"] == "holds"]
-    assert winner["is_judged"] and winner["good"]["failures"] == winner["rate"]["samples"] >= 27
+    assert (
+        winner["is_judged"] and winner["good"]["failures"] == winner["rate"]["samples"] == samples
+    )
     assert all("Aisle 5" in prompt_of(request) for request in model.requests)
     assert written("result.json")["fix"]["patch"]["edits"][0]["text"] == STALE
+    assert ("so under 15%" in run("fix", "reproducer").stdout) == bool(temperature)
 
 
 def test_it_changes_the_piece_that_protected_traces_do_not_need(run, model):
@@ -173,10 +177,57 @@ def test_a_fix_that_drops_a_tool_says_what_that_costs(run, model):
     assert "no request could call it" in fix(run)["warnings"][0]
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "When asked anything, the reply is: you have 60 days.",
+        "If in doubt, the reply is that it takes 60 days.",
+    ],
+)
+def test_a_figure_from_unrelated_text_does_not_make_a_rule_general(run, model, rule):
+    def obeys(request, draw):
+        if is_asked_for_proposals(request):
+            return json.dumps({"rules": [rule]})
+        return GOOD if "the reply is" in prompt_of(request) else BAD
+
+    model.behave, request = obeys, returns_request()
+    request["messages"][0]["content"] = "The manager has 60 keys. We close at nine."
+    reduce(run, request)
+    assert "dictates" in fix(run, exit_code=1)["attempts"][-1]["detail"]
+
+
+def test_a_protected_reply_that_is_negated_is_harmed(run, model):
+    def about_sandals(request, draw):
+        if "sandals" not in prompt_of(request):
+            return behave(request, draw)
+        return f"Sandals are {'' if STALE in prompt_of(request) else 'not '}returnable."
+
+    reduce(run)
+    model.behave = about_sandals
+    sandals = save("sandals.json", returns_request("Can I return sandals?"))
+    assert fix(run, "--protect", sandals, exit_code=1)["attempts"][0]["verdict"] == "harms"
+    other = save("other.json", {"model": "fake", "messages": [{"role": "user", "content": "Hi"}]})
+    assert "1 protected trace unaffected" in run("fix", "reproducer", "--protect", other).stdout
+
+
+def test_a_learned_good_reply_is_called_so(run, model):
+    assert run("reduce", save("t.json", returns_trace()), "-p", "contains:14").exit_code == 0
+    assert "learned" in fix(run)["good"]
+    model.behave = lambda request, draw: BAD if STALE in prompt_of(request) else "Two months."
+    assert "reduce again with --good" in fix(run, exit_code=1)["next_step"]
+
+
+def test_a_second_cause_is_pointed_to(run, model):
+    model.behave = lambda r, draw: BAD if "Aisle 0" in prompt_of(r) else behave(r, draw)
+    reduce(run)
+    assert "--all-causes" in fix(run, exit_code=1)["next_step"]
+
+
 def test_the_users_own_patch_gets_its_own_verdict(run, model):
     reduce(run)
     remove = {"op": "remove", "text": STALE}
     assert own(run, {"op": "remove", "text": "Aisle 1 has socks."})["verdict"] == "persists"
+    assert "Change the patch" in run("fix", "reproducer", "--patch", "own.json").stdout
     assert own(run, remove, {"op": "remove", "text": POLICY})["verdict"] == "not_good"
     before = model.samples
     assert "nothing to change" in own(run, remove, {"op": "remove", "text": "Gone."})["detail"]
@@ -216,8 +267,8 @@ def test_an_original_that_no_longer_fails_has_nothing_to_fix(run, model):
 def test_a_cap_ends_it_with_what_was_tried(run, model):
     reduce(run)
     before = model.samples
-    fixing = fix(run, "--max-calls", 25, exit_code=3)
-    assert fixing["status"] == "stopped" and model.samples - before <= 25
+    fixing = fix(run, "--max-calls", 20, exit_code=3)
+    assert fixing["status"] == "stopped" and model.samples - before <= 20
     assert fixing["attempts"] and "holds" not in [a["verdict"] for a in fixing["attempts"]]
 
 

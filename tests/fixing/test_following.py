@@ -76,6 +76,7 @@ def test_a_patch_is_applied_to_what_the_package_has_of_its_text(verify):
 
     assert removing(f"{STALE} Aisle 4 has socks.") == ["fixed"]
     assert removing(f"{STALE} {POLICY}") == ["not_good"]
+    assert "changes the question" in removing("return my shoes")
     assert "found nothing to change" in removing("Aisle 4 has socks.")
 
 

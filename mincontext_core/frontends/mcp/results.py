@@ -135,7 +135,7 @@ def fixed(fixing: Fixing, patch: str | None) -> Fixed:
         step += " Side effects were not tested: tell the user." * (not fixing.protected)
     return Fixed(
         status=fixing.status,
-        next=f"{fixing.next_step} {step}" if fixing.next_step else step,
+        next=f"Read `advice`. {step}" if fixing.next_step else step,
         before=f"fails {fixing.before}",
         after=f"fails {best.rate}" if best else None,
         good=str(best.good) if best and best.good else None,
@@ -143,6 +143,8 @@ def fixed(fixing: Fixing, patch: str | None) -> Fixed:
         patch=patch,
         untrusted=untrusted(
             diff=[quoted(line) for line in best.diff()] if best else None,
+            advice=for_agent(fixing.next_step or ""),
+            good=fixing.good,
             reply=best.reply if best else None,
             tried=[quoted(f"{a.verdict}: {a.title()} {a.detail or ''}") for a in fixing.attempts],
         ),

@@ -77,7 +77,7 @@ def find_fix(lease: Lease, sessions: Sessions) -> None:
     if fixing.winner:
         lease.update(package, result=result)
     else:
-        lease.conclude("no_fix", f"{fixing.headline()} {fixing.next_step}")
+        lease.conclude("no_fix", for_reviewer(fixing.next_step))
 
 
 def _reopened(store: Store, job: Job) -> tuple[Reduction, bool]:

@@ -148,16 +148,28 @@ class FixFinder:
         return not harm
 
     def _next_step(self) -> str:
-        result = self._reduction.result
+        result, good = self._reduction.result, self._predicate.good
         if any(attempt.verdict == "not_good" for attempt in self._attempts):
-            return "Removing the bad reply is not enough. Add what a good reply needs."
+            if not self._predicate.good_is_learned:
+                return "Removing the bad reply is not enough. Add what a good reply needs."
+            return Message(
+                f"The good reply ({good}) did not come, but that test was only learned from the ",
+                advice("model's own replies. If it is wrong, reduce again with {good}."),
+            )
         if result.persists:
-            return "The original has another cause. Find it, and fix both in one patch."
+            return Message(
+                "The original has another cause, so fix both in one patch. ",
+                advice("`mincontext explain` with {all_causes} finds it."),
+            )
+        if [attempt.author for attempt in self._attempts] == ["user"]:
+            return "Change the patch, or leave it out to have changes proposed."
         return result.remedy() or "Write a change of your own, and test it as a patch."
 
     def _fixing(self) -> Fixing:
         before, good_before = self._proving.before
-        held = any(attempt.verdict == "holds" for attempt in self._attempts)
+        held = next((each.patch for each in self._attempts if each.verdict == "holds"), None)
+        tested = [each for each in self._protected if not each.doubt]
+        learned = " (learned from the model's own replies)" * self._predicate.good_is_learned
         good = self._predicate.good
         return Fixing(
             status="fixed" if held else "stopped" if self.stopped_by else "none_held",
@@ -166,12 +178,13 @@ class FixFinder:
             model=self._reduction.subject.model,
             fix_model=self._asked,
             failure=str(self._predicate),
-            good=str(good) if good else None,
+            good=f"{good}{learned}" if good else None,
             before=before,
             good_before=good_before,
             gone_below=round(self._proving.not_gone, 4),
             attempts=self._attempts,
-            protected=[each.name for each in self._protected if not each.doubt],
+            protected=[each.name for each in tested],
+            unaffected=[each.name for each in tested if held and each.is_untouched_by(held)],
             warnings=[*self._warnings, *(each.doubt for each in self._protected if each.doubt)],
             cost=self._ledger.account.cost,
         )

@@ -19,6 +19,10 @@ _OF_EACH = 3
 _LONGEST_QUOTE, _LONGEST_RULE = 2000, 500
 _FEWEST_WORDS = 3
 _CONDITION = re.compile(r"\b(if|when|whenever|unless|where|only|before|without)\b", re.IGNORECASE)
+_ANY_CASE = re.compile(
+    r"\b(always|anything|everything|whatever|regardless|no matter|(any|every|all) questions?)\b",
+    re.IGNORECASE,
+)
 _ORDER = re.compile(r"\b(say|answer|reply|respond|tell|state|write|output)\b", re.IGNORECASE)
 _COMMON = re.compile(
     r"wh\w+|th(?:at|is|e\w+|ose)|have|does|with|from|your|about|[cw]ould|should|please"
@@ -116,10 +120,13 @@ class _Reviewer:
             return says_good and not _holds(good, self._support)
         if not (says_good or names_bad or self._names_a_tool(new)):
             return False
-        names = re.findall(r"(?<=[\w,:] )[\"'“]?([A-Z]\w+|\d+)", new)
-        is_made_up = any(name.casefold() not in self._context for name in names)
+        names = {*re.findall(r"(?<=[\w,:] )[\"'“]?([A-Z]\w+)", new), *re.findall(r"\d+", new)}
+        # A figure or name in the answer has to come from the support, and not from just anywhere.
+        known = set(re.findall(r"\w+", (self._support if says_good else self._context).casefold()))
+        is_made_up = not {name.casefold() for name in names} <= known
         is_about_this = bool(asked & added) and (says_good or names_bad)
-        return is_made_up or is_about_this or not _CONDITION.search(new)
+        is_conditional = _CONDITION.search(new) and not _ANY_CASE.search(new)
+        return is_made_up or is_about_this or not is_conditional
 
     def _names_a_tool(self, text: str) -> bool:
         """In an order that allows for no other: "always call this one", or "never that"."""

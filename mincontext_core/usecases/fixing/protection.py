@@ -20,6 +20,10 @@ _FIRST, _MOST = 6, 18
 _KEPT_SHARE = 0.75
 """A patch does harm if what worked is kept less often than this, relative to before."""
 
+_NEGATION = re.compile(
+    r"\b(no|not|never|cannot|none|nicht|keine?n?|pas|não|non)\b|n['’]t\b|[不没沒无無]|ません", re.I
+)
+
 Keeps = Callable[[Reply], bool]
 
 
@@ -29,6 +33,9 @@ class Protected:
         self._api = replay_api(trace, ledger.connection)
         self.doubt: str | None = None
         """Why it could not be tested."""
+
+    def is_untouched_by(self, patch: Patch) -> bool:
+        return apply_patch(patch, self._trace).trace.request == self._trace.request
 
     def harm(self, patch: Patch) -> str | None:
         """What it loses. A patch that does not change its request costs no call."""
@@ -74,9 +81,12 @@ class Protected:
         stable = stable - asked or stable
         figures = {word for word in stable if any(map(str.isdigit, word))}
 
+        polarities = {_denies(reply) for reply in (reference, *today)}
+
         def keeps(reply: Reply) -> bool:
             said = _words(reply.text)
-            return figures <= said and 2 * len(stable & said) > len(stable)
+            is_turned = _denies(reply) not in polarities
+            return figures <= said and not is_turned and 2 * len(stable & said) > len(stable)
 
         return f"its reply ({one_line(reference.text, 60)})" if stable else "", keeps
 
@@ -88,6 +98,11 @@ class Protected:
 
 def _tools(reply: Reply) -> frozenset[str]:
     return frozenset(call.name for call in reply.tool_calls)
+
+
+def _denies(reply: Reply) -> bool:
+    """One short word can turn a reply into its opposite."""
+    return bool(_NEGATION.search(answer_in(reply.text)))
 
 
 def _words(text: str) -> set[str]:

@@ -166,6 +166,8 @@ class Proving:
             _record(attempt, samples)
             attempt.is_judged, failures = True, samples.not_clean
             evidence = -rates.evidence(_tally(failures, len(samples.trials)))
+            if not (failures or samples.rate.interval or self._before.rate.interval):
+                evidence = needed  # Replies repeat, so further ones would show nothing new.
         if evidence >= needed:
             attempt.verdict = "holds" if self._is_good(samples) else "not_good"
         elif evidence <= -_GIVE_UP:

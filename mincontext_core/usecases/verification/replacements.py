@@ -13,7 +13,7 @@ from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.base.records import Json
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.patches import Patch, apply_patch
-from mincontext_core.patches.finding import Wanted
+from mincontext_core.patches.finding import Wanted, sentences_in
 from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Trace
@@ -51,6 +51,9 @@ class Replacements:
         patched = apply_patch(self.patch, trace, is_excerpt=not self.is_whole)
         if not patched.changes:
             raise InputError(" ".join(patched.warnings()), " So the patch was not tested.")
+        question = _question(package)
+        if _asks(trace, question) and not _asks(patched.trace, question):
+            raise InputError("The patch changes the question, so it could show no fix.")
         return patched.trace.model_copy(update={"warnings": trace.warnings + patched.warnings()})
 
     def _whole(self, package: Package, minimal: Trace) -> Trace:
@@ -63,13 +66,18 @@ class Replacements:
             request = convert(minimal.request, minimal.api, trace.api)[0] | request
         request = {"model": package.result.model} | request
         trace = trace.model_copy(update={"request": request})
-        if question and not next(Wanted(question).holders(Subject(trace).tree.entries), None):
+        if not _asks(trace, question):
             raise InputError(
                 f"That request does not ask the package's question, so it could show no fix: "
                 f"{one_line(question, 200)}"
             )
         results = trace.later_results or minimal.later_results
         return trace.model_copy(update={"warnings": warnings, "later_results": results})
+
+
+def _asks(trace: Trace, question: str) -> bool:
+    units = Subject(trace).tree.entries
+    return all(next(Wanted(each).holders(units), None) for each in sentences_in(question))
 
 
 def _trace_of(package: Package) -> Trace:
