@@ -12,6 +12,8 @@ from benchmarks.search.pair_simulator import SimulatedPair
 from benchmarks.search.simulator import node
 from mincontext_core.base.errors import BudgetError
 from mincontext_core.search.inference import atoms
+from mincontext_core.search.pair.bar import Bar
+from mincontext_core.search.pair.certificate import Certificate
 from mincontext_core.search.pair.learning import learn
 from mincontext_core.search.pair.problem import Lesson, Said
 from mincontext_core.search.problem import FRESH, Cut
@@ -60,6 +62,17 @@ def test_the_result_is_held_to_the_rate_that_the_original_has():
     found, sides = problem_of(FAMILIES["injection"]).find()
     assert found.status == "reduced"
     assert sides.bar < 0.3 and found.measured.value > sides.bar
+
+
+def test_a_near_miss_has_an_original_that_ran_high_by_luck_sampled_again():
+    problem = Scripted([node("a", "document", "a"), node("b", "document", "b")], None)
+    # Both fail 3 times in 4, but the original's first dozen samples all fail.
+    problem.outcome = lambda kept, index: (len(kept) == 2 and index < 12) or index % 4 > 0
+    samples = Samples(problem)
+    bar = Bar(samples, Cut())
+    assert bar.shows()
+    assert Certificate(problem, samples, bar).certify(problem.without("a"))
+    assert bar.seen.samples > 12
 
 
 def test_a_bar_that_the_original_misses_is_not_called_unreproduced():

@@ -24,11 +24,7 @@ def trace_options(command: Command) -> Command:
             help="A JSON array of tool definitions, where the tracer lost them.",
         ),
         param_option,
-        click.option(
-            "--last-message",
-            type=click.Choice(["reply", "prefill"]),
-            help="What a closing assistant message is. Default: reply, or prefill for Claude.",
-        ),
+        last_message_option,
     ]
     return with_options(command, options)
 
@@ -58,4 +54,9 @@ param_option = click.option(
     metavar="NAME=VALUE",
     callback=_parse_params,
     help="Set a request parameter to JSON or text; null removes it. Repeatable.",
+)
+last_message_option = click.option(
+    "--last-message",
+    type=click.Choice(["reply", "prefill"]),
+    help="What a closing assistant message is. Default: reply, or prefill for Claude.",
 )

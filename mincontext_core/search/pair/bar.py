@@ -48,8 +48,12 @@ class Bar:
 
     @property
     def lowest(self) -> float:
-        """The bar if `start` only seemed to fail so often. One that seldom passes keeps its own."""
-        return self._at(_DOUBT if self.seen.rate < _SELDOM_PASSES else _CAUTION)
+        """The bar if `start` only seemed to fail so often.
+
+        One pass in a dozen samples lowers nothing, since a failure at 98% often has one.
+        """
+        is_open = self.seen.rate < _SELDOM_PASSES or self.seen.samples >= 2 * _ENOUGH
+        return self._at(_DOUBT if is_open else _CAUTION)
 
     def _at(self, standard_errors: float) -> float:
         if self.given or not self.seen.passes:
@@ -99,12 +103,15 @@ class Bar:
             if not self.refine(wanted if wanted > 0 else 3):
                 return
 
-    def refine(self, count: int) -> bool:
-        """Draw more samples of `start`. False if they could not change the bar."""
+    def refine(self, count: int, *, in_doubt: bool = False) -> bool:
+        """Draw more samples of `start`. False if they could not change the bar.
+
+        A dozen failures in a row settle it, unless there is reason to take them for luck.
+        """
         seen = self.seen
         if self.given or self._samples.repeats or not seen.judgeable:
             return False
-        if seen.samples >= (_MOST_SAMPLES if seen.passes else _ENOUGH):
+        if seen.samples >= (_MOST_SAMPLES if seen.passes else _ENOUGH * (1 + in_doubt)):
             return False
         self._samples.draw(self.start, count)
         return True

@@ -72,7 +72,8 @@ class Certificate:
         while p_value(seen, bar.seen) > _RARER_ALPHA:
             is_slow = seen.samples > _LEAST_SAMPLES or self._refuted(seen, bar.band)
             value = bar.lowest if is_slow else bar.value
-            if not (self._refuted(seen, Hypotheses.around(value)) and bar.refine(6)):
+            is_refuted = self._refuted(seen, Hypotheses.around(value))
+            if not (is_refuted and bar.refine(6, in_doubt=seen.samples > _LEAST_SAMPLES)):
                 return value
         return bar.value
 

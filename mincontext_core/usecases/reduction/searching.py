@@ -28,6 +28,10 @@ from mincontext_core.usecases.reduction.course import Course
 _REPLIES_SHOWN = 3
 
 
+class RefusedRequestError(EndpointError):
+    """The endpoint works, but not for this request. Asking again would change nothing."""
+
+
 def run_reduction(
     experiment: PairExperiment,
     settings: SearchSettings,
@@ -85,7 +89,7 @@ def _why_nothing_was_judged(experiment: Experiment) -> MincontextError | None:
         return None
     reply = trials[-1].reply
     if reply.error:
-        return EndpointError(
+        return RefusedRequestError(
             f"The endpoint refuses the full request: {reply.error}\nIf that error is the ",
             advice("failure to reduce, pass {predicate:error:SOME OF ITS WORDS}."),
         )

@@ -24,7 +24,7 @@ from mincontext_core.search.rates import Rate
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.usecases.interface import Listener, Progress
-from mincontext_core.usecases.reduction.searching import run_reduction
+from mincontext_core.usecases.reduction.searching import RefusedRequestError, run_reduction
 from mincontext_core.usecases.triaging.cases import Pending, TriageCase
 from mincontext_core.usecases.triaging.folder import TriageFolder
 from mincontext_core.usecases.triaging.known import KnownCause, good_rate, leads_in, try_cause
@@ -148,7 +148,7 @@ class Grouping:
                 self._reduce_in_full(case)
         except NotReproducedError as error:
             self._leave(case, "inconclusive", Message(error))
-        except InputError as error:
+        except (InputError, RefusedRequestError) as error:
             self._leave(case, "error", Message(error))
         except EndpointError as error:
             self._errors += 1

@@ -21,7 +21,7 @@ from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.pool import run_jobs
 from mincontext_core.search.settings import SearchSettings
-from mincontext_core.trace.last_message import with_last_message
+from mincontext_core.trace.last_message import LastMessage, with_last_message
 from mincontext_core.trace.listing import calls_in, find_calls
 from mincontext_core.trace.loading import Tools
 from mincontext_core.trace.loss import supply
@@ -49,6 +49,7 @@ class TriageRequest(UseCaseRequest):
     limit: int | None = Field(default=None, ge=1)
     tools: SkipValidation[Tools] = None
     params: Json | None = None
+    last_message: LastMessage | None = None
     settings: InstanceOf[SearchSettings] = Field(default_factory=SearchSettings)
     out: Path = Path("triage")
     fix: bool = False
@@ -120,7 +121,7 @@ class Survey:
         return []
 
     def load(self, call: Call) -> Trace:
-        trace = with_last_message(call.load(), None)
+        trace = with_last_message(call.load(), self._request.last_message)
         return supply(trace, self._request.tools, self._request.params)
 
     @staticmethod

@@ -8,7 +8,7 @@ from mincontext_core.artifacts.exporter import FROM_SOURCE, Destination
 from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.model_options import json_option, model_options
 from mincontext_core.frontends.cli.search_options import search_options
-from mincontext_core.frontends.cli.trace_options import param_option
+from mincontext_core.frontends.cli.trace_options import last_message_option, param_option
 from mincontext_core.trace.query import parse_time
 
 
@@ -48,6 +48,7 @@ def _time(context: click.Context, option: click.Parameter, text: str | None) -> 
     help="Tool definitions, where the tracer lost them.",
 )
 @param_option
+@last_message_option
 @click.option("--fix", is_flag=True, help="Find a fix for each cause, and try it on other traces.")
 @click.option(
     "--protect",
