@@ -18,6 +18,7 @@ from benchmarks.search.hard_cases import ALL_FAMILIES, pair
 from benchmarks.search.hard_pairs import ALL_PAIRS
 from benchmarks.search.pair_simulator import SimulatedPair
 from benchmarks.search.run import baseline_cost
+from benchmarks.search.simulator import Simulated
 from mincontext_core.search.found import Found
 from mincontext_core.search.problem import Cut
 
@@ -25,7 +26,7 @@ CONSTANT_RATES = (0.15, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 COVERAGE = "Intervals that cover the true rate: {covering} of {intervals}"
 
 
-def spent(problem: SimulatedPair, found: Found) -> Counter[str]:
+def spent(problem: Simulated, found: Found) -> Counter[str]:
     total = Counter(samples=problem.samples, tokens=problem.tokens, waits=problem.waits)
     total["prompts"] = problem.tokens / problem.size(Cut())
     if found.measured and (interval := found.measured.interval):
@@ -34,13 +35,15 @@ def spent(problem: SimulatedPair, found: Found) -> Counter[str]:
     return total
 
 
-def run_family(name: str, seeds: int, settings: dict[str, str]) -> Counter[str]:
+def run_family(
+    name: str, seeds: int, settings: dict[str, str], one_sided: bool = False
+) -> Counter[str]:
     """Totals over the runs."""
     total: Counter[str] = Counter()
     for seed in range(seeds):
         case = ALL_FAMILIES[name](random.Random(seed))
-        problem = SimulatedPair(case, seed)
-        found, _ = problem.find(**settings)
+        problem = (Simulated if one_sided else SimulatedPair)(case, seed)
+        found = problem.search(**settings) if one_sided else problem.find(**settings)[0]
         total += spent(problem, found)
         if found.status == "reduced":
             degraded = problem.true_rate(found.cut) < case.degraded_below
@@ -49,11 +52,11 @@ def run_family(name: str, seeds: int, settings: dict[str, str]) -> Counter[str]:
     return total
 
 
-def families(names: list[str], seeds: int, settings: dict[str, str]) -> None:
+def families(names: list[str], seeds: int, settings: dict[str, str], one_sided: bool) -> None:
     ratios = []
     everything: Counter[str] = Counter()
     for name in names:
-        total = run_family(name, seeds, settings)
+        total = run_family(name, seeds, settings, one_sided)
         everything += total
         samples, tokens = total["samples"] / seeds, total["tokens"] / seeds
         line = f"{name:12} solved {total['solved']:4}/{seeds}  degraded {total['degraded']}"
@@ -114,10 +117,11 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=200)
     parser.add_argument("--strategy", default="bisect")
     parser.add_argument("--stats-mode", default="adaptive")
+    parser.add_argument("--one-sided", action="store_true", help="for `families`")
     options = parser.parse_args()
     settings = {"strategy": options.strategy, "stats_mode": options.stats_mode}
     if options.what == "families":
-        families(options.family or list(ALL_FAMILIES), options.seeds, settings)
+        families(options.family or list(ALL_FAMILIES), options.seeds, settings, options.one_sided)
     elif options.what == "pairs":
         pairs(options.family or list(ALL_PAIRS), options.seeds, settings)
     else:

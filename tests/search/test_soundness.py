@@ -1,4 +1,4 @@
-"""Seeded runs against known rates. `benchmarks.search.simulate` runs many more."""
+"""Seeded runs of the one-sided method against known rates."""
 
 import random
 from collections import Counter
@@ -39,7 +39,7 @@ def test_one_round_falls_for_the_flakiness_multiplier_and_three_do_not():
     ],
 )
 def test_each_kind_of_fault_is_solved_soundly_and_cheaply(family, most_samples):
-    total = run_family(family, 20, {})
+    total = run_family(family, 20, {}, one_sided=True)
     assert total["solved"] >= 18
     assert total["degraded"] == 0
     assert total["excess"] <= 10
@@ -51,7 +51,7 @@ def test_each_kind_of_fault_is_solved_soundly_and_cheaply(family, most_samples):
     [("boosted", 900), ("gradual", 1500), ("saturating", 1500), ("logistic", 900)],
 )
 def test_rates_close_to_the_bar_cost_more_but_stay_sound(family, most_samples):
-    total = run_family(family, 10, {})
+    total = run_family(family, 10, {}, one_sided=True)
     assert total["solved"] >= 9
     assert total["degraded"] == 0
     assert total["excess"] <= total["solved"]
