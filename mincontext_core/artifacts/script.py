@@ -251,9 +251,9 @@ def _reproduce(folder: Path) -> int:
     reproduced = failures > 0 and failures >= bar * judged
     if not reproduced and judged < len(answers):
         _stop(4, f"only {judged} of {len(answers)} replies could be judged{why}.")
-    print(f"{'Reproduced' if reproduced else 'Not reproduced'}: {failures}/{judged} replies fail.")
     if good:
         print(f"{goods}/{judged} replies are good.")
     if result.get("diagnosis") and not result.get("fair"):
         print("This is not shown to be a fair test. README.md says why, and what to do.")
+    print(f"{'Reproduced' if reproduced else 'Not reproduced'}: {failures}/{judged} replies fail.")
     return 0 if reproduced else 1
