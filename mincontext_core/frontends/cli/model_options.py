@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import click
@@ -18,6 +19,12 @@ api_option = click.option(
     "--api", type=click.Choice(get_args(Api)), help="Convert the request to this API."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+results_option = click.option(
+    "--results",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The --results of the run that made the package. Default: results.",
+)
 allow_script_option = click.option(
     "--allow-script", is_flag=True, help="Let a predicate from a file or package run code."
 )

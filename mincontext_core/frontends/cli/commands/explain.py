@@ -9,6 +9,7 @@ from mincontext_core.frontends.cli.model_options import (
     allow_script_option,
     json_option,
     model_options,
+    results_option,
 )
 from mincontext_core.frontends.cli.summary import summary
 from mincontext_core.frontends.cli.terminal import exit_unfinished, say, show, show_json
@@ -23,12 +24,7 @@ from mincontext_core.sampling.connection import Connection
     is_flag=True,
     help="If the failure persists, find the other causes. Each gets a package beside this one.",
 )
-@click.option(
-    "--results",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The --results of the run that made the package. Default: results.",
-)
+@results_option
 @param_option
 @allow_script_option
 @json_option

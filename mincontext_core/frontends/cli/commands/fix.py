@@ -10,6 +10,7 @@ from mincontext_core.frontends.cli.model_options import (
     allow_script_option,
     json_option,
     model_options,
+    results_option,
 )
 from mincontext_core.frontends.cli.terminal import exit_unfinished, say, show, show_json
 from mincontext_core.frontends.cli.trace_options import param_option
@@ -42,12 +43,7 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
     help="Export the package with its fix, by default to the platform that the trace came from.",
 )
 @click.option("--dataset", default=Destination.dataset, metavar="NAME", help="For --export.")
-@click.option(
-    "--results",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The --results of the run that made the package. Default: results.",
-)
+@results_option
 @param_option
 @allow_script_option
 @json_option
