@@ -32,6 +32,15 @@ def test_generated_files_are_current():
     assert not stale, "run scripts/generate.py"
 
 
+def test_the_demo_leaves_the_help_of_the_command_that_it_runs_alone(tmp_path):
+    program = "from mincontext_core.frontends.cli import main\n"
+    program += "main(['demo'], standalone_mode=False)\nmain(['reduce', '-h'])"
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert "-h, --help" in done.stdout
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):

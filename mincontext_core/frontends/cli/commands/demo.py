@@ -31,6 +31,13 @@ def command(triage: bool, out: str | None, as_json: bool) -> None:
         _reduce(example, out or "reproducer", as_json)
 
 
+def _run(other: click.Command, arguments: list[str], as_json: bool) -> None:
+    """Under the top command, since click keeps the help flags of a command's first context."""
+    top = click.get_current_context().find_root()
+    with other.make_context(other.name, [*arguments, *["--json"] * as_json], top) as context:
+        other.invoke(context)
+
+
 def _triage(example: Path, out: str | None, as_json: bool) -> None:
     from mincontext_core.frontends.cli.commands.triage import command as triage
     from mincontext_core.frontends.cli.demo_week import write_week
@@ -43,8 +50,7 @@ def _triage(example: Path, out: str | None, as_json: bool) -> None:
         "A synthetic week: in 40 conversations, a support agent cancels a shipment unasked.\n"
         f"A cassette stands in for the model.\n\n$ {typed}"
     )
-    with triage.make_context("triage", [*arguments, *["--json"] * as_json]) as context:
-        triage.invoke(context)
+    _run(triage, arguments, as_json)
     say(f"\nNext, open the page, or find a fix for each cause:\n  {typed} --fix")
 
 
@@ -60,10 +66,7 @@ def _reduce(example: Path, out: str, as_json: bool) -> None:
         "A cassette stands in for the model.\n\n"
         f"$ mincontext reduce {shlex.join(arguments)}"
     )
-    with reduce.make_context(
-        "reduce", [*arguments, "--out", out, *["--json"] * as_json]
-    ) as context:
-        reduce.invoke(context)
+    _run(reduce, [*arguments, "--out", out], as_json)
     package = shlex.quote(out)
     say(
         "\nNext, find a fix, and see a test go from red to green with it:\n"
