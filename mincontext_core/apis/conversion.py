@@ -152,7 +152,10 @@ def choice_fields(choice: Any, parallel: bool | None, api: Api, lost: list[str])
     if choice is not None and not name and mode not in ("auto", "none", "required"):
         lost.append("tool_choice was left out")
         mode = None
-    return APIS[api].converter.write_choice(mode, name, parallel)
+    write = APIS[api].converter.write_choice
+    if parallel is False and mode != "none" and write(mode, name, False) == write(mode, name, None):
+        lost.append("the ban on parallel tool calls was left out")
+    return write(mode, name, parallel)
 
 
 def _chosen_name(choice: Any) -> str | None:

@@ -1,4 +1,5 @@
 import copy
+from itertools import pairwise, permutations
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -92,3 +93,26 @@ def test_geminis_own_schema_becomes_json_schema_and_what_is_lost_is_named():
 )
 def test_a_models_own_api(model, api):
     assert api_of_model(model) == api
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {},
+        *({"tool_choice": choice} for choice in ("auto", "none", "required")),
+        {"tool_choice": "auto", "parallel_tool_calls": False},
+        {"reasoning_effort": "low"},
+        {"response_format": {"type": "json_object"}},
+        {"temperature": 0},
+    ],
+    ids=str,
+)
+def test_no_setting_is_made_up_or_lost_in_silence(setting):
+    request = {key: CHAT[key] for key in ("model", "messages", "tools", "max_tokens")} | setting
+    for route in permutations(APIS, 2):
+        converted, warnings = request, []
+        for source, target in pairwise(["openai-chat", *route, "openai-chat"]):
+            converted, said = convert(converted, source, target)
+            warnings += said
+        assert converted.keys() <= {*request, "max_completion_tokens"}, route
+        assert warnings or setting.items() <= converted.items(), route

@@ -123,10 +123,8 @@ class GeminiConverter(Converter):
             for each in (tool[key] if camel(key) == "functionDeclarations" else [{"type": key}])
         ]
         choice = field_of(given.pop("toolConfig", None), "functionCallingConfig") or {}
-        mode, names = (
-            str(choice.get("mode")).upper(),
-            field_of(choice, "allowedFunctionNames") or [],
-        )
+        mode = str(choice.get("mode") or "").upper()
+        names = field_of(choice, "allowedFunctionNames") or []
         words["tool_choice"] = next((word for word, own in _MODES.items() if own == mode), None)
         if mode == "ANY" and len(names) == 1:
             words["tool_choice"] = {"type": "function", "name": names[0]}
