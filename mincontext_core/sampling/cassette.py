@@ -59,12 +59,16 @@ class Cassette(Record):
         return self
 
 
+def read_cassette(path: str | Path) -> Cassette:
+    return Cassette.parse(read_json(Path(path)), str(path))
+
+
 class CassetteProvider:
     max_choices = 1
 
     def __init__(self, path: str | Path) -> None:
         self._path = path
-        self._content = Cassette.parse(read_json(Path(path)), str(path)).as_json()
+        self._content = read_cassette(path).as_json()
         self.address = f"cassette:{digest(self._content)[:16]}"
 
     def complete(self, request: Json, index: int, count: int, reused: bool) -> list[Reply]:
@@ -72,7 +76,9 @@ class CassetteProvider:
         if reply is None:
             raise EndpointError(
                 f"The cassette {self._path} has no reply to this request. A recorded cassette "
-                "answers only the command, with the same options, that recorded it."
+                "answers only the command, with the same options, that recorded it. If an earlier "
+                "version did, which may have imported the call otherwise, reduce the trace.json "
+                "in that run's results folder."
             )
         if reply.get("error"):
             raise RejectedError(reply["error"])
@@ -84,7 +90,7 @@ class CassetteProvider:
 
 def is_one_sided(path: Path) -> bool:
     """Whether it can answer only the one-sided search, which is the one that it recorded."""
-    cassette = Cassette.parse(read_json(path), str(path))
+    cassette = read_cassette(path)
     return not (cassette.method or cassette.otherwise)
 
 
@@ -93,7 +99,7 @@ def check_cassette_destination(path: Path) -> None:
     check_folder(path.parent, Setting("record"))
     if path.exists():
         try:
-            Cassette.parse(read_json(path), str(path))
+            read_cassette(path)
         except InputError:
             problem = advice(" is not a cassette, so {record} does not replace it.")
             raise InputError(path, problem) from None

@@ -54,3 +54,20 @@ def test_the_settings_settle_it(monkeypatch, recorded, variable, connection, api
         monkeypatch.delenv(f"{name}_URL")
     monkeypatch.setenv(variable, "dummy")
     assert replay_api(Trace(**trace_in(*recorded)), Connection(**connection)) == api
+
+
+@pytest.mark.parametrize(
+    ("recorded", "api"),
+    [
+        (GEMINI, "gemini"),
+        (GEMINI, "openai-chat"),
+        (CLAUDE, "anthropic-messages"),
+        (CLAUDE, "openai-chat"),
+    ],
+)
+def test_a_cassette_settles_it(cli, recorded, api):
+    with ModelServer(fails_with(CAUSE)) as model:
+        taping = ("--api", api, "--record", "tape.json", "--out", "live")
+        cli(*reduce_arguments(model, *taping, request=trace_in(*recorded)))
+    run = cli("reduce", "failing.json", "-p", "contains:cancelled", "--cassette", "tape.json")
+    assert (run.exit_code, written("result.json")["api"], causes()) == (0, api, [CAUSE])

@@ -23,6 +23,7 @@ from tests.release.writing import (
 from tests.service.world import World
 from tests.support.model_server import ModelServer, fails_with
 from tests.support.packages import DEMO_CAUSES
+from tests.support.programs import ROOT
 from tests.support.reducing import CAUSE, causes, reduce_arguments
 
 
@@ -62,6 +63,13 @@ def test_a_recorded_cassette_answers_the_command_that_recorded_it(cli):
     run = cli("reduce", TRACE, "--cassette", "tape.json", "--out", "new", "--no-cache")
     assert run.exit_code == 0, run.stderr
     assert tuple(causes("new")) == DEMO_CAUSES
+
+
+def test_so_does_one_of_a_gemini_call_which_the_release_converted(cli):
+    export = next(ROOT.glob("tests/data/frameworks/otel/gemini-otel-chat/export.*"))
+    tape = ROOT / "tests/data/released/acf2bce-gemini-cassette.json"
+    run = cli("reduce", export, "-p", "contains:cancelled", "--cassette", tape, "--out", "new")
+    assert (run.exit_code, Package.read("new").result.api) == (0, "openai-chat")
 
 
 def test_the_cached_replies_of_an_endpoint(cli):
