@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections import Counter
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
@@ -31,6 +31,7 @@ MAX_DEPTH = 100
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which is the limit"
 PYTHON_REPR = "a value as Python prints it, and not JSON. Write it with json.dumps."
 
+_IF_REPEATED = "Remove one, or put back the braces between two objects."
 _PACKED = {b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh9": "bzip2"}
 _JSON_START = re.compile(r'(?:\[\s*)*\{\s*(?:"|\Z)')
 _OPENING_LINE = re.compile(r"[\[{][\s\[{]{0,99}[\r\n]")
@@ -182,17 +183,19 @@ def read_text(path: str | Path) -> str:
 
 def each_key_once(origin: object, pairs: list[tuple[str, Any]], remedy: str) -> dict[str, Any]:
     """JSON and YAML keep only the last of a repeated key, which loses what a person wrote."""
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
+    fields = dict(pairs)
+    for key, value in pairs if len(fields) < len(pairs) else ():
+        if value != fields[key]:
             raise InputError(
-                f"{origin} repeats the key {one_line(key)!r}, so one would be lost. {remedy}"
+                f"{origin} repeats the key {one_line(key)!r}, which loses its value "
+                f"{one_line(str(value), 40)!r}. {remedy}"
             )
-    return dict(pairs)
+    return fields
 
 
-def read_json(path: str | Path, *, if_repeated: str | None = None) -> Any:
-    """The one JSON value that the file holds. With `if_repeated`, a remedy, no key may repeat."""
-    once = partial(each_key_once, path, remedy=if_repeated) if if_repeated else None
+def read_json(path: str | Path, *, if_repeated: str = _IF_REPEATED) -> Any:
+    """The one JSON value that the file holds. `if_repeated` is the remedy for a repeated key."""
+    once = partial(each_key_once, path, remedy=if_repeated)
     text = read_text(path)
     if not text.strip():
         raise InputError(f"{path} is empty.")
@@ -235,7 +238,8 @@ def json_values(path: Path, note: Callable[[str], None] | None = None) -> Iterat
     """The objects of a JSON array, of JSON Lines or of a program's output, one at a time.
 
     With `note`, other text is skipped, and a damaged or cut-off last record is reported there.
-    Without it they are refused, other text only once all objects have been read.
+    Without it they are refused, other text only once all objects have been read. So is a repeated
+    key, except in a large file, which no person has edited.
     """
     count = 0
     is_array = re.match(r'\s*\[\s*\{\s*"', head_text(path))
@@ -250,6 +254,21 @@ def json_values(path: Path, note: Callable[[str], None] | None = None) -> Iterat
             return
     with open_text(path) as file:
         yield from islice(_by_line(text_lines(file, path), str(path), note), count, None)
+    if len(read_head(path, LARGE_ARRAY_BYTES)) < LARGE_ARRAY_BYTES:
+        try:
+            _check_keys(path)
+        except InputError as error:
+            if not note:
+                raise
+            note(str(error))
+
+
+def _check_keys(path: Path) -> None:
+    """A pass of its own, so that only those who read the file to its end pay for it."""
+    once = partial(each_key_once, path, remedy=_IF_REPEATED)
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=once)
+    with open_text(path) as file:
+        deque(_by_line(text_lines(file, path), str(path), lambda _: None, decoder), maxlen=0)
 
 
 def text_lines(file: IO[str], path: Path) -> Iterator[str]:
@@ -275,7 +294,12 @@ def _shallow(events: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
         yield event
 
 
-def _by_line(lines: Iterator[str], name: str, note: Callable[[str], None] | None) -> Iterator[Any]:
+def _by_line(
+    lines: Iterator[str],
+    name: str,
+    note: Callable[[str], None] | None,
+    decoder: json.JSONDecoder = _DECODER,
+) -> Iterator[Any]:
     text, at, lines_before, count, stray, damaged = "", 0, 0, 0, 0, 0
     while True:
         if (at := _SPACE.match(text, at).end()) == len(text):  # type: ignore[union-attr]
@@ -296,7 +320,7 @@ def _by_line(lines: Iterator[str], name: str, note: Callable[[str], None] | None
             stray, damaged, at = stray or number, damaged or number * is_record, at + len(line)
             continue
         try:
-            value, text, at = _decoded(text, at, lines if may_go_on else iter(()), name)
+            value, text, at = _decoded(text, at, lines if may_go_on else iter(()), name, decoder)
         except (ValueError, RecursionError) as error:
             is_cut = isinstance(error, json.JSONDecodeError) and _ran_out(error, slack=8)
             if not (note and count and is_cut and text[at] == "{") or any(map(str.strip, lines)):
@@ -311,11 +335,13 @@ def _by_line(lines: Iterator[str], name: str, note: Callable[[str], None] | None
         raise InputError(f"{name} is not valid JSON at line {damaged or stray:,}.")
 
 
-def _decoded(text: str, at: int, lines: Iterator[str], name: str) -> tuple[Any, str, int]:
+def _decoded(
+    text: str, at: int, lines: Iterator[str], name: str, decoder: json.JSONDecoder
+) -> tuple[Any, str, int]:
     """The value that starts at `at`, the text with any lines that it needed, and its end there."""
     while True:
         try:
-            value, end = _DECODER.raw_decode(text, at)
+            value, end = decoder.raw_decode(text, at)
             return value, text, end
         except json.JSONDecodeError as error:
             # Doubling keeps the repeated parsing of a long value linear.

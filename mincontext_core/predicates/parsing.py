@@ -60,7 +60,7 @@ def _load_yaml(text: str, path: Path) -> Any:
 
     class Loader(yaml.BaseLoader):
         def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-            _each_key_once(path, [(str(key.value), None) for key, _ in node.value])
+            _each_key_once(path, [(str(k), v) for k, v in self.construct_pairs(node, deep=True)])
             return super().construct_mapping(node, deep)
 
     try:

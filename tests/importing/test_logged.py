@@ -140,3 +140,25 @@ def test_a_repeated_key_does_not_lose_a_check(text):
 def test_nor_does_it_on_the_command_line():
     with pytest.raises(mincontext.InputError, match="repeats the key"):
         parse_predicate('{"contains": "99", "contains": "years"}')
+
+
+JOINED = '{"role": "system", "content": "Be brief.", "role": "user", "content": "Hi"}'
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["[%s]", "%s\n", '{"model": "m", "messages": [%s]}', '{"messages": [%s], "timeout": 1}'],
+)
+def test_a_repeated_key_does_not_lose_a_message(form):
+    with pytest.raises(mincontext.InputError, match="key 'role', which loses its value 'system'"):
+        mincontext.load(saved(form % JOINED))
+
+
+def test_a_repeated_value_loses_nothing():
+    trace = mincontext.load(saved('[{"role": "user", "role": "user", "content": "Hi"}]'))
+    assert trace.request["messages"] == [{"role": "user", "content": "Hi"}]
+
+
+def test_a_repeated_key_in_an_export_gives_a_warning():
+    run = '{"id": "1", "run_type": "llm", "name": "chat", "inputs": {"messages": [%s]}}'
+    assert "repeats the key 'role'" in mincontext.load(saved(run % JOINED)).warnings[0]
