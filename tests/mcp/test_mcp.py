@@ -84,6 +84,7 @@ def test_no_tool_takes_an_endpoint_a_cap_or_consent_to_run_code(agent):
         "export",
     ]
     assert all(tool.description and tool.output_schema for tool in tools)
+    assert tools[1].input_schema["properties"] == tools[2].input_schema["properties"]
     taken = {name for tool in tools for name in tool.input_schema["properties"]}
     assert not taken & {"base_url", "max_calls", "max_cost", "allow_script", "app", "cassette"}
 

@@ -1,6 +1,8 @@
 """The arguments that several tools take, with what the agent is told of them."""
 
-from typing import Annotated, Any
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
 
 from mcp.server.mcpserver import Context
 from pydantic import Field
@@ -8,9 +10,24 @@ from pydantic import Field
 from mincontext_core.base.records import Json
 from mincontext_core.trace.last_message import LastMessage
 
+Tool = TypeVar("Tool", bound=Callable[..., Any])
+
 
 def about(text: str, **limits: Any) -> Any:
     return Field(description=text, **limits)
+
+
+def with_arguments_of(method: Callable[..., Any]) -> Callable[[Tool], Tool]:
+    """The SDK makes a tool's schema from its signature, in which these replace `**arguments`."""
+    _, *shared = inspect.signature(method).parameters.values()
+
+    def declare(tool: Tool) -> Tool:
+        signature = inspect.signature(tool)
+        *own, _ = signature.parameters.values()
+        vars(tool)["__signature__"] = signature.replace(parameters=[*own, *shared])
+        return tool
+
+    return declare
 
 
 Call = Context[Any, Any]

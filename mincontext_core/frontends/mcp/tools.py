@@ -27,6 +27,7 @@ from mincontext_core.frontends.mcp.arguments import (
     Turns,
     Words,
     about,
+    with_arguments_of,
 )
 from mincontext_core.frontends.mcp.folder import Folder
 from mincontext_core.frontends.mcp.results import quoted, untrusted
@@ -91,49 +92,8 @@ class Tools:
 
         return await self._run(context, work)
 
-    async def quote(
+    def _reduction(
         self,
-        context: Call,
-        trace: TraceRef,
-        predicate: Bad = None,
-        good: Good = None,
-        complaint: Words = None,
-        call: CallId = None,
-        last_message: Closing = None,
-        tools: Definitions = None,
-        params: Parameters = None,
-        turns: Turns = 1,
-        min_rate: MinRate = None,
-    ) -> results.Quoted:
-        """Estimate the model calls and dollars that reduce would take. It is free."""
-
-        def work(session: Session, watcher: Watcher) -> results.Quoted:
-            request = self._reduction(
-                trace,
-                call,
-                predicate=predicate,
-                good=_without_code(good),
-                complaint=complaint,
-                last_message=last_message,
-                tools=tools,
-                params=params,
-                turns=turns,
-                settings=SearchSettings(min_rate=min_rate),
-            )
-            estimate = quote(request, session.connection, watcher)
-            return results.Quoted(
-                status="estimated",
-                next="If that fits what is left of the cap, call reduce with the same arguments.",
-                calls=estimate.calls.as_json(),
-                usd=estimate.usd.as_json() if estimate.usd else None,
-                untrusted=untrusted(model=estimate.model),
-            )
-
-        return await self._run(context, work)
-
-    async def reduce(
-        self,
-        context: Call,
         trace: TraceRef,
         predicate: Bad = None,
         good: Good = None,
@@ -147,7 +107,42 @@ class Tools:
         turns: Turns = 1,
         min_rate: MinRate = None,
         out: Annotated[str, about("The folder for the package.")] = "reproducer",
-    ) -> results.Reduced:
+    ) -> ReduceRequest:
+        return ReduceRequest(
+            trace=self._folder.trace(trace, call),
+            predicate=_without_code(predicate),
+            good=_without_code(good),
+            complaint=complaint,
+            call=call,
+            last_message=last_message,
+            keep=keep or (),
+            free=free or (),
+            tools=tools,
+            params=params,
+            turns=turns,
+            settings=SearchSettings(min_rate=min_rate),
+            out=self._folder.path(out),
+            results=self._folder.path(str(RESULTS)),
+        )
+
+    @with_arguments_of(_reduction)
+    async def quote(self, context: Call, **arguments: Any) -> results.Quoted:
+        """Estimate the model calls and dollars that reduce would take. It is free."""
+
+        def work(session: Session, watcher: Watcher) -> results.Quoted:
+            estimate = quote(self._reduction(**arguments), session.connection, watcher)
+            return results.Quoted(
+                status="estimated",
+                next="If that fits what is left of the cap, call reduce with the same arguments.",
+                calls=estimate.calls.as_json(),
+                usd=estimate.usd.as_json() if estimate.usd else None,
+                untrusted=untrusted(model=estimate.model),
+            )
+
+        return await self._run(context, work)
+
+    @with_arguments_of(_reduction)
+    async def reduce(self, context: Call, **arguments: Any) -> results.Reduced:
         """Find the piece of the context that causes a bad reply, by replaying smaller contexts.
 
         It takes some 100 to 200 model calls. `keep` is never cut, and `free` may be cut although
@@ -155,22 +150,7 @@ class Tools:
         """
 
         def work(session: Session, watcher: Watcher) -> results.Reduced:
-            request = self._reduction(
-                trace,
-                call,
-                predicate=predicate,
-                good=_without_code(good),
-                complaint=complaint,
-                last_message=last_message,
-                keep=keep or (),
-                free=free or (),
-                tools=tools,
-                params=params,
-                turns=turns,
-                settings=SearchSettings(min_rate=min_rate),
-                out=self._folder.path(out),
-                results=self._folder.path(str(RESULTS)),
-            )
+            request = self._reduction(**arguments)
             try:
                 reduction = reduce(request, session, watcher)
             except NotReproducedError as error:
@@ -325,10 +305,6 @@ class Tools:
 
     def _patch(self, given: Json | str | None) -> Json | Path | None:
         return self._folder.path(given) if isinstance(given, str) else given
-
-    def _reduction(self, trace: str, call: str | None, **fields: Any) -> ReduceRequest:
-        fields["predicate"] = _without_code(fields["predicate"])
-        return ReduceRequest(trace=self._folder.trace(trace, call), call=call, **fields)
 
 
 def _without_code(text: str | None) -> Predicate | None:
