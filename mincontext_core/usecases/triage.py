@@ -6,6 +6,7 @@ from typing import Literal
 
 from mincontext_core.artifacts.report.page import render_triage
 from mincontext_core.artifacts.triage import TRIAGE_PAGE, Triage
+from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.messages import Message
 from mincontext_core.base.records import Record
 from mincontext_core.base.writing import write_file
@@ -125,6 +126,11 @@ def quote_triage(request: TriageRequest, connection: Connection) -> TriageQuote:
 
 def _opened(request: TriageRequest, connection: Connection) -> tuple[TriageFolder, Survey]:
     folder, survey = TriageFolder(request.out), Survey(request, connection)
+    if not survey.cases and (folder.causes or len(survey.unusable) == 1):
+        # A mistyped path or an outage must not mark every known cause as gone.
+        unusable = survey.unusable[0]
+        kind = EndpointError if unusable.outcome == "error" else InputError
+        raise kind("No trace can be used, so there is nothing to triage. ", unusable.reason)
     folder.models = survey.models
     first: dict[tuple[str, str | None], object] = {}
     for case in survey.cases:

@@ -79,7 +79,8 @@ def _cause(cause: Cause, folder: Path, is_first_run: bool) -> str:
     lines += [f"  {opening}, {cause.evidence}."] if cause.evidence else []
     lines += (f"  {one_line(note, 400)}" for note in cause.notes())
     if cause.first_seen and cause.last_seen:
-        lines.append(f"  Seen from {cause.first_seen[:10]} to {cause.last_seen[:10]}.")
+        first, last = cause.first_seen[:10], cause.last_seen[:10]
+        lines.append(f"  Seen on {first}." if first == last else f"  Seen from {first} to {last}.")
     if fix := cause.fix:
         lines += [f"  Fix: {fix.change} ({folder / fix.patch})"] if fix.patch else []
         lines += (f"  {one_line(line, 400)}" for line in fix.lines())

@@ -23,6 +23,7 @@ from mincontext_core.usecases.triaging.survey import Survey, TriageRequest
 
 _OTHERS_TRIED = 5
 _GOOD_FETCHED, _GOOD_PROTECTED = 30, 5
+_ONLY_NOT_BAD = " No good reply is known, so read what the model now says in the report."
 
 
 class Fixer:
@@ -82,8 +83,9 @@ class Fixer:
         fixing, result = fixed.fixing, fixed.reduction.result
         if not (winner := fixing.winner):
             return CauseFix(headline=f"{fixing.headline()} {fixing.next_step}", model=fixing.model)
+        headline = fixing.headline() + _ONLY_NOT_BAD * (not winner.good)
         return CauseFix(
-            headline=fixing.headline() + f" {OTHER_CAUSES}" * (OTHER_CAUSES in result.warnings),
+            headline=headline + f" {OTHER_CAUSES}" * (OTHER_CAUSES in result.warnings),
             model=fixing.model,
             patch=file,
             change=str(winner.patch),
