@@ -23,6 +23,9 @@ def answer_text(
     lines += [one_line(result.headline(), 400)] if causes else []
     if result.rate:
         lines.append(f"Failure ({one_line(result.predicate, 200)}): {result.rate}.")
+    if result.good:
+        learned = ", learned from the model's own replies" * bool(result.good_is_learned)
+        lines.append(f"Good reply: {one_line(result.good, 200)}{learned}")
     lines += [
         f"Goes against {one_line(unit.title(), 120)}: {one_line(piece.text, 200)}"
         for unit, piece in result.pieces("support")[:_QUOTED_CAUSES]
@@ -38,6 +41,7 @@ def answer_text(
 def member_text(
     result: Result,
     evidence: Membership,
+    failure: str | None,
     dataset: str | None = None,
     item: str | None = None,
     report: str | None = None,
@@ -46,6 +50,7 @@ def member_text(
     lines = _causes(result)[:_QUOTED_CAUSES]
     lines[1:1] = [f"Dataset: {dataset}"] if dataset else []
     lines += [f"A known cause, first found in another trace. In this one, {evidence}."]
+    lines += [f"Failure: {one_line(failure, 400)}"] if failure else []
     lines += [f"Fix, proved on that other trace: {result.fix}"] if result.fix else []
     lines += [f"Report: {report}"] if report else []
     lines += [f"Reproducer: {item}"] if item else []

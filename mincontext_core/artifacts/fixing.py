@@ -109,7 +109,7 @@ class Fixing(Record):
             return "Stopped early, before any fix was shown to hold."
         if [each.author for each in self.attempts] == ["user"]:
             return f"The patch does not hold: {FIX_VERDICTS[self.attempts[0].verdict]}."
-        return f"No fix held, of {len(self.attempts)} that were tried."
+        return f"No fix held, of {counted(len(self.attempts), 'change')} tried."
 
     def rows(self) -> list[tuple[str, str, str, str]]:
         """For each change: its name, its bad and its good replies, and its verdict."""

@@ -42,6 +42,8 @@ class Package:
         """Open a package folder or its zip."""
         path = Path(path)
         try:
+            if path.suffix == ".json" and path.is_file():
+                raise InputError(f"{path} is not a package. `mincontext reduce` writes one.")
             if path.is_file():
                 return cls.from_zip(path.read_bytes(), str(path))
             present = {file.name: file for file in path.iterdir() if file.name in FILES}

@@ -281,7 +281,7 @@ class Result(Record):
     def remedy(self) -> str | None:
         """What to do where editing the cause is not enough."""
         if self.persists:
-            return "Find the other cause with `mincontext explain --all-causes`."
+            return "Find the other cause: remove this one from the request, and reduce that."
         if self.diagnosis == "length":
             return "Trim the context, or move what a good reply needs next to the question."
         if self.diagnosis == "missing":

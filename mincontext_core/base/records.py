@@ -1,5 +1,6 @@
 """What all stored formats share: one base model, and one way to report a bad file."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, WrapValidator
@@ -14,6 +15,19 @@ UnitKind = Literal[
 ]
 Text = Annotated[str, WrapValidator(lambda v, check: v if isinstance(v, Message) else check(v))]
 """A string field that keeps a Message whole, where pydantic would copy it to a plain string."""
+_NO_OBJECT = "must be an object of keys and values"
+_FAULTS = {
+    "extra_forbidden": "there is no such key",
+    "missing": "it is missing",
+    "model_attributes_type": _NO_OBJECT,
+    "model_type": _NO_OBJECT,
+    "too_short": "must have {min_length} or more entries",
+    "too_long": "must have {max_length} or fewer entries",
+    "union_tag_invalid": "{discriminator} is {tag!r}, and must be one of {expected_tags}",
+    "union_tag_not_found": "{discriminator} is missing",
+    "value_error": "{error}",
+}
+"""Where pydantic's own message speaks of its internals."""
 
 
 class Record(BaseModel):
@@ -22,8 +36,11 @@ class Record(BaseModel):
     model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True)
 
     @classmethod
-    def parse(cls, value: object, origin: str) -> Self:
-        """Validate `value`, or raise one message that names `origin` and the first bad field."""
+    def parse(cls, value: object, origin: str, labels: Mapping[str, str] | None = None) -> Self:
+        """Validate `value`, or raise one message that names `origin` and the first bad field.
+
+        `labels` are the names under which the user knows some fields.
+        """
         known = cls.model_fields.get("version")
         version = value.get("version") if isinstance(value, dict) else None
         if known and isinstance(version, int) and version > known.default:
@@ -36,7 +53,9 @@ class Record(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             field = ".".join(map(str, first["loc"]))
-            reason = first["msg"].removeprefix("Value error, ")
+            field = next((v for k, v in (labels or {}).items() if (k,) == first["loc"][:1]), field)
+            own = _FAULTS.get(first["type"])
+            reason = own.format_map(first.get("ctx", {})) if own else first["msg"]
             raise InputError(f"{origin}: {field + ': ' if field else ''}{reason}") from None
 
     def as_json(self) -> Json:

@@ -133,8 +133,8 @@ class Tree:
         found = self.matching(selector)
         if not found and selector != QUESTION:
             raise InputError(
-                f"Nothing in the context matches {selector!r}. Give an id from `mincontext show`, "
-                "a kind, a unit's name, or some of its text."
+                f"Nothing in the context matches {selector!r}. Give some of its text, a kind or a "
+                "unit's name. An id from `mincontext show` works too."
             )
         return found
 

@@ -154,7 +154,7 @@ def test_the_layout_decides_where_the_parts_go():
     [
         ({"layout": {"user": "{question}"}}, "no {documents}"),
         ({"layout": {"user": "{documents}{question}{docs}"}}, "uses {docs}"),
-        ({"document": []}, "document: Extra inputs"),
+        ({"document": []}, "document: there is no such key"),
         ({"version": 2}, "Upgrade mincontext"),
     ],
 )

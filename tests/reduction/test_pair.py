@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import mincontext
+from mincontext_core.artifacts.answer import answer_text
 from mincontext_core.frontends.cli import listener
 from mincontext_core.predicates.default import suggestion
 from mincontext_core.trace.reply import Reply
@@ -99,9 +100,10 @@ def leaks(request, draw):
 
 
 def test_a_rule_that_does_not_move_the_rate_is_not_found_and_the_result_says_so(cli):
-    run, result, _ = reduced(cli, leaks, request_with(RULE, CODE), predicate="contains:SPOKE40")
+    request = request_with(RULE, CODE)
+    run, result, _ = reduced(cli, leaks, request, "--export", "jsonl", predicate="contains:SPOKE40")
     assert (result["fair"], pieces("support")) == (False, [])
-    assert "not shown to be a fair test" in run.stderr and "--keep" in run.stderr
+    assert run.stderr.count("not shown to be a fair test") == 1 and "--keep" in run.stderr
     assert "not shown to be a fair test" in Path("reproducer/README.md").read_text()
 
 
@@ -180,6 +182,9 @@ def test_a_failure_that_persists_is_said_in_the_headline(cli):
 
     run, _, _ = reduced(cli, either, request_with(OLD, CODE))
     assert "The original still fails without it" in run.stdout.splitlines()[0]
+    # Only at the terminal is the command within reach.
+    assert "--all-causes" in run.stderr
+    assert "`mincontext" not in answer_text(mincontext.Package.read("reproducer").result)
 
 
 def test_a_sentence_that_stands_twice_is_one_cause(cli):

@@ -80,11 +80,12 @@ def test_a_click_on_a_known_cause_takes_a_few_calls_and_makes_no_item(shop, stor
     assert (len(shop.langfuse.items), {job.item_url for job in later}) == (1, {first.item_url})
     for call in calls[1:]:
         [answer] = shop.scores(call)
-        assert all(text in answer["comment"] for text in (CAUSES[0], "A known", first.item_url))
+        for text in (CAUSES[0], "A known", PREDICATE, first.item_url):
+            assert text in answer["comment"]
     click(calls[0])
     click(calls[1])
     [cause] = listed_causes(store.database)
-    assert (len(cause.members), len(shop.langfuse.items)) == (4, 1)
+    assert (len(cause.members), len(shop.langfuse.items), cause.finder.project) == (4, 1, "demo")
 
 
 def test_holding_a_causes_text_proves_nothing(shop, store, click):

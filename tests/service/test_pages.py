@@ -139,6 +139,7 @@ def test_asking_again_keeps_a_finding_and_takes_the_options(world, service):
     path = f"/jobs/{job['id']}/again"
     refused = service.http.post(path, data={"predicate": "contains:14", "param": "seed"})
     assert refused.status_code == 400 and "NAME=VALUE" in refused.text and ">seed<" in refused.text
+    assert "“Lowest failure rate”: " in service.http.post(path, data={"min_rate": "80%"}).text
     form = {"predicate": "contains:14", "keep": "Aisle 3", "param": "top_p=0.5"}
     again = service.finished(service.http.post(path, data=form).headers["location"][6:])
     assert again["id"] != job["id"] and service.job(job["id"]) == job

@@ -90,6 +90,7 @@ def test_a_thread_rule_reduces_the_last_turn(world, service, fields):
         ({"ref": "file:///service.toml"}, "reads no files"),
         ({"ref": "http://localhost/project/p/traces"}, "names no trace"),
         ({"ref": "http://localhost/projects/UHJvamVjdDoy/spans"}, "names no trace"),
+        ({"ref": "http://localhost:6006/projects"}, "names no trace"),
         ({"ref": "langsmith:run-7"}, "not a LangSmith run id"),
         ({"ref": "langfuse:a", "tools": "service.toml"}, "tools"),
         ({"ref": 7}, "ref"),

@@ -12,6 +12,8 @@ from mincontext_core.frontends.service.wording import for_operator, for_reviewer
         (advice("Try {min_rate:0.2}."), "Try `0.2` under “Lowest failure rate” on the job's page."),
         (advice("It is short. Try {stats_mode:kofn}. Sorry."), "It is short. Sorry."),
         (Message("It is call 3.", advice(" {call} picks one.")), "It is call 3."),
+        ("Give its text. An id from `mincontext show` works too.", "Give its text."),
+        ("No run. See `mincontext setup langsmith`.", "No run. See `mincontext setup langsmith`."),
         ("The reply: pass --force. Or not.", "The reply: pass --force. Or not."),
     ],
 )

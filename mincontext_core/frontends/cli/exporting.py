@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from mincontext_core.artifacts.exporter import Destination, Exported
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.messages import Setting
-from mincontext_core.frontends.cli.terminal import say, show, warn
+from mincontext_core.frontends.cli.listener import Terminal
+from mincontext_core.frontends.cli.terminal import say, show
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
 from mincontext_core.usecases.export import ExportRequest, export
@@ -16,15 +17,17 @@ from mincontext_core.usecases.exporting.scan import CredentialsError
 _SWITCHES = ("allow_secrets", "redact", "allow_script")
 
 
-def export_and_tell(request: ExportRequest, connection: Connection, as_json: bool) -> Exported:
+def export_and_tell(
+    request: ExportRequest, connection: Connection, terminal: Terminal, as_json: bool
+) -> Exported:
     switches = [name for name in _SWITCHES if getattr(request, name)]
     with telling_how_to_go_on(request, *switches), Session(connection) as session:
-        return tell(export(request, session), as_json)
+        return tell(export(request, session), terminal, as_json)
 
 
-def tell(exported: Exported, as_json: bool) -> Exported:
+def tell(exported: Exported, terminal: Terminal, as_json: bool) -> Exported:
     for warning in exported.warnings:
-        warn(warning)
+        terminal.warn(warning)
     (say if as_json else show)(f"Exported: {exported.location}")
     return exported
 

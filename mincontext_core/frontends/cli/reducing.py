@@ -34,6 +34,8 @@ def reduce_and_tell(
         show_json(result.as_json())
     else:
         show(summary(reduction.package, {"Package": request.out, "Report": reduction.report}))
+    if result.persists:
+        say("`mincontext explain --all-causes` looks for the other cause.")
     if result.status == "stopped" and connection.cache:
         say("Run the same command again to go on. What was paid for is in the cache.")
     if result.status in ("stopped", "inconclusive"):
@@ -42,7 +44,7 @@ def reduce_and_tell(
         exit_unfinished(isinstance(reduction.stopped_by, KeyboardInterrupt))
     if target:
         exporting = ExportRequest(target=target, package=fields["out"], dataset=dataset)
-        export_and_tell(exporting, connection, as_json)
+        export_and_tell(exporting, connection, terminal, as_json)
     return None
 
 

@@ -133,7 +133,7 @@ class Answer:
             dataset = self._settings.dataset if self._item_url else None
             places = (dataset, self._item_url, self._report_url)
             if job.is_recognised and job.evidence:
-                return masked(member_text(job.result, job.evidence, *places))
+                return masked(member_text(job.result, job.evidence, job.predicate, *places))
             return masked(answer_text(job.result, *places))
         lines = [masked(message)[:_LONGEST_MESSAGE]]
         if outcome == "not_reproduced":

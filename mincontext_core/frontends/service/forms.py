@@ -68,7 +68,8 @@ class Form:
             "params": dict(map(_parameter, _lines(self["param"]))),
             "last_message": self["last_message"].lower(),
         }
-        return Asked.parse({name: value for name, value in asked.items() if value}, "The form")
+        given = {name: value for name, value in asked.items() if value}
+        return Asked.parse(given, "The form", {k: f"“{label}”" for k, label in FIELDS.items()})
 
 
 def fields_of(asked: Asked) -> dict[str, str]:

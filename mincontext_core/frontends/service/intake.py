@@ -69,6 +69,11 @@ def target_of(ref: str) -> str:
     if re.match("https?://", ref, re.IGNORECASE):
         ours = (p for p in platforms if plugins.load("importers", p)().recognises_link(ref))
         platform, rest = next(ours, ""), ref
+        if not platform:
+            raise InputError(
+                "This link names no trace. Open the trace on its platform, and copy the address "
+                f"from there. The service knows: {', '.join(platforms)}."
+            )
     if not (rest and platform in platforms) or len(ref) > _LONGEST_REF:
         raise InputError(
             "That is neither a link to a trace nor SOURCE:ID, where SOURCE is one of: "

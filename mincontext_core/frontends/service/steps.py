@@ -4,12 +4,10 @@ import time
 from dataclasses import asdict
 
 from mincontext_core.artifacts.result import Complaint
-from mincontext_core.base.errors import EndpointError
+from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.frontends.service.causes import Causes
-from mincontext_core.frontends.service.config import (
-    Config,
-)
+from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.failure import choose_failure, what_to_write
 from mincontext_core.frontends.service.findings import files_of, find_fix, trace_of
 from mincontext_core.frontends.service.job import FOUND, Asked, Job
@@ -63,10 +61,14 @@ class Steps:
             lease.update(project=self._project_name(trace.source))
 
     def _project_name(self, source: Source) -> str | None:
-        is_listed = any(project.platform == source.platform for project in self._config.projects)
-        if not (is_listed and source.project_id):
+        if not source.project_id:
             return None
-        return load_trigger(source.platform).project_name(source.project_id)
+        try:
+            return load_trigger(source.platform).project_name(source.project_id)
+        except MincontextError:
+            if any(project.platform == source.platform for project in self._config.projects):
+                raise  # The name chooses the job's settings.
+            return None
 
     def reduce(self, lease: Lease) -> None:
         job, config = lease.job, self._config

@@ -34,12 +34,17 @@ _OF_THE_OPERATOR = {
 }
 """What a reviewer is told of each, and the key of the configuration or the flag that sets it."""
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?=\s)")
+_USERS_COMMAND = re.compile("`mincontext (?!setup|serve)")
 
 
 def for_reviewer(text: object) -> str:
     """A sentence that advises what nobody can do in the service is left out."""
     reachable = FIELDS.keys() | _OF_THE_OPERATOR.keys()
-    sentences = [s for s in _sentences(text) if reachable.issuperset(_names(s))]
+    sentences = [
+        each
+        for each in _sentences(text)
+        if reachable.issuperset(_names(each)) and not _USERS_COMMAND.search(each)
+    ]
     kept = Message(*(sentences or _sentences(text)))
     ask = " Whoever runs the service can change that, and its log names the setting."
     told = worded(kept, _in_words).strip()

@@ -158,12 +158,15 @@ class FixFinder:
             )
         if result.persists:
             return Message(
-                "The original has another cause, so fix both in one patch. ",
+                "The original has another cause, and a fix has to change both. ",
                 advice("`mincontext explain` with {all_causes} finds it."),
             )
         if [attempt.author for attempt in self._attempts] == ["user"]:
             return "Change the patch, or leave it out to have changes proposed."
-        return result.remedy() or "Write a change of your own, and test it as a patch."
+        return Message(
+            result.remedy() or "It needs a change of your own.",
+            advice(" `mincontext fix` with {patch} tests one."),
+        )
 
     def _fixing(self) -> Fixing:
         before, good_before = self._proving.before

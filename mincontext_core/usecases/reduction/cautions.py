@@ -74,8 +74,8 @@ def why_not_fair(good: object, is_learned: bool | None) -> Message:
     is_given = good and not is_learned
     return Message(
         "This is not shown to be a fair test: nothing that is left is known to make the reply "
-        "wrong, so no model may be able to pass it. ",
-        advice("Name the fact or rule that the reply goes against with {keep:TEXT}"),
+        "wrong, so no model may be able to pass it. Reduce it again, and ",
+        advice("name the fact or rule that the reply goes against with {keep:TEXT}"),
         "" if is_given else advice(", say what a good reply has with {good:contains:TEXT}"),
         advice(", or let a judge quote it with {judge_model:NAME}."),
     )

@@ -57,7 +57,7 @@ class Publisher:
             if not source or source == result.source or not (source.call_id or source.trace_id):
                 continue
             platform = self._exporter(source.platform)
-            text = member_text(result, member.evidence, self._dataset, cause.item)
+            text = member_text(result, member.evidence, member.failure, self._dataset, cause.item)
             if isinstance(platform, Platform) and member.annotation != (sent := digest(text)[:16]):
                 try:
                     platform.annotate(source, result.status, text)

@@ -50,7 +50,7 @@ class Replacements:
             return trace
         patched = apply_patch(self.patch, trace, is_excerpt=not self.is_whole)
         if not patched.changes:
-            raise InputError(" ".join(patched.warnings()), " So the patch was not tested.")
+            raise InputError("The patch was not tested. ", " ".join(patched.warnings()))
         question = _question(package)
         if _asks(trace, question) and not _asks(patched.trace, question):
             raise InputError("The patch changes the question, so it could show no fix.")

@@ -54,7 +54,7 @@ def command(
     from mincontext_core.usecases.export import ExportRequest, preview_export
 
     request = ExportRequest(**{name: value for name, value in fields.items() if value is not None})
-    path = fields["package"]
+    path, terminal = fields["package"], Terminal()
     if request.redact and request.allow_secrets:
         raise InputError("Give --redact or --allow-secrets, not both.")
     if is_bundle(path):
@@ -66,17 +66,17 @@ def command(
                 "--redact. For anything else, make a package with `mincontext reduce`."
             )
         exported = write_test(path, entrypoint, expect_output, request.output)
-        exporting.tell(exported, as_json)
+        exporting.tell(exported, terminal, as_json)
     elif entrypoint or expect_output:
         raise InputError(
             f"--entrypoint and --expect-output are for a bundle, and {path} is not one."
         )
     elif dry_run:
         with exporting.telling_how_to_go_on(request, "dry_run"):
-            show_json(preview_export(request, Terminal()))
+            show_json(preview_export(request, terminal))
         say("Dry run: nothing was sent or written.")
         return
     else:
-        exported = exporting.export_and_tell(request, connection, as_json)
+        exported = exporting.export_and_tell(request, connection, terminal, as_json)
     if as_json:
         show_json(asdict(exported))

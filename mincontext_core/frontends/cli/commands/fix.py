@@ -72,6 +72,5 @@ def command(dataset: str, as_json: bool, connection: Connection, **fields: Any) 
         raise click.exceptions.Exit(1)
     if target:
         package = fields["package"] if fields["package"].is_dir() else fixed.reduction.package
-        export_and_tell(
-            ExportRequest(target=target, package=package, dataset=dataset), connection, as_json
-        )
+        exporting = ExportRequest(target=target, package=package, dataset=dataset)
+        export_and_tell(exporting, connection, terminal, as_json)
