@@ -43,6 +43,13 @@ def with_likely_last_message(trace: Trace) -> Trace:
     return trace.model_copy(update={"warnings": [*trace.warnings, _KEPT if is_prefill else _TAKEN]})
 
 
+def without_its_reply(trace: Trace) -> Trace:
+    """A tracer may write the list of messages out only after the reply was appended to it."""
+    said = reply_in(closing, trace.api) if (closing := _closing(trace)) else None
+    is_repeated = said and trace.reply and said.summary() == trace.reply.summary()
+    return with_likely_last_message(trace) if is_repeated else trace
+
+
 def with_last_message(trace: Trace, choice: LastMessage | None) -> Trace:
     """The trace as the user says it is."""
     if choice is None:

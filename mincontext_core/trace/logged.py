@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from mincontext_core.apis import APIS
 from mincontext_core.apis.detection import detect_api, is_keyed, is_message
 from mincontext_core.apis.gemini.wire import camel
+from mincontext_core.apis.keyed import KeyedApi
 from mincontext_core.apis.wire import dicts_in
 from mincontext_core.base.display import one_line
 from mincontext_core.base.messages import Message, advice
@@ -18,8 +19,11 @@ from mincontext_core.trace.last_message import reply_in
 from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import Trace
 
-REPLY_KEYS = ("response", "completion", "reply", "answer", "result", "output")
-_BODY_KEYS = ("request", "body", "params", "request_body")
+REPLY_KEYS = (
+    *("response", "completion", "reply", "answer", "result", "output"),
+    *("modelOutput", "full_response"),
+)
+_BODY_KEYS = ("request", "body", "params", "request_body", "modelInput", "full_request")
 _SPAN_FIELDS = {"id", "run_id", "traceId", "trace_id", "startTime", "start_time", "output"}
 _CLIENT_OPTIONS = {"extra_body", "extra_headers", "extra_query", "timeout"}
 _MODEL_IN_URL = re.compile(r"/models/([^/?]+):\w+(?:\?|$)|/model/([^/?]+)/(?:converse|invoke)")
@@ -41,7 +45,10 @@ def logged_calls(value: Any) -> list[Trace]:
     if _is_request(value, is_logged=key is not None):
         return [_trace({k: v for k, v in value.items() if k != key}, response, key is not None)]
     bodies = (_parsed(value[name]) for name in _BODY_KEYS if name in value)
-    return [_trace(body, response) for body in bodies if _is_request(body)][:1]
+    # Gemini and Bedrock have the model in the URL, so a log names it beside the body.
+    model = value.get("model") or value.get("modelId")
+    named = {"model": model} if isinstance(model, str) else {}
+    return [_trace(named | body, response) for body in bodies if _is_request(body)][:1]
 
 
 def _from_har(entry: Json) -> list[Trace]:
@@ -72,16 +79,21 @@ def _is_request(value: Any, is_logged: bool = False) -> bool:
 def _trace(body: Json, response: Any, is_log_record: bool = False) -> Trace:
     warnings: list[str] = []
     body = {"model" if name == "modelId" else name: value for name, value in body.items()}
-    known = {*REQUEST_FIELDS, "betas"}
-    if unknown := [name for name in body if name not in known and camel(name) not in KEYED_FIELDS]:
+    api = detect_api(body)
+    known, keyed = (
+        {*REQUEST_FIELDS, "betas"},
+        KEYED_FIELDS if isinstance(APIS[api], KeyedApi) else (),
+    )
+    if unknown := [name for name in body if name not in known and camel(name) not in keyed]:
         names = one_line(", ".join(map(str, unknown)), 200)
         if is_log_record:
             body = {name: value for name, value in body.items() if name not in unknown}
             outcome = advice("left out. If one was sent, pass {param:NAME=VALUE}.")
         else:
             outcome = advice("sent as they are. To leave one out, pass {param:NAME=null}.")
-        warnings.append(Message(f"These fields are in no known API: {names}. They are ", outcome))
-    api = detect_api(body)
+        warnings.append(
+            Message(f"These fields are not known in {api}: {names}. They are ", outcome)
+        )
     reply = _reply(response, api)
     if response and not reply:
         warnings.append("The logged response is in no known form, so no reply is recorded.")

@@ -119,6 +119,8 @@ def test_a_native_body_is_read_alone_and_from_a_log(name):
     for value in (
         {**body, "modelId" if "messages" in body else "model": model},
         {"modelId": model, "input": {"inputBodyJson": body}},
+        {"modelId": model, "body": json.dumps(body)},
+        {"model": model, "full_request": body},
         {"log": {"entries": [{"request": sent}]}},
     ):
         trace = load_trace(value)
@@ -176,3 +178,23 @@ def test_claude_codes_logs_alone_and_a_body_that_is_not_in_them(attributes, says
     assert load_trace(logs({"body": json.dumps(body)})).request == body
     with pytest.raises(InputError, match=says):
         load_trace(logs(attributes))
+
+
+@pytest.mark.parametrize("name", ["llamaindex-gemini", "mlflow-gemini", "pydantic-ai-gemini"])
+def test_gemini_gets_the_results_and_signatures_that_the_framework_sent(name):
+    ours, sent = load_trace(export(name)).request["contents"], read(name, "wire")["contents"]
+    results = (turns[2]["parts"][0]["functionResponse"]["response"] for turns in (ours, sent))
+    assert next(results) == next(results)
+    if name != "pydantic-ai-gemini":  # It records no signature.
+        assert ours[1]["parts"][-1] == sent[1]["parts"][-1]
+
+
+def test_the_arguments_of_geminis_sdk_with_a_plain_text():
+    trace = load_trace({"model": "gemini-2.5", "contents": "Hi", "config": {"temperature": 0}})
+    assert trace.request["contents"] == [{"role": "user", "parts": [{"text": "Hi"}]}]
+    assert trace.request["generationConfig"] == {"temperature": 0}
+
+
+def test_a_field_of_another_api_is_named():
+    trace = load_trace({"model": "gemini-3", "input": "Hi", "system_instruction": "Be brief."})
+    assert "system_instruction" in trace.warnings[0]

@@ -93,7 +93,7 @@ def test_a_field_of_no_api_is_named_and_is_sent_unless_the_file_is_a_log():
     body = {**ASKED, "latency_ms": 12, "min_p": 0.1}
     sent, logged = mincontext.load(body), mincontext.load({**body, "response": RESPONSE})
     assert (sent.request, logged.request) == (body, {**ASKED, "min_p": 0.1})
-    assert all("API: latency_ms." in trace.warnings[0] for trace in (sent, logged))
+    assert all("openai-chat: latency_ms." in trace.warnings[0] for trace in (sent, logged))
 
 
 def test_each_line_of_a_batch_is_a_call():

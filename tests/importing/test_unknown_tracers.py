@@ -42,11 +42,22 @@ STRUCTURES = [
     "[{'role': 'user', 'content': 'Hi'}]",
     "[{'type': 'text', 'text': 'Hi'}]",
     "<app.Prompt object at 0x7f637c459cd0>",
+    "[ { role: 'user', content: 'Hi' } ]",
+    '[{:role=>"user", :content=>"Hi"}]',
+    "[{role=user, content=Hi}]",
+    "[{user Hi []}]",
+    "dev.langchain4j.data.message.UserMessage@1b6d3586",
+    "System.Collections.Generic.List`1[Microsoft.Extensions.AI.ChatMessage]",
 ]
 PLACEHOLDERS = [
     *("redacted-by-litellm", "[Scrubbed due to 'password']", "[REDACTED]", "<elided>", "***"),
     *("[Circular]", "[object Object]", "<not serializable>", "Rule 1: always...[truncated]"),
     *("Rule 1… (truncated 4,000 characters)", "Rule 1 <truncated>", "Rule 1... truncated"),
+    *("REDACTED", "<max depth exceeded>", "<generator object chat at 0x7f00aa>"),
+    *(
+        "Rule 1... (1234 more characters)",
+        "[Dropped because this span exceeds the 1MB size limit.]",
+    ),
 ]
 
 
@@ -70,7 +81,8 @@ def test_nor_for_the_whole_prompt(text):
         '{"order": 7, "text": "Where is it?"}',
         "print(f(x=1)) fails. Why?",
         "The log was [truncated] at noon, and my name shows as [REDACTED].",
-        '["apples", "pears"]',
+        "j.r.smith@decade.com is my address.",
+        "Well, I wonder...",
         "Message(s) that I sent are gone.",
     ],
 )
@@ -78,6 +90,47 @@ def test_what_people_write_stays_text(text):
     trace = trace_of(unknown(user(text)))
     assert trace.request["messages"] == [user(text)]
     assert not any("not the application" in warning for warning in trace.warnings)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *('["apples", "pears"]', "b'Hi'", json.dumps("Hi,\nyou"), "undefined", "[Array]"),
+        *("sha256:" + "ab" * 32, "System: Be brief.\nHuman: Hi", "word " * 40 + "..."),
+        "Rule 1 [truncated 500 chars] and rule 9.",
+    ],
+)
+def test_what_a_person_or_a_tracer_may_have_written_is_kept_and_named(text):
+    trace = trace_of(unknown(user(text)))
+    assert trace.request["messages"] == [user(text)]
+    assert "not the application" in trace.warnings[0]
+
+
+def test_so_are_printed_arguments_and_a_missing_question():
+    call = {"type": "tool_call", "id": "c", "name": "stock", "arguments": "{'n': 1}"}
+    history = (user("Hi"), {"role": "assistant", "parts": [call]}, answering(c="2"))
+    assert "no JSON object" in trace_of(unknown(*history)).warnings[0]
+    assert "only a system" in trace_of(unknown({"role": "system", "content": "Hi"})).warnings[0]
+
+
+def test_a_reply_that_was_appended_to_the_input_is_not_sent():
+    said = {"role": "assistant", "content": "99 years."}
+    output = {"gen_ai.output.messages": json.dumps([said])}
+    assert trace_of(unknown(user("Hi"), said, **output)).request["messages"] == [user("Hi")]
+    known = span("a", attributes=genai(user("Hi"), said, **output))
+    assert trace_of(known).request["messages"] == [user("Hi"), said]
+
+
+def test_instructions_that_are_recorded_twice_are_sent_once():
+    system = {"role": "system", "parts": [{"type": "text", "content": "Be brief."}]}
+    trace = trace_of(unknown(system, user("Hi"), **{"gen_ai.system_instructions": "Be brief."}))
+    assert trace.request["messages"] == [{"role": "system", "content": "Be brief."}, user("Hi")]
+
+
+def test_a_printed_tool_is_named_as_missing_and_not_as_truncated():
+    given = {"messages": [user("Hi")], "tools": ["<function stock at 0x7feda3da9440>"]}
+    trace = trace_of(span("a", input=given))
+    assert ("tools" in trace.request, "tools" in trace.unrecorded) == (False, True)
 
 
 @pytest.mark.parametrize("text", [STRUCTURES[0], "Rule 1...[truncated]", "[REDACTED]", ""])

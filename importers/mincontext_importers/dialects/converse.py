@@ -1,6 +1,5 @@
 """Bedrock's Converse request, as boto3's tracers and the frameworks record it."""
 
-import base64
 from typing import Any
 
 from mincontext_core.apis.bedrock_converse.conversion import BLOCKS
@@ -8,7 +7,7 @@ from mincontext_core.apis.gemini.wire import camel
 from mincontext_core.base.records import Json
 from mincontext_core.trace.fields import CONVERSE_FIELDS
 from mincontext_importers.dialects.loss import LossError
-from mincontext_importers.dialects.printed import printed_value
+from mincontext_importers.dialects.printed import in_base64
 from mincontext_importers.spans.values import as_dict, decoded, without_nulls
 
 # OpenInference merges the additional fields into the other parameters.
@@ -43,7 +42,6 @@ def is_block(part: Any) -> bool:
 
 
 def with_bytes(block: Json) -> Json:
-    """The API takes base64, where boto3 takes bytes, which tracers write as Python prints them."""
     [(kind, inner)] = block.items()
     if kind == "toolResult":
         return {kind: {**inner, "content": [*map(with_bytes, inner["content"])]}}
@@ -53,9 +51,7 @@ def with_bytes(block: Json) -> Json:
     data = source["bytes"]
     if not isinstance(data, str) or not data or data.startswith("<"):
         raise LossError("media")
-    if data.startswith(("b'", 'b"')):
-        data = base64.b64encode(printed_value(data)).decode()
-    return {kind: {**inner, "source": {**source, "bytes": data}}}
+    return {kind: {**inner, "source": {**source, "bytes": in_base64(data)}}}
 
 
 def own_tools(tools: list[Any]) -> list[Json] | None:

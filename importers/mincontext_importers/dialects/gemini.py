@@ -5,6 +5,7 @@ from typing import Any
 from mincontext_core.apis.gemini.wire import camel
 from mincontext_core.base.records import Json
 from mincontext_core.trace.fields import GEMINI_FIELDS, GEMINI_SETTINGS
+from mincontext_importers.dialects.printed import in_base64
 from mincontext_importers.spans.values import as_dict, as_list, decoded, without_nulls
 
 _THINKING = ("thinkingBudget", "thinkingLevel", "includeThoughts")
@@ -76,6 +77,10 @@ def _part(part: Json) -> Json:
     # ADK 1 cannot write bytes. A replay then sends the placeholder that the API allows.
     if str(part.get("thoughtSignature")).startswith("<"):
         del part["thoughtSignature"]
+    if "thoughtSignature" in part:
+        part["thoughtSignature"] = in_base64(part["thoughtSignature"])
+    if "data" in as_dict(part.get("inlineData")):
+        part["inlineData"]["data"] = in_base64(part["inlineData"]["data"])
     return part
 
 

@@ -113,6 +113,9 @@ def _from_object(fields: Json) -> RecordedPrompt | None:
     # Decorators record a function's arguments, by name or as `args` and `kwargs`.
     if isinstance(fields.get("kwargs"), dict) and "lc" not in fields:
         fields = {**{k: v for k, v in fields.items() if k != "kwargs"}, **fields["kwargs"]}
+    # Bedrock's InvokeModel takes the model's own request as JSON text.
+    if "modelId" in fields and "messages" in as_dict(fields.get("body")):
+        fields = {"model": fields["modelId"], **as_dict(fields["body"])}
     prompt = _conversation_in(fields)
     if prompt is None:
         return None

@@ -138,7 +138,7 @@ def _block_in(part: Any) -> Any:
     """OpenLLMetry for LangChain writes a provider's block as the JSON in a text part."""
     block = as_dict(part.get("content")) if _is_part(part) else {}
     is_block = block.get("type") in ("thinking", "tool_use", "reasoning", "function_call")
-    return block if is_block and block.keys() & {"id", "signature"} else part
+    return block if is_block and block.keys() & {"id", "signature", "thinking"} else part
 
 
 def _with_empty_result(part: Any) -> Any:

@@ -9,6 +9,7 @@ from mincontext_core.base.records import Json
 from mincontext_importers.dialects import loss
 from mincontext_importers.dialects.converse import is_block, with_bytes
 from mincontext_importers.dialects.loss import LossError
+from mincontext_importers.dialects.printed import in_base64
 from mincontext_importers.spans.values import (
     as_dict,
     as_name,
@@ -122,7 +123,8 @@ def _signature(call: Json) -> str | None:
     )
     places = (call, *(as_dict(each).get("google", each) for each in holders))
     keys = ("thought_signature", "thoughtSignature", "reasoning_signature")
-    return next(filter(None, (as_name(first(as_dict(place), *keys)) for place in places)), None)
+    found = (as_name(first(as_dict(place), *keys)) for place in places)
+    return next(map(in_base64, filter(None, found)), None)
 
 
 def _result(part: Json, lost: list[str]) -> Json:
@@ -187,6 +189,7 @@ def _media(kind: str, part: Json) -> Json:
     data = first(part, *keys)
     if not isinstance(data, str):
         raise LossError("media")
+    data = in_base64(data)
     if ":" not in data[:16] and not data.startswith(("@@@", loss.REDACTED)):
         data = f"data:{(mime or 'image/*').replace('image/*', 'image/jpeg')};base64,{data}"
     if is_image:

@@ -16,11 +16,16 @@ _SIGNATURES = {
     "redacted-by-litellm": "Unset LiteLLM's turn_off_message_logging",
     r"\[Scrubbed due to .{1,80}\]": "Call logfire.configure with scrubbing=False",
 }
-_HIDDEN = "redacted|masked|scrubbed|filtered|hidden|elided|omitted|removed|obfuscated|stripped"
-_UNSERIALIZED = (
-    r"circular(?: ref\w*)?|max ?depth|object Object|(?:un|non-?|not )seriali[sz]able[^\]>]{0,80}"
+_HIDDEN = (
+    "redacted|masked|scrubbed|filtered|hidden|elided|omitted|removed|obfuscated|stripped|sensitive"
 )
-_MASK = re.compile(rf"(?i)[\[<*_]+ ?(?:{_HIDDEN})(?:[ :_-][^\]>]{{0,60}})? ?[\]>*_]+|\*{{3,}}")
+_UNSERIALIZED = (
+    r"circular(?: ref\w*)?|max ?depth(?: \w+)?|object Object|generator object [^\]>]{1,200}"
+    r"|(?:un|non-?|not )seriali[sz]able[^\]>]{0,80}|[^\]>]{0,80}exceed[^\]>]{0,40}size limit\.?"
+)
+_MASK = re.compile(
+    rf"(?i)[\[<*_]+ ?(?:{_HIDDEN})(?:[ :_-][^\]>]{{0,60}})? ?[\]>*_]+|\*{{3,}}|(?-i:REDACTED)"
+)
 _FAILED = re.compile(
     rf"(?i)[\[<]+(?:{_UNSERIALIZED})[\]>]+|<[\w.<>]{{1,200}} object at 0x[0-9a-f]+>"
     r"|\[Scrubbed due to [^\]]{1,80}\]"
@@ -28,6 +33,11 @@ _FAILED = re.compile(
 _CUT = re.compile(
     r"(?i)(?:(?:\.\.\.|…)\s*)?(?:[\[<(][^\[<(\n]{0,40}truncated[^\]>)\n]{0,80}[\]>)]"
     r"|\[(?:\.\.\.|…) ?\d+ more \w+\])(?:\.\.\.|…)?\s*\Z|(?:\.\.\.|…) ?truncated\W{0,3}\Z"
+    r"|(?:\.\.\.|…) ?[\[(]?\+?[\d,]+ (?:more )?(?:char|byte)\w*(?: \w+)?[\])]?\Z"
+)
+_GAP = re.compile(
+    r"(?i)[\[<(][. …]{0,4}(?:(?:truncated|omitted) [\d,]+ (?:char|byte)\w*"
+    r"|[\d,]+ (?:char|byte)\w* (?:truncated|omitted))[. …]{0,4}[\]>)]"
 )
 _TAIL = 160
 _SETTINGS = ("metadata", "user")
@@ -65,14 +75,18 @@ def _check_signature(text: str) -> None:
 
 
 def _check_text(text: str) -> None:
-    if _MASK.fullmatch(text.strip()) or _FAILED.fullmatch(text):
+    if _MASK.fullmatch(text.strip()):
         raise LossError("masked", f"One of its messages was masked, and reads {_shown(text)}.")
+    if _FAILED.fullmatch(text):
+        raise LossError(
+            "shape", f"The tracer wrote {_shown(text)} in place of one of its messages."
+        )
     if mark := cut_mark(text):
         raise LossError("cut", f"One of its messages is truncated: it ends in {mark}.")
 
 
 def _mark_in(text: str) -> str | None:
-    found = _MASK.fullmatch(text.strip()) or _FAILED.search(text)
+    found = _MASK.fullmatch(text.strip()) or _FAILED.search(text) or _GAP.search(text)
     return _shown(found[0]) if found else cut_mark(text)
 
 

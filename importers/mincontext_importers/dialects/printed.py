@@ -1,6 +1,7 @@
 """Objects as Python prints them. They are parsed, and nothing is evaluated."""
 
 import ast
+import base64
 import re
 import warnings
 from typing import Any
@@ -20,6 +21,12 @@ def printed_value(text: str) -> Any:
             return _value(ast.parse(source, mode="eval").body)
     except (SyntaxError, TypeError, MemoryError) as error:
         raise ValueError from error
+
+
+def in_base64(data: str) -> str:
+    """An API takes base64 where its SDK takes bytes, which tracers write as Python prints them."""
+    is_printed = data.startswith(("b'", 'b"'))
+    return base64.b64encode(printed_value(data)).decode() if is_printed else data
 
 
 def _value(node: ast.expr) -> Any:

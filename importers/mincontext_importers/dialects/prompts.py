@@ -107,7 +107,7 @@ def with_system(prompt: RecordedPrompt, span: Span) -> RecordedPrompt:
     # Langfuse has already put the instructions first, and so has the old pydantic-ai.
     if instructions and not (has_system and "parts" not in opening):
         loss.check_whole("gen_ai.system_instructions", instructions)
-        if structure(instructions) != opening.get("parts"):
+        if _text_of(structure(instructions)) != _text_of(opening.get("parts")) or not has_system:
             prompt.system = structure(instructions)
     elif not has_system:
         settings = as_dict(attributes.get("llm.invocation_parameters"))
@@ -128,3 +128,12 @@ def _instructions(span: Span, opening: Json) -> str | None:
     text = spread.invocation_parameters(span).get("instructions") or echoed
     is_repeated = opening.get("role") == "system" and text == opening.get("content")
     return text if isinstance(text, str) and not is_repeated else None
+
+
+def _text_of(parts: Any) -> Any:
+    """The conventions want a list of parts, but some tracers write the instructions as text."""
+    return (
+        [as_dict(part).get("content", part) for part in parts]
+        if isinstance(parts, list)
+        else [parts]
+    )

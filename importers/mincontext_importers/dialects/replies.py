@@ -38,6 +38,16 @@ _GEMINI_COUNTS = {
     "prompt_token_count": "prompt_tokens",
     "candidates_token_count": "completion_tokens",
 }
+_HOLDERS = (
+    "choices",
+    "generations",
+    "candidates",
+    "output",
+    "messages",
+    "message",
+    "content",
+    "body",
+)
 FAKE_RESPONSE_ID = "__fake_id__"
 """The OpenAI Agents SDK dresses a streamed Chat completion as a Responses reply with this id."""
 
@@ -123,7 +133,7 @@ def _messages_in(recorded: Any) -> list[Any] | None:
         value = value["llm_output"]
     if unwrapped(value) or is_message(value):
         return [value]
-    for key in ("choices", "generations", "candidates", "output", "messages", "message", "content"):
+    for key in _HOLDERS:
         inner = structure(value.get(key)) if key == "message" else value.get(key)
         if key == "message" and isinstance(inner, list) and all(map(is_part, inner)):
             inner = {"content": inner}

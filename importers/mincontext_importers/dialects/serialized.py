@@ -10,18 +10,31 @@ _NAME = r"[\w.$]*(?:Message|Msg|Request|Prompt|Content|Part|Block|Chat|Text|Resu
 _OF_MESSAGES = {
     "a printed object": re.compile(
         rf"[\[(]*\s*(?:{_NAME} ?[({{\[] ?(?:\w+ ?[=:]|['\"\[])|<[\w.]+ object at 0x"
-        r"|(?:id|role|content|type)=(?:['\"\[<]|None).*?\s\w+=|map\[\w+:|&\{)",
+        r"|(?:id|role|content|type)=(?:['\"\[<]|None).*?\s\w+=|map\[\w+:|&\{"
+        # Java's and .NET's names of an object, and Go's struct.
+        r"|L?(?:\w+\.){2,}[\w$]+;?@[0-9a-f]{5,8}(?![\w.-])|System\.[\w.]+(?:`\d\[.*\]|\[\])\Z"
+        r"|\{(?:system|user) \S.*\}\]\Z)",
         re.DOTALL,
     ),
     "a printed list or dict": re.compile(
         rf"[\[(]*\s*(?:\{{(?:'\w+': [^{{}},]{{0,80}}, )*'(?:{_KEYS})': "
-        r"|\('(?:system|user|human)', )"
+        r"|\('(?:system|user|human)', "
+        # As JavaScript, Ruby and Java print one.
+        r"""|\{\s*(?:role: ?['"]|(?::role|"role") ?=>|role=)\s*['"]?\w)"""
     ),
 }
 _ANY = {
     **_OF_MESSAGES,
     "a printed value": re.compile(r"[\[(]*\s*(?:[A-Z][\w.]*\(\w+=|\{'[^']*': )"),
     "JSON": re.compile(r'\s*(?:\[\s*)*\{\s*"[^"]*"\s*:.*[\]}]\s*\Z', re.DOTALL),
+}
+_DOUBTFUL = {
+    "a list in quotes": re.compile(r"""\[\s*(["']).*\1\s*\]\Z""", re.DOTALL),
+    "a printed string": re.compile(r"""b(["']).*\1\Z|(["'])(?=.*\\[n"']).*\2\Z""", re.DOTALL),
+    "a whole conversation": re.compile(r"(?is)system: .*\n(?:user|human): "),
+    "a missing value": re.compile(r"(?:None|null|nil|undefined|NaN)\Z"),
+    "a hash": re.compile(r"(?:\w+[:=-])?[0-9a-f]{32,128}\Z"),
+    "a note in brackets": re.compile(r"[\[<]+[A-Za-z][^\[\]<>\n]{0,200}[\]>]+\Z"),
 }
 _QUOTED_LIST = re.compile(r"""\s*\[\s*(["']).*\1\s*\]\s*\Z""", re.DOTALL)
 _PART_KEYS = {
@@ -60,6 +73,11 @@ def form_of_message(text: str) -> str | None:
     if items and are_messages and any(item.keys() & {"content", "parts"} for item in items):
         return "JSON of messages"
     return None
+
+
+def doubtful_form(text: str) -> str | None:
+    """What tracers write in place of a message, but a person or an application may send too."""
+    return next((form for form, start in _DOUBTFUL.items() if start.match(text.strip())), None)
 
 
 def is_part(value: Any) -> bool:

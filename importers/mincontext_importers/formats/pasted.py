@@ -28,7 +28,7 @@ def read_pasted(path: Path) -> Run | None:
         prompt = read_prompt(recorded)
     if prompt is None or prompt.fields.keys() & _FIELDS_OF_SPANS:
         return None
-    if prompt.form == "text" and not prompt.is_request:
+    if prompt.form == "text" and not (prompt.is_request or "contents" in prompt.fields):
         return None
     output = first(prompt.fields, *REPLY_KEYS)
     if output is not None:

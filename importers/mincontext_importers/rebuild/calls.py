@@ -12,6 +12,7 @@ from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError, MincontextError
 from mincontext_core.base.files import check_depth
 from mincontext_core.base.messages import Message
+from mincontext_core.trace.last_message import without_its_reply
 from mincontext_core.trace.loss import loss_warnings
 from mincontext_core.trace.trace import Call, Feedback, Run, Source, Trace
 from mincontext_importers.dialects.attributes import requested_model
@@ -254,7 +255,7 @@ class _Recording:
             url=_optional(server.link, problems)(span),
             response_id=next(filter(None, map(response_id, group)), None),
         )
-        return Trace(
+        rebuilt = Trace(
             api=call.api,
             request=call.request,
             labels=labels,
@@ -267,6 +268,9 @@ class _Recording:
             unrecorded=call.unrecorded,
             warnings=[*dict.fromkeys(call.warnings + problems), *loss_warnings(call.unrecorded)],
         )
+        # A known tracer is trusted, since a model can repeat its own last message.
+        is_known = profile_of(span).is_known(call.prompt)
+        return rebuilt if is_known else without_its_reply(rebuilt)
 
 
 def _optional(hook: Callable[..., Any], problems: list[str]) -> Callable[..., Any]:

@@ -113,7 +113,7 @@ def _lacks_tools(
     called |= {call.name for call in reply.tool_calls} if reply else set()
     tools = [*request.get("tools", ()), *request.get("functions", ())]
     if not tools:
-        return may_lose or bool(called)
+        return may_lose or prompt.may_lack_tools or bool(called)
     defined = {(as_dict(tool.get("function")) or tool).get("name") for tool in tools}
     return prompt.may_lack_tools or (may_lose and bool(called - defined))
 

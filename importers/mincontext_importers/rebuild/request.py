@@ -246,7 +246,10 @@ def _add_settings(
             recorded.add_parameter(parameters, name, value)
     own = (each.own_tools() for each in profiles)
     places = (*own, prompt.tools, *(recorded_tools(each.span) for each in profiles))
-    if tools := next(filter(None, places), None) or _borrowed_tools(prompt, profiles[0], api, lost):
+    lists = [*filter(None, places)]
+    tools = next((each for each in lists if not any(map(_is_printed, each))), None)
+    prompt.may_lack_tools |= bool(lists and not tools)
+    if tools := tools or _borrowed_tools(prompt, profiles[0], api, lost):
         prompt.may_lack_tools |= any(as_dict(tool).get("parameters", {}) is None for tool in tools)
         if api == "anthropic-messages" and any(as_dict(t).keys() == {"name"} for t in tools):
             lost.append(_ONLY_A_NAME)
@@ -261,6 +264,12 @@ def _add_settings(
     if api in _KEYED:
         _KEYED[api].add_settings(request, invocation_parameters(profiles[0].span) | prompt.fields)
     request.update(as_dict(invocation_parameters(profiles[0].span).get("extra_body")))
+
+
+def _is_printed(tool: Any) -> bool:
+    """A function or an object, of which the tracer kept only how Python prints it."""
+    text = decoded(tool)
+    return isinstance(text, str) and text != loss.REDACTED and not text.startswith(("{", "[", '"'))
 
 
 def _borrowed_tools(
@@ -305,6 +314,8 @@ def _tools(tools: list[Any], api: Api) -> list[Json]:
     for entry in tools:
         if entry == loss.REDACTED:
             raise loss.redacted()
+        if _is_printed(entry):
+            raise loss.LossError("shape", "One of its tools was recorded as a printed object.")
         tool = decoded(entry)
         if isinstance(tool, str):
             raise loss.truncated("tool definition", len(tool))

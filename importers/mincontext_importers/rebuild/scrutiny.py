@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mincontext_core.apis.base import SYSTEM_ROLES
 from mincontext_core.base.display import one_line
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects import loss
@@ -10,10 +11,12 @@ from mincontext_importers.dialects.loss import LossError
 from mincontext_importers.dialects.messages import texts_of
 from mincontext_importers.dialects.pairing import ROLES
 from mincontext_importers.dialects.serialized import (
+    doubtful_form,
     form_of_input,
     form_of_message,
     is_list_of_texts,
 )
+from mincontext_importers.spans.values import as_dict, decoded
 
 
 def check_turns(turns: list[Json], prompt: RecordedPrompt, is_known: bool) -> Iterator[str]:
@@ -37,15 +40,39 @@ def check_turns(turns: list[Json], prompt: RecordedPrompt, is_known: bool) -> It
             if not (is_known or is_result or prompt.is_request):
                 raise LossError("parts")
             if not (is_known and is_result):
-                yield f"A {turn['role']} message is empty. The tracer may have lost its content."
+                yield f"One {turn['role']} message is empty. The tracer may have lost its content."
         forms = () if is_known and is_result else map(form_of_message, texts_of(turn))
         if form := next(filter(None, forms), None):
             if not (is_known or is_result or prompt.is_request):
                 raise LossError("shape", f"One of its messages was recorded as {form}.")
-            yield (
-                f"The text of a {turn['role']} message is {form}. If the tracer wrote it so, and "
-                "not the application, this is not the request that was sent."
-            )
+            yield _doubt(f"The text of one {turn['role']} message is {form}")
+    yield from () if is_known or prompt.is_request else map(_doubt, _oddities(turns))
+
+
+def _oddities(turns: list[Json]) -> Iterator[str]:
+    if all(turn["role"] in SYSTEM_ROLES for turn in turns):
+        yield "The request has only a system prompt"
+    for turn in turns:
+        for text in texts_of(turn) if turn["role"] not in ("tool", "function") else ():
+            if form := doubtful_form(text):
+                yield f"The text of one {turn['role']} message is {form}"
+            elif text.endswith(("...", "…")) and _is_round(len(text), len(text.rstrip(".…"))):
+                yield f"One {turn['role']} message breaks off in dots, at a round length"
+        for call in turn.get("tool_calls") or ():
+            arguments = as_dict(call.get("function")).get("arguments")
+            if arguments and not isinstance(decoded(arguments), dict):
+                yield "The arguments of one tool call are no JSON object"
+
+
+def _is_round(*lengths: int) -> bool:
+    return any(n >= 100 and (n % 100 == 0 or n.bit_count() == 1) for n in lengths)
+
+
+def _doubt(finding: str) -> str:
+    return (
+        f"{finding}. If the tracer wrote it so, and not the application, this is not the request "
+        "that was sent."
+    )
 
 
 def _check_bare_text(text: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from mincontext_core.apis.detection import api_of_model
 from mincontext_core.base.records import Api, Json
 from mincontext_importers.dialects.attributes import requested_model
-from mincontext_importers.dialects.inputs import RecordedPrompt
+from mincontext_importers.dialects.inputs import RecordedPrompt, read_prompt
 from mincontext_importers.dialects.parameters import parameter_sources, recorded_parameters
 from mincontext_importers.dialects.serialized import with_parts
 from mincontext_importers.dialects.surroundings import agent_of, agents_instructions
@@ -179,8 +179,20 @@ class Mlflow(Profile):
         return prompt.is_request
 
     def own_tools(self) -> list[Any]:
-        is_better = "tools" in as_dict(self.span.input) or "tools" in self.span.parameters
-        return [] if is_better else as_list(self.span.attributes.get("mlflow.chat.tools"))
+        """Its own list is a summary, which serves where the call's arguments define no tools."""
+        prompt = read_prompt(self.span.input)
+        given = as_list(self.span.parameters.get("tools")) or (prompt and prompt.tools)
+        if "tools" in as_dict(self.span.input) or (given and all(map(as_dict, given))):
+            return []
+        return [*map(_as_schema, as_list(self.span.attributes.get("mlflow.chat.tools")))]
+
+
+def _as_schema(value: Any) -> Any:
+    """MLflow writes every unset keyword as null, and leaves out the type of an object."""
+    if not isinstance(value, dict):
+        return value
+    filled = {"type": "object"} if "properties" in value and "required" in value else {}
+    return filled | {k: _as_schema(v) for k, v in value.items() if v is not None}
 
 
 class SpringAi(Profile):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from mincontext_core.apis.wire import joined, without
 from mincontext_core.base.records import Api, Json
 from mincontext_core.trace.reply import Reply
 from mincontext_importers.dialects import loss
@@ -15,10 +16,15 @@ from mincontext_importers.dialects.parameters import parameter_sources, recorded
 from mincontext_importers.dialects.printed import printed_value
 from mincontext_importers.dialects.prompts import with_system
 from mincontext_importers.dialects.replies import raw_output, reply_of
-from mincontext_importers.spans.values import as_dict, as_list, numbered
+from mincontext_importers.spans.values import as_dict, as_list, as_text, first, numbered
 from mincontext_importers.tracers.openinference import OpenInference
 
 _START = re.compile(r"ChatMessage\(role=<MessageRole\.\w+: '\w+'>")
+_APIS: dict[str, Api] = {
+    "OpenAIResponses": "openai-responses",
+    "GoogleGenAI": "gemini",
+    "BedrockConverse": "bedrock-converse",
+}
 
 
 class LlamaIndex(OpenInference):
@@ -38,22 +44,41 @@ class LlamaIndex(OpenInference):
             self.span.kind = "other"
 
     def prompt(self) -> RecordedPrompt:
+        prompt, arguments = self._conversation(), as_dict(self._input().get("kwargs"))
+        # Converse's tools come as its whole `toolConfig`, and Gemini's as printed objects.
+        if config := as_dict(arguments.get("tools")):
+            return replace(
+                prompt, tools=as_list(config.get("tools")), fields={"toolConfig": config}
+            )
+        with suppress(ValueError):
+            if self.api(prompt) == "gemini" and arguments.get("tools"):
+                tools = [printed_value(str(each)) for each in arguments["tools"]]
+                config = printed_value(str(arguments.get("tool_config")))
+                return replace(prompt, tools=tools, fields={"toolConfig": config})
+        return prompt
+
+    def _conversation(self) -> RecordedPrompt:
         # The span loses its newest messages when it overflows, and Phoenix hides that it did.
         printed, indexed = self._printed(), numbered(self.span.attributes, "llm.input_messages")
-        if len(printed) > len(indexed) or (printed and self.span.dropped_attributes):
+        is_cut = len(printed) > len(indexed) or (printed and self.span.dropped_attributes)
+        if is_cut or any("thought_signatures" in text for text in printed):
             with suppress(ValueError, LookupError, TypeError):
+                tools = as_list(self._input().get("tools"))
                 return with_system(
-                    RecordedPrompt(
-                        [*map(_message, printed)], tools=as_list(self._input().get("tools"))
-                    ),
-                    self.span,
+                    RecordedPrompt([*map(_message, printed)], tools=tools), self.span
                 )
-            if indexed:
+            if is_cut and indexed:
                 raise loss.overflowed()
         return super().prompt()
 
     def api(self, prompt: RecordedPrompt) -> Api | None:
-        return "openai-responses" if self.span.name.startswith("OpenAIResponses.") else None
+        return _APIS.get(self.span.name.partition(".")[0])
+
+    def as_sent(
+        self, prompt: RecordedPrompt, api: Api, lost: list[str]
+    ) -> tuple[list[Any], str | None]:
+        messages, instructions = super().as_sent(prompt, api, lost)
+        return [*map(_with_wrapped_result, messages)] if api == "gemini" else messages, instructions
 
     def parameters(self, fields: Json, model: Any, lost: list[str]) -> Json:
         arguments = as_dict(self._input().get("kwargs"))
@@ -77,7 +102,20 @@ class LlamaIndex(OpenInference):
 def _message(text: str) -> Json:
     fields = printed_value(text)
     extra = {key: fields["additional_kwargs"].get(key) for key in ("tool_call_id", "tool_calls")}
-    return {"role": fields["role"], "blocks": [*map(_block, fields["blocks"])], **extra}
+    blocks = [*map(_block, fields["blocks"])]
+    signatures = fields["additional_kwargs"].get("thought_signatures") or ()
+    for block, signature in zip(blocks, signatures, strict=False):
+        if block["type"] == "tool_call" and signature:
+            block["thought_signature"] = str(signature)
+    return {"role": fields["role"], "blocks": blocks, **extra}
+
+
+def _with_wrapped_result(message: Json) -> Json:
+    """Gemini gets a tool's text under the key `result`."""
+    if message.get("role") != "tool":
+        return message
+    text = joined(first(message, "blocks", "content"))
+    return {**without(message, "blocks"), "content": as_text({"result": text})}
 
 
 def _block(block: Json) -> Json:

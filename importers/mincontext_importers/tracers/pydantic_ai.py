@@ -159,10 +159,13 @@ def _with_results(message: Any, span: Span, api: Api) -> Any:
 def _result(part: Json, span: Span, api: Api) -> Json:
     """A tool's return value is data, even if it looks like content blocks. None is left out."""
     value, is_anthropic = part.get("result"), api == "anthropic-messages"
+    is_retry = isinstance(value, str) and value.endswith(_RETRY)
+    if api == "gemini" and not isinstance(value, dict):
+        wrapped = {"error" if is_retry else "return_value": value}
+        return {**part, "result": as_text(without_nulls(wrapped))}
     if value is None:
         return {**part, "result": "" if _is_recent(span) and not is_anthropic else "null"}
     if not isinstance(value, list):
-        is_retry = isinstance(value, str) and value.endswith(_RETRY)
         return {**part, "is_error": is_retry}
     if value and all(as_dict(item).keys() >= {"type", "loc", "msg"} for item in value):
         # Validation errors. Those of a function are marked later, from its own span.
