@@ -10,6 +10,8 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
+from mincontext_core.base.messages import advice
+from mincontext_core.frontends.mcp.wording import for_agent
 from tests.service.world import Gate, completion, new_request
 from tests.support.model_server import ModelServer
 from tests.support.programs import MINCONTEXT
@@ -106,6 +108,11 @@ def test_a_traces_text_comes_back_only_as_marked_data(agent):
     assert (agent.folder / reduced["report"]).is_file()
     assert "Set APP" in agent("export", package=reduced["package"], target="pytest")["next"]
     assert STALE in (agent.folder / "test_mincontext.py").read_text()
+
+
+def test_a_remedy_asks_for_no_file_where_a_tool_takes_json():
+    told = for_agent(advice("Pass {tools:FILE} or {param:NAME=VALUE}, or {min_rate:0.2}."))
+    assert told.endswith("`tools` or the argument `params`, or the argument `min_rate` (0.2).")
 
 
 def test_the_agent_can_say_that_a_closing_message_is_the_bad_reply(agent):

@@ -145,7 +145,7 @@ class Tools:
     async def reduce(self, context: Call, **arguments: Any) -> results.Reduced:
         """Find the piece of the context that causes a bad reply, by replaying smaller contexts.
 
-        It takes some 100 to 200 model calls. `keep` is never cut, and `free` may be cut although
+        It takes some 70 to 200 model calls. `keep` is never cut, and `free` may be cut although
         it is the question. `tools` and `params` supply what the tracer did not record.
         """
 

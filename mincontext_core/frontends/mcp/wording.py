@@ -15,6 +15,8 @@ _ARGUMENTS |= {
     "request",
     "last_message",
 }
+_COMMAND_LINE_FORMS = ("FILE", "NAME=VALUE")
+"""A tool takes these as JSON, which its schema says."""
 
 
 def for_agent(text: object) -> str:
@@ -24,6 +26,7 @@ def for_agent(text: object) -> str:
 def _as_argument(setting: Setting) -> str:
     name = "params" if setting.name == "param" else setting.name
     if name in _ARGUMENTS or name == "params":
-        return f"the argument `{name}`" + (f" ({setting.value})" if setting.value else "")
+        is_hint = setting.value and setting.value not in _COMMAND_LINE_FORMS
+        return f"the argument `{name}`" + (f" ({setting.value})" if is_hint else "")
     is_ours = name in OPTIONS or name in ("header", "no_cache")
     return f"`{setting}` ({'where the user starts this server' if is_ours else 'not offered here'})"
