@@ -5,6 +5,8 @@ import ssl
 import sys
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import certifi
 import httpx
@@ -26,6 +28,11 @@ def http_client(*, secure: bool = True, **options: Any) -> httpx.Client:
             "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is no http://, https:// or socks5:// address, "
             "or NO_PROXY is not a list of hosts."
         ) from None
+
+
+def is_proxied(url: str) -> bool:
+    parts = urlsplit(url)
+    return bool(getproxies().keys() & {parts.scheme, "all"}) and not proxy_bypass(parts.netloc)
 
 
 def _trusted() -> ssl.SSLContext:

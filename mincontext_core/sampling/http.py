@@ -17,7 +17,7 @@ from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import digest, to_bytes
 from mincontext_core.base.messages import Message, advice
-from mincontext_core.base.network import TRUST, http_client
+from mincontext_core.base.network import TRUST, http_client, is_proxied
 from mincontext_core.base.records import Api, Json
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.gateway import GatewayWatch
@@ -119,7 +119,8 @@ class HttpProvider:
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise EndpointError(f"{self.address} is not trusted ({error}). {TRUST}") from None
-            raise TransientError(f"cannot connect ({error})", attempts=4) from None
+            proxy = " through the proxy" * is_proxied(url)
+            raise TransientError(f"cannot connect{proxy} ({error})", attempts=4) from None
         except httpx.ProxyError as error:
             raise TransientError(f"the proxy refused ({error})", attempts=4) from None
         except httpx.TimeoutException:

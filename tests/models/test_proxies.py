@@ -72,3 +72,13 @@ def test_a_proxy_of_an_unknown_kind_gets_one_message(cli, monkeypatch):
     with ModelServer(fails_with(CAUSE)) as model:
         run = cli(*reduce_arguments(model))
     assert (run.exit_code, "ALL_PROXY" in run.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("exempt", ["", "127.0.0.1"])
+def test_a_proxy_that_is_down_is_not_taken_for_the_model(cli, monkeypatch, exempt):
+    monkeypatch.setattr("mincontext_core.sampling.sender.FIRST_BACKOFF_SECONDS", 0.0001)
+    monkeypatch.setenv("ALL_PROXY", "http://127.0.0.1:9")
+    monkeypatch.setenv("NO_PROXY", exempt)
+    with ModelServer(fails_with(CAUSE)) as model:
+        run = cli(*reduce_arguments(model, "--base-url", "http://127.0.0.1:9/v1"))
+    assert (run.exit_code, "through the proxy" in run.stderr) == (4, not exempt)

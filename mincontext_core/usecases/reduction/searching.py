@@ -108,7 +108,7 @@ def _why_nothing_was_judged(experiment: Experiment) -> MincontextError | None:
             f"The endpoint gave {why_not_whole(fields)}",
         )
         if is_empty(fields):
-            remedy = advice("\nIf an empty reply is the failure, pass {predicate:exact:}.")
+            remedy = advice("\nPass {predicate:exact:} if an empty reply is the failure.")
     return error(
         f"None of {counted(len(trials), 'trial')} of the full context could be judged. {why}. "
         f"The last reply: {one_line(reply.summary(), 400)}",
