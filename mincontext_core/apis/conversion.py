@@ -144,7 +144,8 @@ def function_tool(tool: Json, api: Api) -> Json | None:
 
 def choice_fields(choice: Any, parallel: bool | None, api: Api, lost: list[str]) -> Json:
     """`tool_choice` and `parallel_tool_calls`, from any API's form."""
-    mode = choice.get("type") if isinstance(choice, dict) else choice
+    # Converse names the mode by the only key.
+    mode = choice.get("type", next(iter(choice), None)) if isinstance(choice, dict) else choice
     mode = "required" if mode == "any" else mode
     name = _chosen_name(choice)
     if isinstance(choice, dict) and choice.get("disable_parallel_tool_use"):
@@ -161,5 +162,6 @@ def choice_fields(choice: Any, parallel: bool | None, api: Api, lost: list[str])
 def _chosen_name(choice: Any) -> str | None:
     if not isinstance(choice, dict):
         return None
-    name: str | None = choice.get("function", choice).get("name") or choice.get("toolName")
+    named = choice.get("function") or choice.get("tool") or choice
+    name: str | None = named.get("name") or choice.get("toolName")
     return name

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 from mincontext_core.apis import APIS
-from mincontext_core.apis.conversion import convert
+from mincontext_core.apis.conversion import choice_fields, convert
 from mincontext_core.apis.detection import api_of_model, detect_api
 from mincontext_core.apis.openai_chat.wire import tool_call
 from tests.support.any_request import KEYED, requests
@@ -116,3 +116,8 @@ def test_no_setting_is_made_up_or_lost_in_silence(setting):
             warnings += said
         assert converted.keys() <= {*request, "max_completion_tokens"}, route
         assert warnings or setting.items() <= converted.items(), route
+
+
+@pytest.mark.parametrize("choice", [{"auto": {}}, {"any": {}}, {"tool": {"name": "find"}}])
+def test_a_choice_of_tools_that_a_framework_recorded_in_converses_form(choice):
+    assert choice_fields(choice, None, "bedrock-converse", []) == {"toolChoice": choice}

@@ -180,7 +180,9 @@ def test_claude_codes_logs_alone_and_a_body_that_is_not_in_them(attributes, says
         load_trace(logs(attributes))
 
 
-@pytest.mark.parametrize("name", ["llamaindex-gemini", "mlflow-gemini", "pydantic-ai-gemini"])
+@pytest.mark.parametrize(
+    "name", ["llamaindex-gemini", "haystack-gemini", "mlflow-gemini", "pydantic-ai-gemini"]
+)
 def test_gemini_gets_the_results_and_signatures_that_the_framework_sent(name):
     ours, sent = load_trace(export(name)).request["contents"], read(name, "wire")["contents"]
     results = (turns[2]["parts"][0]["functionResponse"]["response"] for turns in (ours, sent))

@@ -8,14 +8,18 @@ from typing import Any
 
 MAX_REPR_LENGTH = 16_000_000
 """Python's parser needs many times the memory of its input."""
-_STRING_OR_ENUM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|<[\w.]+: ('[^'\\]*')>""")
+_NO_LITERAL = re.compile(
+    r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|<[\w.]+: ('[^'\\]*')>"""
+    r"|<function [\w.<>]{1,200} at 0x\w+>"
+)
+"""An enum stands for its value, and a function for None. Strings are matched to be skipped."""
 
 
 def printed_value(text: str) -> Any:
     """An object becomes its keyword arguments. Raises ValueError if `text` is no such thing."""
     if len(text) > MAX_REPR_LENGTH:
         raise ValueError
-    source = _STRING_OR_ENUM.sub(lambda match: match[1] or match[2], text) if "<" in text else text
+    source = _NO_LITERAL.sub(lambda m: m[1] or m[2] or "None", text) if "<" in text else text
     try:
         with warnings.catch_warnings(action="ignore"):
             return _value(ast.parse(source, mode="eval").body)

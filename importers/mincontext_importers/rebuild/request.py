@@ -44,6 +44,7 @@ from mincontext_importers.spans.values import (
     as_list,
     as_name,
     as_on_the_wire,
+    as_text,
     decoded,
     first,
     without_nulls,
@@ -226,9 +227,12 @@ def _translated(prompt: RecordedPrompt, profile: Profile, api: Api, lost: list[s
     # Frameworks keep these on every message, and send them only where the API has a place.
     unsent = {"is_error", "name"} - set(APIS[api].converter.keeps)
     turns = [{key: value for key, value in turn.items() if key not in unsent} for turn in turns]
-    results = (turn["content"] for turn in turns if turn["role"] == "tool")
-    if api == "gemini" and not (profile.wraps_as_output or all(map(as_dict, results))):
-        lost.append('a tool\'s text is under the key "output", where the framework may use another')
+    for turn in (turn for turn in turns if turn["role"] == "tool" and api == "gemini"):
+        is_text = isinstance(turn["content"], str)
+        if is_text and (response := profile.gemini_response(turn["content"])):
+            turn["content"] = as_text(response)
+        else:
+            lost.append("a tool's text is under the key \"output\", and the framework's may differ")
     fields = from_turns(turns, api, lost)
     if api != "openai-responses":
         return fields

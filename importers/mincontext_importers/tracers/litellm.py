@@ -52,6 +52,9 @@ class LiteLlm(Profile):
         spans = [self.span]
         return api_of_provider(provider_of(spans), requested_model(spans), spans)
 
+    def gemini_response(self, text: str) -> Json:
+        return super().gemini_response(text) or {"content": text}
+
     def parameters(self, fields: Json, model: Any, lost: list[str]) -> Json:
         return recorded_parameters(fields, *parameter_sources(self.span), self._raw_request())
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from mincontext_core.apis.wire import joined, without
 from mincontext_core.base.records import Api, Json
 from mincontext_core.trace.reply import Reply
 from mincontext_importers.dialects import loss
@@ -16,7 +15,7 @@ from mincontext_importers.dialects.parameters import parameter_sources, recorded
 from mincontext_importers.dialects.printed import printed_value
 from mincontext_importers.dialects.prompts import with_system
 from mincontext_importers.dialects.replies import raw_output, reply_of
-from mincontext_importers.spans.values import as_dict, as_list, as_text, first, numbered
+from mincontext_importers.spans.values import as_dict, as_list, numbered
 from mincontext_importers.tracers.openinference import OpenInference
 
 _START = re.compile(r"ChatMessage\(role=<MessageRole\.\w+: '\w+'>")
@@ -74,11 +73,8 @@ class LlamaIndex(OpenInference):
     def api(self, prompt: RecordedPrompt) -> Api | None:
         return _APIS.get(self.span.name.partition(".")[0])
 
-    def as_sent(
-        self, prompt: RecordedPrompt, api: Api, lost: list[str]
-    ) -> tuple[list[Any], str | None]:
-        messages, instructions = super().as_sent(prompt, api, lost)
-        return [*map(_with_wrapped_result, messages)] if api == "gemini" else messages, instructions
+    def gemini_response(self, text: str) -> Json:
+        return {"result": text}
 
     def parameters(self, fields: Json, model: Any, lost: list[str]) -> Json:
         arguments = as_dict(self._input().get("kwargs"))
@@ -108,14 +104,6 @@ def _message(text: str) -> Json:
         if block["type"] == "tool_call" and signature:
             block["thought_signature"] = str(signature)
     return {"role": fields["role"], "blocks": blocks, **extra}
-
-
-def _with_wrapped_result(message: Json) -> Json:
-    """Gemini gets a tool's text under the key `result`."""
-    if message.get("role") != "tool":
-        return message
-    text = joined(first(message, "blocks", "content"))
-    return {**without(message, "blocks"), "content": as_text({"result": text})}
 
 
 def _block(block: Json) -> Json:

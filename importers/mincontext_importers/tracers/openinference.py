@@ -70,7 +70,6 @@ class OpenInference(Profile):
 
 class LangChain(OpenInference):
     title = "LangChain and LangGraph"
-    wraps_as_output = True
     remarks = (
         "Those only on Langfuse, with `n` and `instructions`, and there the tools in JavaScript; "
         "with its SDK 3, speakers' names and calls whose arguments do not parse. Elsewhere "
@@ -97,6 +96,9 @@ class LangChain(OpenInference):
     def prompt(self) -> RecordedPrompt:
         # On Langfuse its messages can look like an API's, with fields that it never sends.
         return replace(super().prompt(), may_be_verbatim=False)
+
+    def gemini_response(self, text: str) -> Json:
+        return as_dict(text) or {"output": text}
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
         kind = invocation_parameters(self.span).get("_type")

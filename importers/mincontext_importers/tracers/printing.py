@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 
 from mincontext_core.base.records import Api, Json
 from mincontext_core.trace.reply import Reply
+from mincontext_importers.dialects.apis import api_of_provider
+from mincontext_importers.dialects.attributes import requested_model
 from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.loss import LossError
 from mincontext_importers.dialects.parameters import (
@@ -141,11 +143,19 @@ class Haystack(OpenInference):
             raise LossError(
                 "shape", "One of its messages holds more than text and tools."
             ) from None
-        tools = [as_dict(tool).get("data") for tool in as_list(given.get("tools"))]
+        tools = [*map(_haystack_tool, as_list(given.get("tools")))]
         tools = tools if all(tools) else []
         if not tools and any(message["role"] == "tool" for message in messages):
             raise LossError("shape", "It used tools, whose definitions this tracer did not record.")
         return RecordedPrompt(messages, tools=tools, fields=as_dict(given.get("generation_kwargs")))
+
+    def api(self, prompt: RecordedPrompt) -> Api | None:
+        generator = str(self.span.attributes.get("haystack.component.type") or self.span.name)
+        api = api_of_provider(generator.lower(), requested_model([self.span]), [self.span])
+        return None if api == "openai-chat" else api
+
+    def gemini_response(self, text: str) -> Json:
+        return {"result": text}
 
     def reply(self) -> Reply | None:
         with suppress(*_UNREADABLE):
@@ -158,10 +168,21 @@ class Haystack(OpenInference):
         return "Set HAYSTACK_CONTENT_TRACING_ENABLED=true" if is_own else None
 
 
+def _haystack_tool(recorded: Any) -> Any:
+    with suppress(*_UNREADABLE):
+        fields = printed_value(recorded) if isinstance(recorded, str) else recorded["data"]
+        return {key: fields[key] for key in ("name", "description", "parameters")}
+    return None
+
+
 def _haystack_message(recorded: Any) -> Json:
     fields = printed_value(recorded) if isinstance(recorded, str) else recorded
     fields = {name.lstrip("_"): value for name, value in fields.items()}
     parts = [part for each in fields["content"] for part in _haystack_part(each)]
+    signed = as_list(as_dict(fields.get("meta")).get("thought_signatures"))
+    signatures = (each["signature"] for each in signed if each.get("has_function_call"))
+    for call in (part for part in parts if part["type"] == "tool_call"):
+        call["thought_signature"] = next(signatures, None)
     return {"role": fields["role"], "name": fields.get("name"), "content": parts}
 
 

@@ -15,6 +15,7 @@ from mincontext_importers.dialects.prompts import prompt_of
 from mincontext_importers.dialects.replies import reply_of
 from mincontext_importers.dialects.vercel import with_results
 from mincontext_importers.spans.span import Span
+from mincontext_importers.spans.values import as_dict
 
 ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")
 USUAL = ("temperature", "top_p", "max_tokens", "stop", "seed")
@@ -63,8 +64,6 @@ class Profile:
     """Parameters that it has although another tracer of the same call loses them."""
     is_faithful: ClassVar[bool] = True
     """False if it masks or shortens text by default."""
-    wraps_as_output: ClassVar[bool] = False
-    """Whether it is known to give Gemini a tool's text under the key `output`, as we do."""
     switches: ClassVar[dict[Cause, str]] = {}
     """What the user changes so that each kind of loss does not happen."""
 
@@ -96,6 +95,10 @@ class Profile:
         """The messages as the framework rewrote them, and any separate instructions."""
         opening = [{"role": "system", "content": prompt.system}] if prompt.system else []
         return [*opening, *(with_results(each, api) for each in prompt.messages)], None
+
+    def gemini_response(self, text: str) -> Json | None:
+        """The object in which Gemini got a tool's text. None where that is not known."""
+        return as_dict(text) or None
 
     def own_tools(self) -> list[Any]:
         """Definitions that are better than those in any convention's place."""
