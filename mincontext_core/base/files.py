@@ -14,7 +14,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import IO, Any, NoReturn, cast
 
 import ijson
 
@@ -131,7 +131,7 @@ def starts_as_json(path: Path) -> bool:
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
+def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
     """Line ends are left as they are, since inside a CSV cell they are part of a prompt."""
     encoding = json.detect_encoding(read_head(path, 4))
     with open_bytes(path) as file:
@@ -254,7 +254,8 @@ def json_values(path: Path, note: Callable[[str], None] | None = None) -> Iterat
             return
     with open_text(path) as file:
         yield from islice(_by_line(text_lines(file, path), str(path), note), count, None)
-    if len(read_head(path, LARGE_ARRAY_BYTES)) < LARGE_ARRAY_BYTES:
+        size = cast(IO[bytes], file.buffer).tell()
+    if size < LARGE_ARRAY_BYTES:
         try:
             _check_keys(path)
         except InputError as error:

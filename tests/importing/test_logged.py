@@ -162,3 +162,8 @@ def test_a_repeated_value_loses_nothing():
 def test_a_repeated_key_in_an_export_gives_a_warning():
     run = '{"id": "1", "run_type": "llm", "name": "chat", "inputs": {"messages": [%s]}}'
     assert "repeats the key 'role'" in mincontext.load(saved(run % JOINED)).warnings[0]
+
+
+def test_a_large_file_is_not_read_again_for_its_keys(monkeypatch):
+    monkeypatch.setattr("mincontext_core.base.files.LARGE_ARRAY_BYTES", len(JOINED))
+    assert mincontext.load(saved(JOINED)).request["messages"] == [user("Hi")]
