@@ -180,7 +180,8 @@ class Result(Record):
     status: Literal["reduced", "no_cause", "inconclusive", "stopped"]
     reason: str | None = None
     diagnosis: Diagnosis | None = None
-    """Absent from a one-sided result, and from one that did not finish."""
+    """Absent from a one-sided result, from one that did not finish, and where the question and
+    its support get good replies and yet fail as often as the original."""
     fair: bool | None = None
     """Whether the request was shown to hold what makes its reply wrong, or to need nothing for
     that. Absent from a one-sided result, which never looked."""
@@ -222,6 +223,10 @@ class Result(Record):
         return self.settings.min_rate or self.bar or self.settings.bar
 
     @property
+    def is_finished_pair(self) -> bool:
+        return self.fair is not None and self.status in ("reduced", "no_cause")
+
+    @property
     def causes(self) -> list[Survivor]:
         """First the unit that the original gets better without."""
         lead = self.checks[0].without if self.checks and self.checks[0].better else []
@@ -249,7 +254,7 @@ class Result(Record):
         """The finding in a sentence or two, without any prompt text."""
         about = "about " * (self.before.estimated or self.after.estimated)
         sizes = f"{about}{self.before.tokens:,} to {self.after.tokens:,} tokens"
-        missing = " No part of the context that was tried gets a good reply."
+        missing = " No part of the context that was tried helps to get a good reply."
         missing *= self.diagnosis == "missing"
         if self.status == "no_cause":
             if self.pieces("support"):
@@ -257,7 +262,7 @@ class Result(Record):
                     "It fails with only the question and what was kept, so nothing else in the "
                     f"context is the cause.{missing}"
                 )
-            if self.diagnosis:
+            if self.is_finished_pair:
                 return f"It fails with only the question, so the context is not the cause.{missing}"
             return "It fails with all context removed, so no part of the context is the cause."
         if self.status != "reduced":
@@ -286,10 +291,14 @@ class Result(Record):
             return "Trim the context, or move what a good reply needs next to the question."
         if self.diagnosis == "missing":
             return "Add the fact or rule that a good reply needs, or change the model."
+        if self.status == "no_cause" and self.fair:
+            return (
+                "What a good reply needs is there. Say it more plainly, or change the model."
+            )
         return None
 
     def fairness(self) -> str | None:
-        if self.fair is None or not self.diagnosis:
+        if not self.is_finished_pair:
             return None
         if not self.fair:
             return "not shown: the request may lack what makes this reply wrong"

@@ -197,8 +197,8 @@ class Cause(Record):
             notes.append(f"It was found on {self.model}, for the failure: {self.failure}")
         if self.diagnosis == "missing":
             notes.append(
-                "No part of the context that was tried gets a good reply, so removing the cause "
-                "is not enough. Add the fact or rule that a good reply needs."
+                "No part of the context that was tried helps to get a good reply, so removing "
+                "the cause is not enough. Add the fact or rule that a good reply needs."
             )
         if not self.fair:
             notes.append("Not shown to be a fair test: it may lack what makes the reply wrong.")

@@ -11,9 +11,7 @@ from mincontext_core.experiments.subject import Candidate, Subject
 from mincontext_core.experiments.trials import Trial, Trials, fills_the_limit, wording
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.session import Ledger
-from mincontext_core.search.problem import Cut, Draw, Outcome
-
-FULL: Cut = frozenset()
+from mincontext_core.search.problem import FULL, Cut, Draw, Outcome
 
 
 def nodes(cut: Cut) -> frozenset[Node]:

@@ -10,7 +10,7 @@ from mincontext_core.apis.conversion import convert
 from mincontext_core.apis.wires import COMPATIBLE
 from mincontext_core.base.errors import InputError
 from mincontext_core.context.nodes import Node
-from mincontext_core.experiments.experiment import FULL, Experiment
+from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.experiments.trials import Trial
 from mincontext_core.predicates import Predicate, parse_predicate
@@ -19,7 +19,7 @@ from mincontext_core.predicates.quoting import contradicted
 from mincontext_core.predicates.sought import Sought, sought_by
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.pair.problem import Lesson, Said
-from mincontext_core.search.problem import FRESH, Cut, Draw, Outcome, Piece
+from mincontext_core.search.problem import FRESH, FULL, Cut, Draw, Outcome, Piece
 
 
 class PairExperiment(Experiment):

@@ -39,6 +39,7 @@ class Piece(Hashable, Protocol):
 
 Cut = frozenset[Piece]
 """A candidate, as the pieces removed from the full context. Parts go with their piece."""
+FULL = Cut()
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from typing import Literal, Self
 
 from mincontext_core.apis.tokens import reply_limit
 from mincontext_core.base.records import Record
-from mincontext_core.experiments.experiment import FULL, Candidates
+from mincontext_core.experiments.experiment import Candidates
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
 from mincontext_core.search.forecast import Estimate, forecast
 from mincontext_core.search.pair.cost import forecast_pair
-from mincontext_core.search.problem import Draw, Outcome
+from mincontext_core.search.problem import FULL, Draw, Outcome
 from mincontext_core.trace.reply import Usage
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.reduction.plan import ReduceRequest, announce, make_plan

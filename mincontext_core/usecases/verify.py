@@ -165,7 +165,7 @@ def _run(
         detail = Message("What a good reply is was only learned. ", remedy)
     unfair = (
         [why_not_fair(result.good, result.good_is_learned)]
-        if result.diagnosis and not result.fair
+        if result.is_finished_pair and not result.fair
         else []
     )
     unfair = unfair if request.expect == "fixed" and verdict != "fixed" else []

@@ -9,6 +9,7 @@ _SLOWEST = 0.4
 _WITHOUT_PROGRESS = 36
 _PROGRESS = 0.7  # A share of the atoms.
 _CLEAR = 0.8
+_FIRST_DOUBT = 30
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Effort:
     prompts: float = 0.0
     _progress_at: float = 24  # Five causes take this long to come into view.
     _look_at: float = _FIRST_LOOK_FOR_LENGTH
+    _doubt_at: int = _FIRST_DOUBT
 
     @property
     def _pace(self) -> float:
@@ -36,6 +38,13 @@ class Effort:
 
     def look_for_length_later(self) -> None:
         self._look_at = 1.5 * self.prompts * self._pace
+
+    def is_slow(self) -> bool:
+        """True each time that the samples have doubled, while outcomes are not clear."""
+        if self.rate > _CLEAR or self.samples < self._doubt_at:
+            return False
+        self._doubt_at = 2 * self.samples
+        return True
 
     def is_stuck(self, atoms: int) -> bool:
         """True at most once."""

@@ -27,9 +27,10 @@ _FOR_LENGTH = 4.0  # The log Bayes factor at which length is worth a test of its
 _WORN = 12  # Failures of one small context, after which more of them would teach little.
 _OF_A_CERTIFICATE = 20
 
-Hint = Literal["length", "stuck"]
+Hint = Literal["length", "slow", "stuck"]
 """
 length: the length of a context explains the samples better than any causes do.
+slow: outcomes are mixed, and nothing stands out yet. There may be nothing to find.
 stuck: outcomes are clear, and yet nothing stands out. The model may not fit this failure.
 """
 
@@ -110,6 +111,8 @@ class Locator:
                     yield "length"
             if effort.is_stuck(self._steps[-1][1].bit_count()):
                 yield "stuck"
+            if effort.is_slow():
+                yield "slow"
             batch = self._next_batch(Probes(posterior, self._atoms, self._shares, luck), effort)
 
     @staticmethod

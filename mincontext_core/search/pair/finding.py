@@ -20,7 +20,7 @@ FoundBy = Literal["search", "text", "tool", "judge", "keep"]
 @dataclass(frozen=True)
 class Pair:
     diagnosis: Diagnosis | None = None
-    """None where the search ended before it had one."""
+    """None where the search ended early, or where a side that can be good fails as often."""
     cause: Sequence[Piece] = ()
     """The lead first. What the failing side holds beyond this and the support is a prop."""
     support: Mapping[Piece, FoundBy] = field(default_factory=dict)

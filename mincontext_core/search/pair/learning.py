@@ -32,7 +32,8 @@ def learn(
             for of_better, of_bare in _STAGES[: 1 if problem.repeats else None]:
                 samples.fill_each({cut: of_better, bare: of_bare})
                 lesson = _lesson([*problem.said(cut), *problem.said(Cut())], problem, bare)
-                if not lesson or lesson.kind == "tool":
+                is_open = lesson.kind == "word" if lesson else _has_name(problem, cut, bare)
+                if not is_open:
                     break
             if lesson:
                 return lesson
@@ -47,6 +48,13 @@ def _is_new(better: Sequence[Said], bare: Sequence[Said]) -> bool:
     """Whether a reply that is not bad has a word or a call that the bare question never got."""
     known = {word for said in bare for word in _words(said.text)}
     return any(said.tools or _words(said.text) - known for said in better if not said.is_bad)
+
+
+def _has_name(problem: PairProblem, better: Cut, bare: Cut) -> bool:
+    """Whether a reply has a new name or number. The first few may have lacked it by luck."""
+    known = _words(" ".join([problem.question, *(said.text for said in problem.said(bare))]))
+    good = (said.text for said in problem.said(better) if not said.is_bad)
+    return any(name.lower() not in known for text in good for name in _NAME.findall(text))
 
 
 def _lesson(replies: Sequence[Said], problem: PairProblem, bare: Cut) -> Lesson | None:

@@ -31,7 +31,7 @@ class PassingSide:
         self._established = self._needless = False
         self.kept = Kept()
         self.is_missing = False
-        """Whether no part of the context that was tried gets a good reply."""
+        """Whether no part of the context that was tried helps to get a good reply."""
 
     @property
     def free(self) -> list[Piece]:
@@ -56,11 +56,11 @@ class PassingSide:
         if not given:
             if bare_fails:
                 better = list(islice(self._search.good_parts(), 1))
-                self.is_missing = not better
             if better:
                 self._learn(better)
         if not problem.knows_good:
-            self._shrink(better if bare_fails else [])
+            if bare_fails and not self._shrink(better):
+                self.is_missing = not self._search.found_a_part
         elif self._search.is_needless():
             self._needless = True
         elif given or not self.find_by_text():

@@ -20,14 +20,13 @@ from mincontext_core.search.pair.parts import Kept, holding, kept_by, outside
 from mincontext_core.search.pair.passing import PassingSide
 from mincontext_core.search.pair.problem import PairProblem
 from mincontext_core.search.pair.shrink import Shrink
-from mincontext_core.search.problem import Cut, Piece
+from mincontext_core.search.problem import FULL, Cut, Piece
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.search.strategies.bisect import shared_wording
 from mincontext_core.search.suspects import MOST_CAUSES
 from mincontext_core.search.tree import smallest_left
 
-FULL = Cut()
 _OF_THE_ORIGINAL = 12  # Fresh samples, where the original itself is the failing side.
 _SMALL = 1 / 3  # A larger share of the original is not worth a certificate of its own.
 _MOST_CAUSES_REMOVED = 3
@@ -117,7 +116,8 @@ class PairSearch:
         removed = self._blame.with_copies(pieces)
         for _ in range(_MOST_CAUSES_REMOVED - 1):
             other = Locator([self._samples], self._roots, removed, self._reporter("support"))
-            if isinstance(cut := next(other.candidates(), "stuck"), str):
+            proposals = (one for one in other.candidates() if one != "slow")
+            if isinstance(cut := next(proposals, "stuck"), str):
                 break
             removed = removed | self._blame.with_copies(smallest_left(self._roots, cut))
             if self._blame.removal(removed).better:
@@ -167,7 +167,7 @@ class PairSearch:
         return replace(found, minimal=minimal)
 
     def _without_cause(self, failing: Cut) -> Found:
-        self._describe(failing, "missing", [])
+        self._describe(failing, None, [])
         self._pair = replace(self._pair, passing=None, passing_bad=None, passing_good=None)
         return replace(self._found("no_cause", failing), minimal=True)
 
@@ -226,7 +226,7 @@ class PairSearch:
             cause = [*lead.pieces, *needed]
         self._pair = replace(self._pair, cause=cause, removals=removals)
 
-    def _describe(self, failing: Cut, diagnosis: Diagnosis, pieces: Sequence[Piece]) -> None:
+    def _describe(self, failing: Cut, diagnosis: Diagnosis | None, pieces: Sequence[Piece]) -> None:
         diagnosis = "missing" if self._passing.is_missing else diagnosis
         bar = self._certificate.held_to.get(failing, self._bar.value)
         pair = self._passing.describe(self._certificate.fresh)

@@ -50,7 +50,7 @@ class Shrink:
                 self._method = self._stepwise(locator.best, _RETREATS_WHEN_STUCK)
                 yield from self._method.candidates()
                 self._method = locator
-            else:
+            elif found != "slow":
                 yield None if isinstance(found, str) else found
 
 

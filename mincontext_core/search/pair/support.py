@@ -7,9 +7,9 @@ from itertools import chain, islice
 from mincontext_core.search.evidence import p_value
 from mincontext_core.search.inference.atoms import Atoms
 from mincontext_core.search.inference.locator import Locator
-from mincontext_core.search.pair.parts import alone, blocks, folds, holding, outside
+from mincontext_core.search.pair.parts import alone, blocks, folds, holding, kept_by, outside
 from mincontext_core.search.pair.problem import GoodView, PairProblem
-from mincontext_core.search.problem import FRESH, Cut
+from mincontext_core.search.problem import FRESH, FULL, Cut
 from mincontext_core.search.samples import Samples
 
 MOSTLY = 0.7
@@ -20,6 +20,7 @@ _ALPHA = 0.01
 _RANDOM_PARTS = 8
 _KEPT_SHARES = (0.5, 0.67)  # The best for keeping one fact, or two, and losing one cause.
 _MOST_CANDIDATES = 3
+_MOST_PROPOSALS = 4  # Hints count too, which bounds the samples of one part at about 240.
 
 
 class SupportSearch:
@@ -34,6 +35,8 @@ class SupportSearch:
         self.fresh = Samples(GoodView(problem), FRESH)
         self._tried: list[Cut] = []
         self._shrunk: list[Cut] = []
+        self._lucky: list[Cut] = []
+        """Those of them that proved no better than the bare question."""
 
     def is_needless(self) -> bool:
         """Whether the bare question mostly gets the good reply."""
@@ -51,12 +54,22 @@ class SupportSearch:
         parts = [Cut(outside(self._roots, kept)), units]
         return next((part for part in parts if self._first_good([part], tries=4)), None)
 
-    def good_parts(self, likely: Sequence[Cut] = ()) -> Iterator[Cut]:
-        """Parts of the context that get the good reply, trying `likely` ones first."""
-        batches = chain((([part], 2) for part in likely), self._parts())
-        for parts, tries in batches:
-            if (good := self._first_good(parts, tries)) is not None:
+    def good_parts(self, better: Sequence[Cut] = ()) -> Iterator[Cut]:
+        """Parts that get the good reply. Each of `better` is the original less a cause.
+
+        Those are tried first, and every other part goes without one of their causes too.
+        """
+        better = list(map(self._tidy, better))
+        smaller = (
+            ([self._tidy(part | cause) for part in parts for cause in better or [FULL]], tries)
+            for parts, tries in self._parts(at_random=not better)
+        )
+        for parts, tries in chain((([part], 2) for part in better), smaller):
+            if (good := self._first_good(dict.fromkeys(parts), tries)) is not None:
                 yield good
+        if not self._hopeful:
+            # These surely hold the support, though a weak model seldom finds it among so much.
+            self.samples.fill_each(dict.fromkeys(better, _TO_LOOK_AGAIN))
         # No other part is mostly good. The best of those that were good at all may still shrink.
         hopeful = sorted(self._hopeful, key=lambda cut: -self.samples.tally(cut).rate)[:3]
         self.samples.fill_each(dict.fromkeys(hopeful, _TO_LOOK_AGAIN))
@@ -64,34 +77,46 @@ class SupportSearch:
         if best is not None and self.samples.tally(best).failures > 1:
             yield best
 
+    def _tidy(self, cut: Cut) -> Cut:
+        """The same context, by a cut in which no piece is inside another."""
+        return Cut(outside(self._roots, kept_by(self._roots, cut)))
+
     @property
     def _hopeful(self) -> list[Cut]:
-        parts = [cut for cut in dict.fromkeys([*self._tried, Cut()]) if cut not in self._shrunk]
+        parts = [cut for cut in dict.fromkeys([*self._tried, FULL]) if cut not in self._shrunk]
         return [cut for cut in parts if self.samples.tally(cut).failures]
 
     def least(self, parts: Iterable[Cut]) -> Cut | None:
         """What the first of `parts` that can shrinks to, if fresh samples bear that out."""
         for part in islice(parts, _MOST_CANDIDATES):
             self._shrunk.append(part)
-            self.samples.catch_up(self._of_bad)
-            ledgers, hinted = [self.samples, self.fresh], self._problem.hinted()
-            locator = Locator(ledgers, self._roots, part, self._report, likely=hinted)
-            for cut in islice(locator.candidates(), _MOST_CANDIDATES):
-                if cut == "stuck":
-                    continue
-                if isinstance(cut, str) or cut == self._bare:
-                    break
-                if self.beats_bare(cut):
-                    return cut
-            # A good reply may need much of the context. Then that is the support.
-            best = locator.best
-            if self.samples.tally(best).rate >= MOSTLY and self.is_mostly_good(best):
-                return best
+            # Once a part has been good only by luck, the next is tested before it is shrunk.
+            if self._lucky and not self.beats_bare(part):
+                self._lucky.append(part)
+            elif (least := self._least_of(part)) is not None:
+                return least
         return None
+
+    def _least_of(self, part: Cut) -> Cut | None:
+        self.samples.catch_up(self._of_bad)
+        ledgers, hinted = [self.samples, self.fresh], self._problem.hinted()
+        locator = Locator(ledgers, self._roots, part, self._report, likely=hinted)
+        for found in islice(locator.candidates(), _MOST_PROPOSALS):
+            is_in_doubt = found in ("slow", self._bare)
+            if is_in_doubt and not (self.beats_bare(locator.best) or self.beats_bare(part)):
+                self._lucky.append(part)
+                return None
+            if found in ("length", self._bare):
+                break
+            if not isinstance(found, str) and self.beats_bare(found):
+                return found
+        # A good reply may need much of the context. Then that is the support.
+        seen = self.samples.tally(best := locator.best)
+        return best if seen.rate >= MOSTLY and self.is_mostly_good(best) else None
 
     @property
     def found_a_part(self) -> bool:
-        return bool(self._shrunk)
+        return self._shrunk != self._lucky
 
     def is_mostly_good(self, cut: Cut) -> bool:
         return self.beats_bare(cut) and self.fresh.tally(cut).rate >= MOSTLY
@@ -131,7 +156,7 @@ class SupportSearch:
                 return part
         return None
 
-    def _parts(self) -> Iterator[tuple[list[Cut], int]]:
+    def _parts(self, at_random: bool) -> Iterator[tuple[list[Cut], int]]:
         """From cheap to dear: runs of neighbours alone, then the context less a kind or a run.
 
         Each comes with its number of samples. `missing` is only said after a second look.
@@ -146,7 +171,9 @@ class SupportSearch:
         yield [alone(pieces, run) for run in folds(pieces, 20)], 1
         for part in less_a_kind:
             yield [part], 2
-        # A cause that stands right beside its support is only parted from it by chance.
+        if not at_random:
+            return
+        # An unknown cause that stands right beside its support is only parted from it by chance.
         leaves, luck = Atoms(roots).pieces, random.Random(0)
         self.samples.catch_up(self._of_bad)
         for tried in range(3 * _RANDOM_PARTS):

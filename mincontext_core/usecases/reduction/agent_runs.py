@@ -8,11 +8,11 @@ from mincontext_core.apis.outline import Entry
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError, NotReproducedError
 from mincontext_core.base.messages import Message
-from mincontext_core.experiments.experiment import FULL
 from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.sampling.turns import same_call
 from mincontext_core.search.certifier import Certifier
 from mincontext_core.search.pair.bar import Bar
+from mincontext_core.search.problem import FULL
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.last_message import with_last_message

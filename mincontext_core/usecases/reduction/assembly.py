@@ -12,10 +12,10 @@ from mincontext_core.artifacts.record import Point, Reduction, RunRecord
 from mincontext_core.artifacts.result import OriginalCheck, Passing, Result, Size
 from mincontext_core.context.ids import as_ranges
 from mincontext_core.context.remains import Remains
-from mincontext_core.experiments.experiment import FULL, Experiment, nodes
+from mincontext_core.experiments.experiment import Experiment, nodes
 from mincontext_core.search.found import Found
 from mincontext_core.search.pair.finding import Pair
-from mincontext_core.search.problem import FRESH, Cut
+from mincontext_core.search.problem import FRESH, FULL, Cut
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.reply import Reply
 from mincontext_core.usecases.reduction.cautions import about_the_pair, cautions
@@ -36,9 +36,10 @@ def assemble(
     assert found.status != "not_reproduced"
     subject, minimal = experiment.subject, experiment.valid(found.cut)
     survivors = Survivors(subject.tree, found.cut, pair).units()
-    of_pair = _of_pair(experiment, pair) if pair else {}
+    is_finished = found.status in ("reduced", "no_cause")
+    of_pair = _of_pair(experiment, pair, is_finished) if pair else {}
     found_cautions = list(cautions(experiment, found))
-    if pair and pair.diagnosis:
+    if pair and is_finished:
         found_cautions += about_the_pair(experiment, pair, of_pair["fair"])
     result = Result(
         id=str(ULID()),
@@ -80,7 +81,7 @@ def assemble(
     return Reduction(package, record, subject, cxs, found.stopped_by, found_cautions, found.reason)
 
 
-def _of_pair(experiment: Experiment, pair: Pair) -> dict[str, Any]:
+def _of_pair(experiment: Experiment, pair: Pair, is_finished: bool) -> dict[str, Any]:
     """The fields that only the result of a pair has."""
     good, passing, tree = experiment.predicate.good, None, experiment.subject.tree
     if pair.passing is not None:
@@ -96,7 +97,7 @@ def _of_pair(experiment: Experiment, pair: Pair) -> dict[str, Any]:
     ]
     return {
         "diagnosis": pair.diagnosis,
-        "fair": pair.diagnosis in ("cause", "length") and (pair.fair or bool(tree.kept)),
+        "fair": is_finished and pair.diagnosis != "missing" and (pair.fair or bool(tree.kept)),
         "good": good and str(good),
         "good_is_learned": good and experiment.predicate.good_is_learned,
         "bar": pair.bar,

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from mincontext_core.artifacts.record import Point
 from mincontext_core.base.messages import Message, advice
-from mincontext_core.experiments.experiment import FULL, Experiment
+from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.search.found import Step
+from mincontext_core.search.problem import FULL
 from mincontext_core.search.rates import Rate
 from mincontext_core.usecases.interface import Listener, Progress
 

@@ -8,9 +8,9 @@ from mincontext_core.artifacts import cxs
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base.jsontext import digest
 from mincontext_core.context.ids import as_ranges
-from mincontext_core.experiments.experiment import FULL, Experiment
+from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.experiments.trials import Trial, wording
-from mincontext_core.search.problem import Cut
+from mincontext_core.search.problem import FULL, Cut
 
 _CONTROL = "full-context"
 _SCORER = "mincontext.predicate/1"

@@ -13,13 +13,14 @@ from mincontext_core.base.errors import (
 )
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.experiments.doubts import about_the_cache, about_the_limit, doubts
-from mincontext_core.experiments.experiment import FULL, Experiment
+from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.predicates.checks import UNRECORDED_CALL, is_empty, is_whole, why_not_whole
 from mincontext_core.search.driver import search
 from mincontext_core.search.found import Found
 from mincontext_core.search.pair.cost import forecast_pair
 from mincontext_core.search.pair.search import PairSearch
+from mincontext_core.search.problem import FULL
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.usecases.interface import Listener
 from mincontext_core.usecases.reduction.assembly import assemble

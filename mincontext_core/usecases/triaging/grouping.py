@@ -14,12 +14,13 @@ from mincontext_core.artifacts.result import Result
 from mincontext_core.artifacts.triage import Member, Membership, Triage, Unexplained, Unplaced
 from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
 from mincontext_core.base.messages import Message
-from mincontext_core.experiments.experiment import FULL, Experiment
+from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.sampling.pool import run_jobs
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.membership import NEVER_SHOWN, Finding
 from mincontext_core.search.pair.bar import Bar
+from mincontext_core.search.problem import FULL
 from mincontext_core.search.rates import Rate
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings

@@ -8,10 +8,10 @@ from mincontext_core.artifacts.result import Excerpt, Result, Survivor
 from mincontext_core.artifacts.triage import Membership
 from mincontext_core.context.nodes import Node
 from mincontext_core.context.tree import Tree
-from mincontext_core.experiments.experiment import FULL, Experiment
+from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.search.membership import Finding, History, check_membership
 from mincontext_core.search.pair.parts import Kept, outside
-from mincontext_core.search.problem import Cut
+from mincontext_core.search.problem import FULL, Cut
 from mincontext_core.search.rates import Rate, pooled
 from mincontext_core.search.samples import Samples
 
