@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import random
 
-from benchmarks.search.cases import Has, agent_context, support_context
+from benchmarks.search.cases import Context, Has, agent_context, support_context
 from benchmarks.search.pair_cases import FAMILIES, SAYS_BAD, SAYS_GOOD, PairCase, Rates, conflict
+from mincontext_core.search.evidence import scale_odds
 
 BOTH = SAYS_BAD + SAYS_GOOD
 
@@ -111,10 +112,24 @@ def crowded(rng: random.Random) -> PairCase:
     return PairCase(context, rule, BOTH, [fact], diagnosis="length")
 
 
+def near_miss(rng: random.Random) -> PairCase:
+    """In a short context the cause gives 0.74, and three props each double the odds."""
+    context = Context(rng)
+    context.add("system", 1, 1, 3)
+    context.add("document", 6, 1, 2)
+    fact, old, *props = context.pick(*["document"] * 4, "system")
+
+    def rule(has: Has) -> Rates:
+        bad = scale_odds(0.74, 2 ** sum(map(has, props))) if has(old) else 0.01
+        return bad, has(fact) * (1 - bad)
+
+    return PairCase(context, rule, BOTH, [fact], [old])
+
+
 ALL_PAIRS = FAMILIES | {
     family.__name__: family
     for family in (
         *(seldom, half_unaided, copies, twins_unaided, neighbours, two_causes, weak_reader),
-        *(overruled, rare_injection, stale_only, crowded),
+        *(overruled, rare_injection, stale_only, crowded, near_miss),
     )
 }

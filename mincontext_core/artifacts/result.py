@@ -292,9 +292,7 @@ class Result(Record):
         if self.diagnosis == "missing":
             return "Add the fact or rule that a good reply needs, or change the model."
         if self.status == "no_cause" and self.fair:
-            return (
-                "What a good reply needs is there. Say it more plainly, or change the model."
-            )
+            return "What a good reply needs is there. Say it more plainly, or change the model."
         return None
 
     def fairness(self) -> str | None:

@@ -92,6 +92,17 @@ def test_without_any_good_part_the_diagnosis_is_missing(cli):
     assert not Path("reproducer/passing.json").exists()
 
 
+def test_a_support_that_is_misread_as_often_as_the_original_is_not_called_missing(cli):
+    def misreads(request, draw):
+        return GOOD if NEW in prompt_of(request) and draw > 0.4 else BAD
+
+    run, result, _ = reduced(cli, misreads, request_with(NEW), "--good", "contains:60 days")
+    assert (result["status"], result.get("diagnosis"), result["fair"]) == ("no_cause", None, True)
+    assert pieces("support") == [NEW]
+    assert "What a good reply needs is there" in run.stdout
+    assert "Add the fact" not in run.stdout
+
+
 def leaks(request, draw):
     prompt = prompt_of(request)
     if "makes the reply wrong" in prompt:

@@ -16,6 +16,7 @@ from mincontext_core.search.pair.bar import Bar
 from mincontext_core.search.pair.certificate import Certificate
 from mincontext_core.search.pair.learning import learn
 from mincontext_core.search.pair.problem import Lesson, Said
+from mincontext_core.search.pair.support import SupportSearch
 from mincontext_core.search.problem import FRESH, Cut
 from mincontext_core.search.rates import wilson_interval
 from mincontext_core.search.samples import Samples
@@ -36,12 +37,39 @@ def test_each_kind_of_failure_gets_its_diagnosis_and_keeps_its_support(name):
     assert problem.samples <= 400
 
 
-@pytest.mark.parametrize("rate", [0.3, 0.7, 1.0])
+@pytest.mark.parametrize("rate", [0.3, 0.8, 1.0])
 def test_a_model_that_ignores_its_context_gets_no_cause(rate):
     for seed in range(2):
-        found, sides = SimulatedPair(pair(random.Random(seed), rate, rate), seed).find()
+        problem = SimulatedPair(pair(random.Random(seed), rate, rate), seed)
+        found, sides = problem.find()
         assert found.status != "reduced"
         assert not sides.cause
+        assert problem.samples < 400
+
+
+@pytest.mark.parametrize(("name", "seed"), [("weak_reader", 0), ("stale_unaided", 23)])
+def test_a_few_replies_that_are_neither_bad_nor_good_do_not_hide_the_support(name, seed):
+    problem = problem_of(ALL_PAIRS[name], seed)
+    assert problem.fault(*problem.find()) is None
+
+
+def test_every_part_that_is_tried_for_the_support_can_be_shrunk():
+    problem = problem_of(ALL_PAIRS["ignored_rule"])
+    problem.sample_good = lambda draws: [[True] * draw.count for draw in draws]
+    search = SupportSearch(problem, Samples(problem), lambda cut, accepted: None)
+    parts = list(search.good_parts())
+    assert len(parts) > 20
+    assert all(atoms.Atoms(problem.roots, part).kept(part) for part in parts)
+
+
+@pytest.mark.parametrize("seed", [0, 17])
+def test_slight_props_are_kept_together_where_telling_them_apart_is_dear(seed):
+    problem = problem_of(ALL_PAIRS["near_miss"], seed)
+    found, sides = problem.find()
+    assert problem.fault(found, sides) is None
+    assert [piece.text for piece in sides.cause] == problem.case.causes
+    assert problem.true_rate(found.cut) > 0.8
+    assert problem.samples < 450
 
 
 def test_a_piece_that_holds_the_rate_up_stays():

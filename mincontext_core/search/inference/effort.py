@@ -10,6 +10,7 @@ _WITHOUT_PROGRESS = 36
 _PROGRESS = 0.7  # A share of the atoms.
 _CLEAR = 0.8
 _FIRST_DOUBT = 30
+_AMONG_BOOSTERS = 110
 
 
 @dataclass
@@ -20,6 +21,8 @@ class Effort:
     """The failure's, as far as is known."""
     samples: int = 0
     prompts: float = 0.0
+    among_boosters: int = 0
+    """Samples spent while only a few boosters were in doubt, and on candidates that fell short."""
     _progress_at: float = 24  # Five causes take this long to come into view.
     _look_at: float = _FIRST_LOOK_FOR_LENGTH
     _doubt_at: int = _FIRST_DOUBT
@@ -38,6 +41,12 @@ class Effort:
 
     def look_for_length_later(self) -> None:
         self._look_at = 1.5 * self.prompts * self._pace
+
+    def is_time_to_settle(self) -> bool:
+        if self.among_boosters * self._pace < _AMONG_BOOSTERS:
+            return False
+        self.among_boosters //= 2
+        return True
 
     def is_slow(self) -> bool:
         """True each time that the samples have doubled, while outcomes are not clear."""

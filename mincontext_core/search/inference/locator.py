@@ -26,9 +26,11 @@ _SMALL = 0.2  # A larger probe goes alone, since its outcome may make the next o
 _FOR_LENGTH = 4.0  # The log Bayes factor at which length is worth a test of its own.
 _WORN = 12  # Failures of one small context, after which more of them would teach little.
 _OF_A_CERTIFICATE = 20
+_MIXED = 0.08
 
-Hint = Literal["length", "slow", "stuck"]
+Hint = Literal["boosters", "length", "slow", "stuck"]
 """
+boosters: `best` is small, and telling which of its pieces add a little would take long.
 length: the length of a context explains the samples better than any causes do.
 slow: outcomes are mixed, and nothing stands out yet. There may be nothing to find.
 stuck: outcomes are clear, and yet nothing stands out. The model may not fit this failure.
@@ -81,6 +83,7 @@ class Locator:
         posterior, luck = Posterior(self._prior), random.Random(0)
         effort = Effort(self._allowed.bit_count())
         batch = {0: 1}  # The empty context is the cheapest of all.
+        short = 0
         while not effort.is_spent:
             self._sample(posterior, batch)
             effort.rate = fmean(rates[0] for rates in posterior.rates)
@@ -100,20 +103,30 @@ class Locator:
             if agreed is not None:
                 yield (cut := self._atoms.cut(agreed))
                 self._unusable.add(cut)
+                short |= agreed
                 self._read_samples(posterior)
                 posterior.add(self._atoms.flags(agreed), [False], refuted=True)
                 posterior.update()
                 effort.samples += _OF_A_CERTIFICATE
+                effort.among_boosters += sum(one.tally(cut).samples for one in self._ledgers[1:])
             if effort.is_time_for_length and self._seems_length(posterior):
                 effort.look_for_length_later()
                 self._sample(posterior, self._against_length())
                 if self._seems_length(posterior):
                     yield "length"
-            if effort.is_stuck(self._steps[-1][1].bit_count()):
+            if effort.is_stuck(self._steps[-1][1].bit_count()) and self._is_clear:
                 yield "stuck"
             if effort.is_slow():
                 yield "slow"
+            few = self._with_boosters(posterior)
+            if few and effort.is_time_to_settle():
+                # Whatever fell short was chosen for some reason, so it stays in as well.
+                few |= short
+                self._steps.append((self._atoms.cut(few), few))
+                yield "boosters"
+                short = few
             batch = self._next_batch(Probes(posterior, self._atoms, self._shares, luck), effort)
+            effort.among_boosters += sum(batch.values()) if few else 0
 
     @staticmethod
     def _next_batch(probes: Probes, effort: Effort) -> dict[int, int]:
@@ -160,6 +173,12 @@ class Locator:
                         _, failures, passes = self._sizes.get(kept, (0, 0, 0))
                         self._sizes[kept] = share, failures + sum(new), passes + new.count(False)
 
+    @property
+    def _is_clear(self) -> bool:
+        """Whether a context that is sampled again nearly always gets the same outcome."""
+        counts = [(failures, passes) for _, failures, passes in self._sizes.values()]
+        return sum(map(min, counts)) <= _MIXED * sum(max(0, sum(one) - 1) for one in counts) + 1
+
     def _seems_length(self, posterior: Posterior) -> bool:
         of_length = log_likelihood_of_length(list(self._sizes.values()))
         return of_length > posterior.log_evidence + _FOR_LENGTH
@@ -201,6 +220,16 @@ class Locator:
             ):
                 return kept
         return None
+
+    def _with_boosters(self, posterior: Posterior) -> int | None:
+        """The few likeliest atoms, if they probably hold every cause and some are boosters."""
+        boosted = sum(any(is_booster for _, is_booster in one) for one in posterior.particles)
+        named, kept = Counter(atom for one in posterior.particles for atom, _ in one), 0
+        for atom, _ in named.most_common(MOST_CAUSES):
+            if self._holds(posterior, kept) < _SURE_OF_EACH:
+                kept |= 1 << atom
+        is_likely = min(boosted / PARTICLES, self._holds(posterior, kept)) >= 0.5
+        return kept if is_likely else None
 
     def _without_implied(self, particle: Particle) -> int:
         """A frame goes without saying beside a cause that is inside it."""

@@ -57,8 +57,11 @@ class Blame:
         """Text that stands twice is one cause, and only gone once both are."""
         return Cut(each for piece in pieces for each in (piece, *self._copies(piece)))
 
-    def check(self, pieces: Sequence[Piece]) -> list[Removal]:
-        """Each piece's removal, and that of all if none helps. One that helps comes first."""
+    def check(self, pieces: Sequence[Piece], *, all_needed: bool = True) -> list[Removal]:
+        """Each piece's removal, and that of all if none helps. One that helps comes first.
+
+        If a small context has shown that they are `all_needed`, only one has to prove it here.
+        """
         if len(pieces) > MOST_CAUSES:
             lead = self.needed(pieces, times=1)
             return [self.removal(Cut([lead] if lead else pieces))]
@@ -69,7 +72,7 @@ class Blame:
         each.sort(key=lambda one: (one not in self._better, self._samples.tally(cuts[one]).rate))
         removals: list[Removal] = []
         for one in each:
-            led = any(removal.better for removal in removals)
+            led = all_needed and any(removal.better for removal in removals)
             if led and not self._samples.tally(cuts[one]).failures:
                 removals.append(Removal(one, cuts[one], self._samples.rate(cuts[one]), None))
             else:

@@ -14,7 +14,9 @@ _LEAST_SAMPLES = 30
 _FIRST_BATCH = 10  # Enough to turn most wrong candidates away.
 _TO_CERTIFY = math.log(100)  # A rate at the floor gets this far at most once in 100 times.
 _TO_REFUTE = -math.log(12)  # To be turned away in error costs a detour, and no wrong result.
-_PATIENCE = 1.7  # A multiple of the usual samples. A rate near the floor would take any number.
+_PATIENT, _IMPATIENT = 0.5, 2.4
+"""Multiples of the usual samples. Between them, the evidence that refutes rises to that which
+certifies, since a rate near the floor would otherwise take any number of samples."""
 _MOST_TO_PRUNE = 20  # Failures to expect at the bar, after which a piece is kept unchecked.
 _RARER_ALPHA = 0.005
 _CAUSE_ALPHA = 0.0001  # Small, because the test is repeated as samples come in.
@@ -31,6 +33,7 @@ class Certificate:
         """The bar that each certified candidate cleared."""
         self._searched, self._bar = searched, bar
         self._attempts = 0
+        self._turned_away: set[Tally] = set()
 
     def certify(self, cut: Cut) -> bool:
         """Whether `cut` fails at the bar's rate, by a sequential probability ratio test.
@@ -42,6 +45,8 @@ class Certificate:
             self._attempts += 1
             if bar := self._cleared(cut):
                 self.held_to[cut] = bar
+            else:
+                self._turned_away.add(self.fresh.tally(cut))
         return cut in self.held_to
 
     def _cleared(self, cut: Cut) -> float | None:
@@ -79,8 +84,9 @@ class Certificate:
 
     @staticmethod
     def _refuted(seen: Tally, band: Hypotheses) -> bool:
-        too_many = seen.samples >= _PATIENCE * band.samples_to_expect(_TO_CERTIFY)
-        return too_many or band.evidence(seen) <= _TO_REFUTE
+        late = max(0, seen.samples / band.samples_to_expect(_TO_CERTIFY) - _PATIENT)
+        rise = (_TO_CERTIFY - _TO_REFUTE) * late / (_IMPATIENT - _PATIENT)
+        return band.evidence(seen) <= _TO_REFUTE + rise
 
     def fails_more(self, failing: Cut, passing: Cut) -> bool | None:
         """Whether `failing` fails more often than `passing`, by Fisher's exact test."""
@@ -110,6 +116,7 @@ class Certificate:
         while True:
             without = [smaller | {piece} for piece in smallest_left(roots, smaller)]
             without = [one for one in without if self._searched.tally(one) is not passing]
+            without = [one for one in without if self.fresh.tally(one) not in self._turned_away]
             verdicts = self._until_one_can_go(without, certified, self.held_to[cut])
             if (needless := next((one for one in without if verdicts[one]), None)) is None:
                 break

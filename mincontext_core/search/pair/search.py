@@ -19,7 +19,7 @@ from mincontext_core.search.pair.finding import Diagnosis, Pair
 from mincontext_core.search.pair.parts import Kept, holding, kept_by, outside
 from mincontext_core.search.pair.passing import PassingSide
 from mincontext_core.search.pair.problem import PairProblem
-from mincontext_core.search.pair.shrink import Shrink
+from mincontext_core.search.pair.shrink import Proposal, Shrink
 from mincontext_core.search.problem import FULL, Cut, Piece
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
@@ -92,14 +92,15 @@ class PairSearch:
             passing.add_quotes(Kept())
             return self._isolate(self._shrink(passing.free))
         candidates = self._shrink(self._roots)
-        first = next(candidates, None)
-        passing.find(first, self._without_causes(first))
+        first: Proposal = next(candidates, "length")
+        failing = self._best if first == "boosters" else None if first == "length" else first
+        passing.find(failing, self._without_causes(failing))
         if not passing.kept:
             return self._isolate(chain([first], candidates))
-        likely = [] if first is None else self._pieces(self._roots, first)
+        likely = [] if failing is None else self._pieces(self._roots, failing)
         return self._isolate(self._shrink(passing.free, likely))
 
-    def _shrink(self, roots: Sequence[Piece], likely: Sequence[Piece] = ()) -> Iterator[Cut | None]:
+    def _shrink(self, roots: Sequence[Piece], likely: Sequence[Piece] = ()) -> Iterator[Proposal]:
         ledgers, reply = [self._samples, self._certificate.fresh], self._problem.failing_text
         report = self._reporter("search")
         self._shrinking = Shrink(ledgers, self._bar, roots, self._settings, report, reply, likely)
@@ -116,7 +117,7 @@ class PairSearch:
         removed = self._blame.with_copies(pieces)
         for _ in range(_MOST_CAUSES_REMOVED - 1):
             other = Locator([self._samples], self._roots, removed, self._reporter("support"))
-            proposals = (one for one in other.candidates() if one != "slow")
+            proposals = (one for one in other.candidates() if one not in ("slow", "boosters"))
             if isinstance(cut := next(proposals, "stuck"), str):
                 break
             removed = removed | self._blame.with_copies(smallest_left(self._roots, cut))
@@ -124,19 +125,19 @@ class PairSearch:
                 return [removed]
         return []
 
-    def _isolate(self, candidates: Iterator[Cut | None]) -> Found:
-        free = self._passing.free
-        for cut in candidates:
-            if cut is None:
+    def _isolate(self, candidates: Iterator[Proposal]) -> Found:
+        free, report = self._passing.free, self._reporter("certify")
+        for proposal in candidates:
+            if proposal == "length":
                 if self._blame.is_length(free):
                     return self._of_length()
                 continue
-            certified = self._certificate.certify(cut)
-            self._reporter("certify")(cut, certified)
+            cut = self._best if proposal == "boosters" else proposal
+            report(cut, certified := self._certificate.certify(cut))
+            if certified and proposal == "boosters":
+                return self._conclude(cut, minimal=False)
             if certified:
-                return self._conclude(
-                    *self._certificate.prune(cut, free, self._reporter("certify"))
-                )
+                return self._conclude(*self._certificate.prune(cut, free, report))
         if self._settings.stats_mode != "adaptive":
             reason = advice("The result fell short of the certificate. Try {stats_mode:adaptive}.")
             return self._found("inconclusive", self._best, reason)
@@ -156,7 +157,7 @@ class PairSearch:
         if passing.take_in_bad_tool(failing):
             pieces = self._pieces(passing.free, failing)
         self._describe(failing, "cause", pieces)
-        removals = self._blame.check(pieces)
+        removals = self._blame.check(pieces, all_needed=minimal)
         diffuse = len(pieces) > MOST_CAUSES and len(removals[0].pieces) > 1
         if diffuse:
             self._describe(failing, "length", [])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from typing import Literal
 
 from mincontext_core.search.certifier import Certifier
 from mincontext_core.search.descent import Descent, WrongTurnError
@@ -15,6 +16,8 @@ from mincontext_core.search.strategies.bisect import shared_wording
 from mincontext_core.search.strategies.chosen import run_strategy
 
 _MOST_RETREATS, _RETREATS_WHEN_STUCK = 12, 2
+
+Proposal = Cut | Literal["boosters", "length"]
 
 
 class Shrink:
@@ -41,8 +44,8 @@ class Shrink:
     def best(self) -> Cut:
         return self._method.best
 
-    def candidates(self) -> Iterator[Cut | None]:
-        """Asking for the next says that the last was turned away. None hints at length."""
+    def candidates(self) -> Iterator[Proposal]:
+        """Asking for the next says that the last was turned away."""
         locator = self._method
         for found in locator.candidates():
             if found == "stuck":
@@ -51,7 +54,7 @@ class Shrink:
                 yield from self._method.candidates()
                 self._method = locator
             elif found != "slow":
-                yield None if isinstance(found, str) else found
+                yield found
 
 
 class _Stepwise:
