@@ -164,7 +164,7 @@ def _run(
         remedy = advice("If these replies are good, reduce it again with {good:contains:TEXT}.")
         detail = Message("What a good reply is was only learned. ", remedy)
     unfair = (
-        [why_not_fair(result.good, result.good_is_learned)]
+        [why_not_fair(result.predicate, result.good, result.good_is_learned)]
         if result.is_finished_pair and not result.fair
         else []
     )

@@ -187,6 +187,43 @@ def test_the_bad_tool_is_never_left_alone_under_a_forced_call(cli):
     assert len(offered(written("request.json"))) > 1
 
 
+@pytest.mark.parametrize(("right", "learned"), [(0.25, "tool_called:pause"), (0, None)])
+def test_a_guess_among_the_other_tools_is_not_learned_as_the_good_reply(cli, right, learned):
+    def guesses(request, draw):
+        names = offered(request)
+        if "cancel" in names:
+            return Call("pause" if "pause" in names and draw < right else "cancel")
+        return Call(names[-1] if draw < 0.6 else names[0]) if names else "Hm."
+
+    request = request_with(tools=tools("pause", "cancel", "move"), tool_choice="required")
+    run, result, _ = reduced(cli, guesses, request, predicate="tool_called:cancel")
+    assert ("--good tool_called:NAME" in run.stderr) == (not learned)
+    assert (result.get("good"), result["fair"]) == (learned, bool(learned))
+    assert {"cancel", "pause"} <= set(offered(written("request.json")))
+
+
+def test_a_tool_keeps_its_part_beside_a_description_that_only_props_the_rate_up(cli):
+    described = tools("cancel", "pause")
+    for tool, text in zip(described, ["It is final.", "It resumes."], strict=True):
+        tool["function"]["description"] = f"{text} It takes no time."
+
+    def chooses(request, draw):
+        names, text = offered(request), json.dumps(request)
+        is_propped = FILLER[0] in text and FILLER[1] in text and FILLER[2] in text
+        is_propped |= "final" in text and "resumes" in text
+        if "cancel" in names and is_propped:
+            return Call("cancel")
+        return Call("pause") if "pause" in names and "cancel" not in names else "Hm."
+
+    request = request_with(tools=described)
+    flags = "--good", "tool_called:pause"
+    run, _, _ = reduced(cli, chooses, request, *flags, predicate="tool_called:cancel")
+    assert [json.loads(text)["name"] for text in causes()] == ["cancel"]
+    assert [json.loads(text)["name"] for text in pieces("support")] == ["pause"]
+    assert pieces("prop") == ["It is final.", "It resumes."]
+    assert "the request holds what makes the reply wrong" in run.stdout
+
+
 def test_a_failure_that_persists_is_said_in_the_headline(cli):
     def either(request, draw):
         return BAD if OLD in prompt_of(request) or CODE in prompt_of(request) else "Fine."

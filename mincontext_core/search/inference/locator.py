@@ -25,7 +25,6 @@ _SIDE_BY_SIDE = 3
 _SMALL = 0.2  # A larger probe goes alone, since its outcome may make the next one smaller.
 _FOR_LENGTH = 4.0  # The log Bayes factor at which length is worth a test of its own.
 _WORN = 12  # Failures of one small context, after which more of them would teach little.
-_OF_A_CERTIFICATE = 20
 _MIXED = 0.08
 
 Hint = Literal["boosters", "length", "slow", "stuck"]
@@ -83,7 +82,7 @@ class Locator:
         posterior, luck = Posterior(self._prior), random.Random(0)
         effort = Effort(self._allowed.bit_count())
         batch = {0: 1}  # The empty context is the cheapest of all.
-        short = 0
+        short, has_settled = 0, False
         while not effort.is_spent:
             self._sample(posterior, batch)
             effort.rate = fmean(rates[0] for rates in posterior.rates)
@@ -107,8 +106,8 @@ class Locator:
                 self._read_samples(posterior)
                 posterior.add(self._atoms.flags(agreed), [False], refuted=True)
                 posterior.update()
-                effort.samples += _OF_A_CERTIFICATE
-                effort.among_boosters += sum(one.tally(cut).samples for one in self._ledgers[1:])
+                effort.samples += self._to_refute(cut)
+                effort.among_boosters += self._to_refute(cut)
             if effort.is_time_for_length and self._seems_length(posterior):
                 effort.look_for_length_later()
                 self._sample(posterior, self._against_length())
@@ -118,13 +117,14 @@ class Locator:
                 yield "stuck"
             if effort.is_slow():
                 yield "slow"
-            few = self._with_boosters(posterior)
+            few = self._with_boosters(posterior, _SURE_OF_EACH if has_settled else 0.5)
             if few and effort.is_time_to_settle():
                 # Whatever fell short was chosen for some reason, so it stays in as well.
                 few |= short
                 self._steps.append((self._atoms.cut(few), few))
                 yield "boosters"
-                short = few
+                short, has_settled = few, True
+                effort.samples += self._to_refute(self._atoms.cut(few))
             batch = self._next_batch(Probes(posterior, self._atoms, self._shares, luck), effort)
             effort.among_boosters += sum(batch.values()) if few else 0
 
@@ -173,10 +173,16 @@ class Locator:
                         _, failures, passes = self._sizes.get(kept, (0, 0, 0))
                         self._sizes[kept] = share, failures + sum(new), passes + new.count(False)
 
+    def _to_refute(self, cut: Cut) -> int:
+        """The samples that others drew to turn `cut` away."""
+        return sum(ledger.tally(cut).samples for ledger in self._ledgers[1:])
+
     @property
     def _is_clear(self) -> bool:
         """Whether a context that is sampled again nearly always gets the same outcome."""
         counts = [(failures, passes) for _, failures, passes in self._sizes.values()]
+        if any(min(one) > 2 and min(one) > sum(one) / 5 for one in counts):
+            return False
         return sum(map(min, counts)) <= _MIXED * sum(max(0, sum(one) - 1) for one in counts) + 1
 
     def _seems_length(self, posterior: Posterior) -> bool:
@@ -221,12 +227,12 @@ class Locator:
                 return kept
         return None
 
-    def _with_boosters(self, posterior: Posterior) -> int | None:
+    def _with_boosters(self, posterior: Posterior, sure: float) -> int | None:
         """The few likeliest atoms, if they probably hold every cause and some are boosters."""
         boosted = sum(any(is_booster for _, is_booster in one) for one in posterior.particles)
         named, kept = Counter(atom for one in posterior.particles for atom, _ in one), 0
         for atom, _ in named.most_common(MOST_CAUSES):
-            if self._holds(posterior, kept) < _SURE_OF_EACH:
+            if self._holds(posterior, kept) < sure:
                 kept |= 1 << atom
         is_likely = min(boosted / PARTICLES, self._holds(posterior, kept)) >= 0.5
         return kept if is_likely else None

@@ -4,7 +4,7 @@ Every sample here is a full-size prompt, so there are few, and a result shows th
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from mincontext_core.search.pair.bar import Bar
@@ -57,10 +57,10 @@ class Blame:
         """Text that stands twice is one cause, and only gone once both are."""
         return Cut(each for piece in pieces for each in (piece, *self._copies(piece)))
 
-    def check(self, pieces: Sequence[Piece], *, all_needed: bool = True) -> list[Removal]:
+    def check(self, pieces: Sequence[Piece], in_doubt: Container[Piece] = ()) -> list[Removal]:
         """Each piece's removal, and that of all if none helps. One that helps comes first.
 
-        If a small context has shown that they are `all_needed`, only one has to prove it here.
+        After that one, only those `in_doubt` are checked in full. A small context needed the rest.
         """
         if len(pieces) > MOST_CAUSES:
             lead = self.needed(pieces, times=1)
@@ -72,8 +72,12 @@ class Blame:
         each.sort(key=lambda one: (one not in self._better, self._samples.tally(cuts[one]).rate))
         removals: list[Removal] = []
         for one in each:
-            led = all_needed and any(removal.better for removal in removals)
-            if led and not self._samples.tally(cuts[one]).failures:
+            led = any(removal.better for removal in removals)
+            if (
+                led
+                and not any(piece in in_doubt for piece in one)
+                and not self._samples.tally(cuts[one]).failures
+            ):
                 removals.append(Removal(one, cuts[one], self._samples.rate(cuts[one]), None))
             else:
                 removals.append(self.removal(one))

@@ -22,6 +22,7 @@ _RARER_ALPHA = 0.005
 _CAUSE_ALPHA = 0.0001  # Small, because the test is repeated as samples come in.
 _PIECE_ALPHA = 0.01
 _TO_DROP = 4  # Failures without a piece, after which a certificate without it is worth trying.
+_MUCH_LOST = 0.6
 _AS_OFTEN_ALPHA = 0.05
 _MOST_TO_COMPARE = 150
 
@@ -103,6 +104,14 @@ class Certificate:
             fewer = passing if less.samples <= more.samples else failing
             self.fresh.draw(fewer, 2 if self.fresh.repeats else max(4, less.samples // 3))
         return None
+
+    def rests_on(self, cut: Cut, piece: Piece) -> bool:
+        """Whether the certified `cut` was seen to lose much of its rate without `piece`."""
+        without = [ledger.tally(cut | {piece}) for ledger in (self._searched, self.fresh)]
+        if not without[0].valid:
+            return True
+        rate = _MUCH_LOST * self.fresh.tally(cut).rate
+        return sum(one.failures for one in without) < rate * sum(one.samples for one in without)
 
     def prune(
         self, cut: Cut, roots: Sequence[Piece], report: Callable[[Cut, bool], None]

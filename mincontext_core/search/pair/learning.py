@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mincontext_core.search.pair.problem import Lesson, PairProblem, Said
-from mincontext_core.search.problem import Cut
+from mincontext_core.search.problem import FULL, Cut
 from mincontext_core.search.samples import Samples
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Han.
@@ -16,6 +16,8 @@ _SHARED = 2 / 3
 _STAGES = ((3, 2), (3, 12), (6, 12))
 """Samples of the better context and of the bare question. The second are cheap."""
 _MOST_OF_BARE = 0.1
+_AGREED = 0.85  # Of the replies that call a tool. A 40% guess gets 7 of 8 about once in 100 times.
+_OF_A_GUESS, _OF_THE_ORIGINAL = 8, 16
 
 
 def learn(
@@ -29,19 +31,53 @@ def learn(
     samples.fill(bare, _STAGES[0][1])
     for cut in better:
         if _is_new(problem.said(cut), problem.said(bare)):
-            for of_better, of_bare in _STAGES[: 1 if problem.repeats else None]:
-                samples.fill_each({cut: of_better, bare: of_bare})
-                lesson = _lesson([*problem.said(cut), *problem.said(Cut())], problem, bare)
-                is_open = lesson.kind == "word" if lesson else _has_name(problem, cut, bare)
-                if not is_open:
-                    break
-            if lesson:
+            samples.fill(cut, _STAGES[0][0])
+            if lesson := _tool(problem, samples, cut) or _confirmed_word(
+                problem, samples, cut, bare
+            ):
                 return lesson
-    own = problem.said(Cut())
-    if sum(not said.is_bad for said in own) >= _STAGES[0][0] and _lesson(own, problem, bare):
+    if sum(not said.is_bad for said in problem.said(FULL)) < _STAGES[0][0]:
+        return None
+    if tool := _usual_tool(problem.said(FULL)):
+        return tool
+    if _word(problem.said(FULL), problem, bare):
         samples.fill(bare, _STAGES[-1][1])
-        return _lesson(own, problem, bare)
-    return None
+    return _word(problem.said(FULL), problem, bare)
+
+
+def _tool(problem: PairProblem, samples: Samples, better: Cut) -> Lesson | None:
+    """A model that has lost its first choice may only be guessing among the other tools.
+
+    Then the original's own passing replies decide, since they had every tool to choose from.
+    """
+
+    def replies() -> list[Said]:
+        return [*problem.said(better), *problem.said(FULL)]
+
+    if not _calls(replies()) or problem.repeats:
+        return _usual_tool(replies())
+    if problem.rivals() or not _usual_tool(replies()):
+        samples.fill(better, _OF_A_GUESS)
+    if (usual := _usual_tool(replies())) or len(guesses := _calls(replies())) < 2:
+        return usual
+    while (
+        not (own := _calls(problem.said(FULL))) and samples.tally(FULL).samples < _OF_THE_ORIGINAL
+    ):
+        if not samples.fill(FULL, samples.tally(FULL).samples + 4):
+            break
+    return next((Lesson("tool", name) for name in own if len(own) == 1 and guesses[name] > 1), None)
+
+
+def _confirmed_word(
+    problem: PairProblem, samples: Samples, better: Cut, bare: Cut
+) -> Lesson | None:
+    lesson = None
+    for of_better, of_bare in _STAGES[: 1 if problem.repeats else None]:
+        samples.fill_each({better: of_better, bare: of_bare})
+        lesson = _word([*problem.said(better), *problem.said(FULL)], problem, bare)
+        if not (lesson or _has_name(problem, better, bare)):
+            break
+    return lesson
 
 
 def _is_new(better: Sequence[Said], bare: Sequence[Said]) -> bool:
@@ -57,29 +93,28 @@ def _has_name(problem: PairProblem, better: Cut, bare: Cut) -> bool:
     return any(name.lower() not in known for text in good for name in _NAME.findall(text))
 
 
-def _lesson(replies: Sequence[Said], problem: PairProblem, bare: Cut) -> Lesson | None:
+def _calls(replies: Sequence[Said]) -> Counter[str]:
+    """The tools that are called instead: not those that the bad replies call too, on their way."""
+    on_the_way = {name for said in replies if said.is_bad for name in said.tools}
+    return Counter(n for said in replies for n in dict.fromkeys(said.tools) if n not in on_the_way)
+
+
+def _usual_tool(replies: Sequence[Said]) -> Lesson | None:
     good = [said for said in replies if not said.is_bad]
-    bad = [said for said in replies if said.is_bad]
-    return _tool(good, bad) or _word(good, bad, problem.said(bare), problem)
-
-
-def _tool(good: Sequence[Said], bad: Sequence[Said]) -> Lesson | None:
-    """One that the bad replies call too, on their way, is not called instead."""
-    on_the_way = {name for said in bad for name in said.tools}
-    called = Counter(n for said in good for n in dict.fromkeys(said.tools) if n not in on_the_way)
-    for name, count in called.most_common(1):
-        if count >= max(2, len(good) / 2):
+    for name, count in (calls := _calls(replies)).most_common(1):
+        calling = sum(any(tool in calls for tool in said.tools) for said in good)
+        if count >= max(2, len(good) / 2, _AGREED * calling):
             return Lesson("tool", name)
     return None
 
 
-def _word(
-    good: Sequence[Said], bad: Sequence[Said], bare: Sequence[Said], problem: PairProblem
-) -> Lesson | None:
+def _word(replies: Sequence[Said], problem: PairProblem, of_bare: Cut) -> Lesson | None:
     """A name or a number is a fact if most replies have it.
 
-    Any other word must be in all of them, and come from the context.
+    Any other word must be in all of them and in no bad one, and come from the context.
     """
+    good = [said for said in replies if not said.is_bad]
+    bad, bare = [said for said in replies if said.is_bad], problem.said(of_bare)
     in_bare = Counter(word for said in bare for word in _words(said.text))
     in_bad = Counter(word for said in bad for word in _words(said.text))
     names = {name.lower(): name for said in good for name in _NAME.findall(said.text)}
@@ -89,7 +124,7 @@ def _word(
         for word, count in _shared(good).items()
         if word not in asked
         and in_bare[word] <= _MOST_OF_BARE * len(bare)
-        and in_bad[word] <= len(bad) / 2
+        and in_bad[word] <= (len(bad) / 2 if word in names else 0)
         and (word in names or (count == len(good) and _is_quoted(word, problem)))
     }
     best = max(sorted(own), key=lambda word: (word in names, own[word], len(word)), default=None)

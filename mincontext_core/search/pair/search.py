@@ -5,7 +5,7 @@ Shrink for the failure; find what the good reply needs; hold that, and shrink fo
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 
 from mincontext_core.base.errors import EndpointError
 from mincontext_core.base.messages import Message, advice
@@ -25,7 +25,7 @@ from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.search.strategies.bisect import shared_wording
 from mincontext_core.search.suspects import MOST_CAUSES
-from mincontext_core.search.tree import smallest_left
+from mincontext_core.search.tree import left, smallest_left
 
 _OF_THE_ORIGINAL = 12  # Fresh samples, where the original itself is the failing side.
 _SMALL = 1 / 3  # A larger share of the original is not worth a certificate of its own.
@@ -117,8 +117,8 @@ class PairSearch:
         removed = self._blame.with_copies(pieces)
         for _ in range(_MOST_CAUSES_REMOVED - 1):
             other = Locator([self._samples], self._roots, removed, self._reporter("support"))
-            proposals = (one for one in other.candidates() if one not in ("slow", "boosters"))
-            if isinstance(cut := next(proposals, "stuck"), str):
+            proposals = islice(other.candidates(), 2)  # One hint that it is slow is borne.
+            if isinstance(cut := next((one for one in proposals if one != "slow"), "slow"), str):
                 break
             removed = removed | self._blame.with_copies(smallest_left(self._roots, cut))
             if self._blame.removal(removed).better:
@@ -157,15 +157,27 @@ class PairSearch:
         if passing.take_in_bad_tool(failing):
             pieces = self._pieces(passing.free, failing)
         self._describe(failing, "cause", pieces)
-        removals = self._blame.check(pieces, all_needed=minimal)
-        diffuse = len(pieces) > MOST_CAUSES and len(removals[0].pieces) > 1
-        if diffuse:
+        in_doubt = [piece for piece in pieces if not self._certificate.rests_on(failing, piece)]
+        removals = self._blame.check(pieces, in_doubt)
+        if tool := self._tool_to_blame(failing, removals[0]):
+            removals = [tool, *(one for one in removals if len(one.pieces) == 1)]
+        is_diffuse = len(pieces) > MOST_CAUSES and len(removals[0].pieces) > 1
+        if is_diffuse and self._blame.is_length(passing.free):
             self._describe(failing, "length", [])
         else:
             self._blame_on(pieces, removals)
         unsure = "Some pieces were kept that the samples could not show to be needed."
         found = self._found("reduced", failing, None if minimal else unsure)
         return replace(found, minimal=minimal)
+
+    def _tool_to_blame(self, failing: Cut, best: Removal) -> Removal | None:
+        """A tool's name may be the cause, and what is left of its description only a prop."""
+        if best.better and len(best.pieces) == 1:
+            return None
+        tools = [one for one in left(self._passing.free, failing) if one.kind == "tool_schema"]
+        tools.sort(key=lambda tool: not self._problem.is_bad_tool(tool))
+        removals = (self._blame.removal(Cut([tool])) for tool in tools if tool.has_frame)
+        return next((one for one in removals if one.better), None)
 
     def _without_cause(self, failing: Cut) -> Found:
         self._describe(failing, None, [])

@@ -86,7 +86,7 @@ class _Stepwise:
         return self._descent.steps[-1]
 
     def candidates(self) -> Iterator[Cut]:
-        for _ in range(self._retreats):
+        for tried in range(1, self._retreats + 1):
             try:
                 if not self._descent.remove(self._roots):
                     run_strategy(self._settings, self._descent, self._roots, self._suspicion)
@@ -94,6 +94,6 @@ class _Stepwise:
                 pass
             else:
                 yield self.best
-            if isinstance(self._oracle, FixedOracle):
+            if isinstance(self._oracle, FixedOracle) or tried == self._retreats:
                 return
             self._descent.retreat(self._oracle)

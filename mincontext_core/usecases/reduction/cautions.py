@@ -60,7 +60,7 @@ def about_the_pair(experiment: Experiment, pair: Pair, is_fair: bool) -> Iterato
                 f"that was neither bad nor good: {one_line(best.reply.summary(), 200)}",
             )
     if not is_fair:
-        yield why_not_fair(predicate.good, predicate.good_is_learned)
+        yield why_not_fair(str(predicate), predicate.good, predicate.good_is_learned)
     elif predicate.good_is_learned and "search" in pair.support.values():
         yield Message(
             f"The good reply ({predicate.good}) was learned from what the model says without the ",
@@ -69,13 +69,16 @@ def about_the_pair(experiment: Experiment, pair: Pair, is_fair: bool) -> Iterato
         )
 
 
-def why_not_fair(good: object, is_learned: bool | None) -> Message:
+def why_not_fair(failure: str, good: object, is_learned: bool | None) -> Message:
     """`good` is the test of a good reply, in any form, if there is one."""
     is_given = good and not is_learned
+    how = ", say what a good reply has with {good:contains:TEXT}"
+    if failure.startswith("tool_called:"):
+        how = ", name the right tool with {good:tool_called:NAME}"
     return Message(
         "This is not shown to be a fair test: nothing that is left is known to make the reply "
         "wrong, so no model may be able to pass it. Reduce it again, and ",
         advice("name the fact or rule that the reply goes against with {keep:TEXT}"),
-        "" if is_given else advice(", say what a good reply has with {good:contains:TEXT}"),
+        "" if is_given else advice(how),
         advice(", or let a judge quote it with {judge_model:NAME}."),
     )

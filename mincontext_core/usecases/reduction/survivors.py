@@ -31,10 +31,18 @@ class Survivors:
                 name=unit.home.name,
                 origin=unit.home.origin,
                 place=place_of(self._tree, unit),
-                excerpts=self._excerpts(pieces),
+                excerpts=[*self._bare_tool(unit, pieces), *self._excerpts(pieces)],
             )
             for unit, pieces in self._remains.by_unit.items()
         ]
+
+    def _bare_tool(self, unit: Node, pieces: list[Node]) -> list[Excerpt]:
+        """A tool's name plays a part of its own, beside what is left of its description."""
+        has_role = unit in self._cause or unit in self._support
+        if unit.kind != "tool_schema" or unit in pieces or not has_role:
+            return []
+        text = Remains(self._tree, [*self._remains.cut, *unit.parts()]).text(unit)
+        return [self._excerpt(unit.id, unit, [unit]).model_copy(update={"text": text})]
 
     def _excerpts(self, pieces: Iterable[Node]) -> list[Excerpt]:
         shown: dict[str, tuple[Node, list[Node]]] = {}
