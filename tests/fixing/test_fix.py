@@ -264,6 +264,14 @@ def test_an_original_that_no_longer_fails_has_nothing_to_fix(run, model):
     assert done.exit_code == 1 and "nothing to fix" in done.stderr
 
 
+def test_an_original_whose_replies_are_all_empty_is_not_said_to_be_cured(run, model):
+    reduce(run)
+    model.behave = lambda request, draw: ""
+    done = run("fix", "reproducer")
+    assert done.exit_code == 4 and "no reply that could be judged" in done.stderr
+    assert "empty" in done.stderr and "nothing to fix" not in done.stderr
+
+
 def test_a_cap_ends_it_with_what_was_tried(run, model):
     reduce(run)
     before = model.samples

@@ -13,8 +13,9 @@ from mincontext_core.apis.wires import is_greedy
 from mincontext_core.artifacts.fixing import Attempt, FixVerdict
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base.display import one_line
-from mincontext_core.base.errors import InputError, NotReproducedError
-from mincontext_core.experiments.doubts import why_unresolved
+from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
+from mincontext_core.base.messages import Message
+from mincontext_core.experiments.doubts import doubts, why_unresolved
 from mincontext_core.experiments.subject import Candidate, Subject
 from mincontext_core.experiments.trials import Trial, Trials, wording
 from mincontext_core.patches import apply_patch
@@ -103,6 +104,9 @@ class Proving:
             self._draw([(before, _BATCH)])
             if before.rate.samples and not before.rate.interval:
                 break
+        if not before.rate.samples:
+            why = (Message(" ", doubt) for doubt in doubts(before.trials, self.subject))
+            raise EndpointError(Message("The original got no reply that could be judged.", *why))
         if not before.rate.failures:
             said = one_line(before.trials[-1].reply.summary(), 300)
             raise NotReproducedError(
