@@ -18,9 +18,9 @@ from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import as_dict, as_text
 from mincontext_importers.tracers.profile import ABOUT_TOOLS, ANYTHING, Profile
 
-NO_PROFILE = advice(
+NO_PROFILE = (
     "This tracer has no profile, or the trace does not show which it is. Tools, parameters and "
-    "text that the framework adds may be missing. Check that with `mincontext show` and {request}."
+    "text that the framework adds may be missing. Compare the request with the one that was sent."
 )
 _PENALTIES = ("frequency_penalty", "presence_penalty")
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
