@@ -48,10 +48,18 @@ class _Job:
     reused: bool
 
 
+@dataclass
+class Choices:
+    """The largest `n` that an endpoint may take. Runs share it, so that only one is refused."""
+
+    most: int
+
+
 class Sampler:
     def __init__(
         self,
         provider: Provider,
+        choices: Choices,
         connection: Connection,
         budget: Budget,
         cache: ReplyCache | None,
@@ -70,7 +78,8 @@ class Sampler:
         self._is_the_failure, self._on_errors = is_the_failure, on_errors
         self._concurrency = connection.concurrency
         self._sender = Sender(provider, budget, connection.price)
-        self._choices, self._choices_proven = provider.max_choices, 1
+        self._choices, self._affordable = choices, choices.most
+        self._choices_proven = 1  # Not shared, since a gateway's models may differ.
         self._sent: set[str] = set()
         self._rejections: dict[str, Reply] = {}
         self._lost: dict[str, Reply] = {}
@@ -126,7 +135,8 @@ class Sampler:
         if rejection := self._rejections.get(prompt.hash) or self._lost.get(prompt.hash):
             self._keep(prompt, dict.fromkeys(indexes, rejection))
             return []
-        size = 1 if is_greedy(prompt.request) or self._on_errors else self._choices
+        is_single = is_greedy(prompt.request) or self._on_errors
+        size = 1 if is_single else min(self._choices.most, self._affordable)
         # A prompt is in the provider's cache only once it has been answered, and until `n` is
         # known to work, each try of it may be wasted. Then one request goes ahead of the rest.
         warming = job.reused and len(indexes) > 2 and prompt.hash not in self._sent
@@ -149,12 +159,12 @@ class Sampler:
             if count == 1 or stopping.is_set():
                 raise
             # Smaller requests use the budget to its end.
-            self._choices = min(self._choices, count // 2)
+            self._affordable = min(self._affordable, count // 2)
             return 0
         except (RejectedError, TransientError, EndpointError) as error:
             if trying_n and not isinstance(error, RateLimitError):
                 fewer = _SAFE_CHOICES if count > _SAFE_CHOICES else 1
-                self._choices = min(self._choices, max(fewer, self._choices_proven))
+                self._choices.most = min(self._choices.most, max(fewer, self._choices_proven))
                 return 0
             if isinstance(error, EndpointError):
                 raise
@@ -167,7 +177,7 @@ class Sampler:
             self._remember_as_good(prompt)
             self._choices_proven = max(self._choices_proven, len(replies))
             if len(replies) < count:
-                self._choices = len(replies)
+                self._choices.most = len(replies)
         self._keep(prompt, by_index, round((time.monotonic() - started) * 1000))
         return len(replies)
 

@@ -16,7 +16,7 @@ from mincontext_core.sampling.cache import DiskCache, ReplyCache, default_cache_
 from mincontext_core.sampling.cassette import CassetteProvider
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.provider import Provider, open_provider
-from mincontext_core.sampling.sampler import Sampler
+from mincontext_core.sampling.sampler import Choices, Sampler
 from mincontext_core.sampling.sender import Prompt
 from mincontext_core.trace.reply import Reply
 
@@ -35,6 +35,7 @@ class Session:
         self.budget = budget or Budget(connection.max_calls, connection.max_cost)
         self.slots = threading.Semaphore(connection.concurrency)
         self._providers: dict[tuple[Api, bool], Provider] = {}
+        self._choices: dict[str, Choices] = {}
         self._cache, self._resources, self._lock = cache, ExitStack(), threading.Lock()
 
     def __enter__(self) -> Self:
@@ -55,6 +56,9 @@ class Session:
                 )
                 self._resources.callback(self._providers[key].close)
             return self._providers[key]
+
+    def choices(self, provider: Provider) -> Choices:
+        return self._choices.setdefault(provider.address, Choices(provider.max_choices))
 
     def cache(self) -> ReplyCache | None:
         with self._lock:
@@ -119,8 +123,10 @@ class Ledger:
             cache = self._session.cache() if self._cached else None
             is_the_failure = partial(_holds, predicate) if predicate else None
             on_errors = predicate is not None and "error" in predicate.names
-            sampler = Sampler(provider, connection, self.account, cache, is_the_failure, on_errors)
-            self._samplers[api, role] = sampler
+            choices = self._session.choices(provider)
+            self._samplers[api, role] = Sampler(
+                provider, choices, connection, self.account, cache, is_the_failure, on_errors
+            )
         return self._samplers[api, role]
 
 

@@ -31,6 +31,19 @@ def test_each_run_counts_its_own_cost():
     assert total.calls == len(asked)
 
 
+def test_only_the_first_run_finds_out_that_n_is_refused():
+    request = ReduceRequest(trace=small_request(), predicate=parse_predicate("contains:cancelled"))
+    with (
+        ModelServer(fails_with(CAUSE)) as model,
+        Session(Connection(base_url=model.base_url, cache=False)) as session,
+    ):
+        reduce(request, session)
+        first = len(model.requests)
+        reduce(request, session)
+    assert any("n" in each for each in model.requests[:first])
+    assert not any("n" in each for each in model.requests[first:])
+
+
 def test_one_cap_holds_for_all_runs():
     with ModelServer(fails_with(CAUSE)) as model:
         results, total = side_by_side(model, max_calls=60)
