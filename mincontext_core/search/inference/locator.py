@@ -19,13 +19,14 @@ from mincontext_core.search.suspects import MOST_CAUSES
 # The shares of particles that must agree on the causes, and on each. A missed cause shows in the
 # first samples of a certificate, but a needless one wastes all of them.
 _SURE_OF_ALL, _SURE_OF_EACH = 0.7, 0.95
+_LIKELY = 0.5
 _MIDDLING = 0.66
 _FAILURES_OF_EMPTY, _MOST_OF_EMPTY = 3, 30
 _SIDE_BY_SIDE = 3
 _SMALL = 0.2  # A larger probe goes alone, since its outcome may make the next one smaller.
 _FOR_LENGTH = 4.0  # The log Bayes factor at which length is worth a test of its own.
 _WORN = 12  # Failures of one small context, after which more of them would teach little.
-_MIXED = 0.08
+_MIXED = 0.08  # The share of repeated samples that may differ while outcomes count as clear.
 
 Hint = Literal["boosters", "length", "slow", "stuck"]
 """
@@ -68,6 +69,9 @@ class Locator:
         self._sizes: dict[int, tuple[float, int, int]] = {}
         """The share, failures and passes of each context."""
         self._steps = [(start, self._allowed)]
+        self._fell_short = 0
+        """The atoms of every candidate that was turned away."""
+        self._sure_of_boosters = _LIKELY
 
     @property
     def best(self) -> Cut:
@@ -82,7 +86,6 @@ class Locator:
         posterior, luck = Posterior(self._prior), random.Random(0)
         effort = Effort(self._allowed.bit_count())
         batch = {0: 1}  # The empty context is the cheapest of all.
-        short, has_settled = 0, False
         while not effort.is_spent:
             self._sample(posterior, batch)
             effort.rate = fmean(rates[0] for rates in posterior.rates)
@@ -100,33 +103,42 @@ class Locator:
                 yield from self.candidates()
                 return
             if agreed is not None:
-                yield (cut := self._atoms.cut(agreed))
-                self._unusable.add(cut)
-                short |= agreed
-                self._read_samples(posterior)
-                posterior.add(self._atoms.flags(agreed), [False], refuted=True)
-                posterior.update()
-                effort.samples += self._to_refute(cut)
-                effort.among_boosters += self._to_refute(cut)
-            if effort.is_time_for_length and self._seems_length(posterior):
-                effort.look_for_length_later()
-                self._sample(posterior, self._against_length())
-                if self._seems_length(posterior):
-                    yield "length"
-            if effort.is_stuck(self._steps[-1][1].bit_count()) and self._is_clear:
-                yield "stuck"
-            if effort.is_slow():
-                yield "slow"
-            few = self._with_boosters(posterior, _SURE_OF_EACH if has_settled else 0.5)
+                yield self._atoms.cut(agreed)
+                self._turn_away(posterior, effort, agreed)
+            yield from self._hints(posterior, effort)
+            few = self._with_boosters(posterior)
             if few and effort.is_time_to_settle():
-                # Whatever fell short was chosen for some reason, so it stays in as well.
-                few |= short
-                self._steps.append((self._atoms.cut(few), few))
-                yield "boosters"
-                short, has_settled = few, True
-                effort.samples += self._to_refute(self._atoms.cut(few))
+                yield from self._settle(effort, few)
             batch = self._next_batch(Probes(posterior, self._atoms, self._shares, luck), effort)
             effort.among_boosters += sum(batch.values()) if few else 0
+
+    def _turn_away(self, posterior: Posterior, effort: Effort, kept: int) -> None:
+        self._unusable.add(cut := self._atoms.cut(kept))
+        self._fell_short |= kept
+        self._read_samples(posterior)
+        posterior.add(self._atoms.flags(kept), [False], refuted=True)
+        posterior.update()
+        effort.samples += self._to_refute(cut)
+        effort.among_boosters += self._to_refute(cut)
+
+    def _hints(self, posterior: Posterior, effort: Effort) -> Iterator[Hint]:
+        if effort.is_time_for_length and self._seems_length(posterior):
+            effort.look_for_length_later()
+            self._sample(posterior, self._against_length())
+            if self._seems_length(posterior):
+                yield "length"
+        if effort.is_stuck(self._steps[-1][1].bit_count()) and self._is_clear:
+            yield "stuck"
+        if effort.is_slow():
+            yield "slow"
+
+    def _settle(self, effort: Effort, few: int) -> Iterator[Hint]:
+        """What fell short was chosen for some reason, so it stays in beside the likeliest `few`."""
+        self._fell_short |= few
+        self._steps.append((cut := self._atoms.cut(self._fell_short), self._fell_short))
+        yield "boosters"
+        self._sure_of_boosters = _SURE_OF_EACH
+        effort.samples += self._to_refute(cut)
 
     @staticmethod
     def _next_batch(probes: Probes, effort: Effort) -> dict[int, int]:
@@ -227,14 +239,14 @@ class Locator:
                 return kept
         return None
 
-    def _with_boosters(self, posterior: Posterior, sure: float) -> int | None:
+    def _with_boosters(self, posterior: Posterior) -> int | None:
         """The few likeliest atoms, if they probably hold every cause and some are boosters."""
         boosted = sum(any(is_booster for _, is_booster in one) for one in posterior.particles)
         named, kept = Counter(atom for one in posterior.particles for atom, _ in one), 0
         for atom, _ in named.most_common(MOST_CAUSES):
-            if self._holds(posterior, kept) < sure:
+            if self._holds(posterior, kept) < self._sure_of_boosters:
                 kept |= 1 << atom
-        is_likely = min(boosted / PARTICLES, self._holds(posterior, kept)) >= 0.5
+        is_likely = min(boosted / PARTICLES, self._holds(posterior, kept)) >= _LIKELY
         return kept if is_likely else None
 
     def _without_implied(self, particle: Particle) -> int:

@@ -32,9 +32,8 @@ def learn(
     for cut in better:
         if _is_new(problem.said(cut), problem.said(bare)):
             samples.fill(cut, _STAGES[0][0])
-            if lesson := _tool(problem, samples, cut) or _confirmed_word(
-                problem, samples, cut, bare
-            ):
+            lesson = _tool(problem, samples, cut) or _confirmed_word(problem, samples, cut, bare)
+            if lesson:
                 return lesson
     if sum(not said.is_bad for said in problem.said(FULL)) < _STAGES[0][0]:
         return None
@@ -50,21 +49,17 @@ def _tool(problem: PairProblem, samples: Samples, better: Cut) -> Lesson | None:
 
     Then the original's own passing replies decide, since they had every tool to choose from.
     """
-
-    def replies() -> list[Said]:
-        return [*problem.said(better), *problem.said(FULL)]
-
-    if not _calls(replies()) or problem.repeats:
-        return _usual_tool(replies())
-    if problem.rivals() or not _usual_tool(replies()):
+    if not _calls(_replies(problem, better)) or problem.repeats:
+        return _usual_tool(_replies(problem, better))
+    if problem.rivals() or not _usual_tool(_replies(problem, better)):
         samples.fill(better, _OF_A_GUESS)
-    if (usual := _usual_tool(replies())) or len(guesses := _calls(replies())) < 2:
+    replies = _replies(problem, better)
+    if (usual := _usual_tool(replies)) or len(guesses := _calls(replies)) < 2:
         return usual
-    while (
-        not (own := _calls(problem.said(FULL))) and samples.tally(FULL).samples < _OF_THE_ORIGINAL
-    ):
-        if not samples.fill(FULL, samples.tally(FULL).samples + 4):
-            break
+    seen = samples.tally(FULL)
+    while not _calls(problem.said(FULL)) and seen.judgeable and seen.samples < _OF_THE_ORIGINAL:
+        samples.fill(FULL, seen.samples + 4)
+    own = _calls(problem.said(FULL))
     return next((Lesson("tool", name) for name in own if len(own) == 1 and guesses[name] > 1), None)
 
 
@@ -74,10 +69,14 @@ def _confirmed_word(
     lesson = None
     for of_better, of_bare in _STAGES[: 1 if problem.repeats else None]:
         samples.fill_each({better: of_better, bare: of_bare})
-        lesson = _word([*problem.said(better), *problem.said(FULL)], problem, bare)
+        lesson = _word(_replies(problem, better), problem, bare)
         if not (lesson or _has_name(problem, better, bare)):
             break
     return lesson
+
+
+def _replies(problem: PairProblem, better: Cut) -> list[Said]:
+    return [*problem.said(better), *problem.said(FULL)]
 
 
 def _is_new(better: Sequence[Said], bare: Sequence[Said]) -> bool:
