@@ -57,7 +57,7 @@ class Membership(Record):
         return "; ".join(counts) + good
 
 
-class Entry(Record):
+class ListedTrace(Record):
     ref: str
     """What was given, or the call's id."""
     source: Source | None = None
@@ -69,7 +69,7 @@ class Entry(Record):
     """The latest run did not have it, or had it with another request, model or failure."""
 
 
-class Member(Entry):
+class Member(ListedTrace):
     evidence: Membership
     reduced: bool = False
     """It was reduced in full, rather than tried against a known cause."""
@@ -81,7 +81,7 @@ class Member(Entry):
     """A hash of the answer that was left on the trace, so that it is sent only once."""
 
 
-class Unexplained(Entry):
+class Unexplained(ListedTrace):
     outcome: Unplaced
     reason: Text
     package: str | None = None

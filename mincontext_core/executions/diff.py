@@ -9,7 +9,7 @@ from mincontext_core.base.display import counted
 from mincontext_core.base.records import Json
 from mincontext_core.executions.bundle import Bundle
 from mincontext_core.executions.protocol import RecordedCall
-from mincontext_core.executions.values import ABSENT, Change, changes
+from mincontext_core.executions.values import ABSENT, ChangedValue, changes
 
 _SHOWN_CHANGES = 10
 _SIGNS = {"removed": "-", "added": "+", "changed": "~"}
@@ -19,7 +19,7 @@ _SIGNS = {"removed": "-", "added": "+", "changed": "~"}
 class Difference:
     kind: Literal["removed", "added", "changed"]
     subject: str
-    changes: list[Change] = field(default_factory=list)
+    changes: list[ChangedValue] = field(default_factory=list)
 
 
 def differences(first: Bundle, second: Bundle) -> list[Difference]:
@@ -61,7 +61,7 @@ def _run(bundle: Bundle) -> Json:
 
 
 def diff_json(found: list[Difference]) -> Json:
-    def sides(change: Change) -> Json:
+    def sides(change: ChangedValue) -> Json:
         return {name: value for name, value in vars(change).items() if value is not ABSENT}
 
     listed = [vars(each) | {"changes": [*map(sides, each.changes)]} for each in found]

@@ -60,7 +60,7 @@ def pointer(path: str, key: str | int) -> str:
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangedValue:
     path: str
     before: Any
     after: Any
@@ -75,7 +75,7 @@ class Change:
         return f"{self.path or '/'}: {preview(before, 60)} -> {preview(after, 60)}"
 
 
-def changes(before: Any, after: Any, path: str = "") -> Iterator[Change]:
+def changes(before: Any, after: Any, path: str = "") -> Iterator[ChangedValue]:
     """The innermost places where two values differ. Lists are compared by position."""
     if isinstance(before, dict) and isinstance(after, dict):
         for key in before | after:
@@ -84,4 +84,4 @@ def changes(before: Any, after: Any, path: str = "") -> Iterator[Change]:
         for index, (old, new) in enumerate(zip_longest(before, after, fillvalue=ABSENT)):
             yield from changes(old, new, pointer(path, index))
     elif before is ABSENT or after is ABSENT or comparable(before) != comparable(after):
-        yield Change(path, before, after)
+        yield ChangedValue(path, before, after)

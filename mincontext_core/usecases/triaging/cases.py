@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from mincontext_core.artifacts.triage import Entry, Membership
+from mincontext_core.artifacts.triage import ListedTrace, Membership
 from mincontext_core.base.errors import InputError
 from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.experiments.subject import Subject
@@ -25,7 +25,7 @@ OTHER_CAUSES = (
 
 @dataclass(eq=False)
 class TriageCase:
-    entry: Entry
+    entry: ListedTrace
     load: Callable[[], Trace]
     """The request is rebuilt when it is needed, so that only its distinct texts stay in memory."""
     fields: dict[str, Any]

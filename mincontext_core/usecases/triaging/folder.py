@@ -12,7 +12,7 @@ from mincontext_core.artifacts.triage import (
     Cause,
     CausePiece,
     CauseState,
-    Entry,
+    ListedTrace,
     Member,
     Membership,
     Triage,
@@ -67,11 +67,13 @@ class TriageFolder:
             raise InputError(f"{self.path / TRIAGE} names {name!r}, which holds no cause.")
         return known
 
-    def has_outcome(self, entry: Entry) -> bool:
+    def has_outcome(self, entry: ListedTrace) -> bool:
         """Whether an earlier run settled this trace as it is now. It then counts for this one."""
         key = identity(entry)
         left = self._unexplained.pop(key, None)
-        same: list[Entry] = [m for _, m in self._members[key] if m.fingerprint == entry.fingerprint]
+        same: list[ListedTrace] = [
+            m for _, m in self._members[key] if m.fingerprint == entry.fingerprint
+        ]
         if not same and left and left.fingerprint == entry.fingerprint and left.outcome != "error":
             self._unexplained[key] = left
             same = [left]
@@ -170,7 +172,7 @@ _AFTER: dict[CauseState, CauseState] = {**_BEFORE, "new": "ongoing", "back": "on
 """The state of a cause if this run sees it, after a run that was stopped and after a whole one."""
 
 
-def identity(entry: Entry) -> str:
+def identity(entry: ListedTrace) -> str:
     """The same for a call that comes once as a link and once by a search, or by two paths."""
     if (source := entry.source) and source.trace_id:
         return f"{source.trace_id}/{source.call_id}"

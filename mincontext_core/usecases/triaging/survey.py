@@ -10,7 +10,7 @@ from typing import Any, Never
 from pydantic import Field, InstanceOf, SkipValidation
 
 from mincontext_core.artifacts.exporter import Destination
-from mincontext_core.artifacts.triage import Entry, Unexplained
+from mincontext_core.artifacts.triage import ListedTrace, Unexplained
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import digest
@@ -92,7 +92,7 @@ class Survey:
 
     def _read(self, numbered: tuple[int, Call], stopping: threading.Event) -> list[Never]:
         (number, call), to = numbered, self._connection
-        entry, load = Entry(ref=call.id), partial(self.load, call)
+        entry, load = ListedTrace(ref=call.id), partial(self.load, call)
         try:
             trace = load()
             entry.source = trace.source
