@@ -146,11 +146,7 @@ class Item:
 
 def not_fair(package: Package) -> str | None:
     result = package.result
-    return (
-        why_not_fair(result.predicate, result.good, result.good_is_learned)
-        if result.fair is False
-        else None
-    )
+    return why_not_fair(result) if result.fair is False else None
 
 
 def _as_message(reply: Reply) -> Json:

@@ -30,7 +30,8 @@ def answer_text(
         f"Goes against {one_line(unit.title(), 120)}: {one_line(piece.text, 200)}"
         for unit, piece in result.pieces("support")[:_QUOTED_CAUSES]
     ]
-    lines += [f"Fair test: {result.fairness()}."] if result.diagnosis and not result.fair else []
+    if result.is_finished_pair and not result.fair:
+        lines.append(f"Fair test: {result.fairness()}.")
     lines += filter(None, [result.remedy()])
     lines += [str(result.complaint)] if result.complaint else []
     lines += [f"Report: {report}"] if report else []
@@ -60,7 +61,7 @@ def member_text(
 def _causes(result: Result) -> list[str]:
     """A cause gets no quotation marks, since one from JSON has its own."""
     return [
-        f"Cause, in {one_line(unit.title(), 120)}: {one_line(piece.text, 200)}"
+        f"Cause, in {one_line(unit.where(piece), 160)}: {one_line(piece.text, 200)}"
         for unit in (result.causes if result.status == "reduced" else [])
         for piece in unit.causes
     ]

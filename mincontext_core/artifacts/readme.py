@@ -9,19 +9,22 @@ from mincontext_core.artifacts.sections import sections
 from mincontext_core.base.display import code_block, code_span
 from mincontext_core.trace.reply import Reply
 
-_TITLES = {
-    "reduced": "A minimal context that still fails",
-    "no_cause": "A failure that needs no context",
-    "inconclusive": "An inconclusive reduction",
-    "stopped": "A reduction that stopped early",
-}
-_OF_LENGTH = "A failure that comes with the context's length"
+
+def _title(result: Result) -> str:
+    if result.status == "reduced" and not result.causes:
+        return "A failure that comes with the context's length"
+    needed = "only its support" if result.pieces("support") else "no context"
+    return {
+        "reduced": f"A {'minimal ' * result.minimal}context that still fails",
+        "no_cause": f"A failure that needs {needed}",
+        "inconclusive": "An inconclusive reduction",
+        "stopped": "A reduction that stopped early",
+    }[result.status]
 
 
 def readme(result: Result, observed: Sequence[Reply], good: Sequence[Reply] = ()) -> str:
     is_plain = result.status == "reduced" and bool(result.causes)
-    title = _TITLES[result.status] if is_plain or result.status != "reduced" else _OF_LENGTH
-    blocks = [f"# {title}"]
+    blocks = [f"# {_title(result)}"]
     if not is_plain or result.persists or result.diagnosis == "missing":
         blocks.append(result.headline() if not is_plain else code_span(result.headline()))
     facts = [*result.facts(), ("Source", result.source.url if result.source else None)]
@@ -33,7 +36,8 @@ def readme(result: Result, observed: Sequence[Reply], good: Sequence[Reply] = ()
     if observed:
         blocks += ["## A failing reply", code_block(observed[0].summary())]
     if good:
-        blocks += ["## A good reply, which the model gave to `passing.json`"]
+        side = "`passing.json`" if result.passing else "the same request"
+        blocks += [f"## A good reply, which the model gave to {side}"]
         blocks.append(code_block(good[0].summary()))
     if result.controls:
         blocks += [

@@ -49,7 +49,8 @@ class Excerpt(Record):
     path: str | None = None
     """Where it stands in the JSON that it is part of."""
     role: Role | None = None
-    """In a pair. A prop only holds the small prompt's rate up: the original fails without it."""
+    """In a pair. A prop is neither cause nor support. In a minimal result it holds the small
+    prompt's rate up, and the original fails without it."""
     found_by: FoundBy | None = None
     """Of support."""
     copies: int | None = None
@@ -88,6 +89,13 @@ class Survivor(Record):
             else "system prompt"
         )
         return f"{name} ({', '.join(facts)})" if facts else name
+
+    def where(self, excerpt: Excerpt) -> str:
+        """All that a user needs to find a piece of this unit, and its copies."""
+        where = self.title() + (f" at {excerpt.path}" if excerpt.path else "")
+        if excerpt.copies:
+            where += f", and {counted(excerpt.copies, 'more place')} with the same text"
+        return where
 
 
 class Control(Record):
@@ -227,6 +235,15 @@ class Result(Record):
         return self.fair is not None and self.status in ("reduced", "no_cause")
 
     @property
+    def is_of_a_pair(self) -> bool:
+        """Whether its pieces have their roles."""
+        return self.is_finished_pair or self.diagnosis is not None
+
+    @property
+    def holds_kept_text(self) -> bool:
+        return any(each.found_by == "keep" for _, each in self.pieces("support"))
+
+    @property
     def causes(self) -> list[Survivor]:
         """First the unit that the original gets better without."""
         lead = self.checks[0].without if self.checks and self.checks[0].better else []
@@ -259,7 +276,7 @@ class Result(Record):
         if self.status == "no_cause":
             if self.pieces("support"):
                 return (
-                    "It fails with only the question and what was kept, so nothing else in the "
+                    "It fails with only the question and the support, so nothing else in the "
                     f"context is the cause.{missing}"
                 )
             if self.is_finished_pair:
@@ -275,6 +292,8 @@ class Result(Record):
         opening = f"Reduced from {sizes}."
         if self.after == self.before:
             opening = f"Nothing could be removed ({self.before})."
+            if self.diagnosis and not self.minimal:
+                opening = f"No smaller context was found that fails as often ({self.before})."
         places = "; ".join(unit.title() for unit in self.causes)
         if self.persists:
             return (
@@ -289,11 +308,20 @@ class Result(Record):
             return "Find the other cause: remove this one from the request, and reduce that."
         if self.diagnosis == "length":
             return "Trim the context, or move what a good reply needs next to the question."
+        support = [unit for unit, _ in self.pieces("support")]
+        if self.diagnosis == "missing" and any(unit.kind != "tool_schema" for unit in support):
+            return (
+                "The support did not help. If it is all that a good reply needs, say it more "
+                "plainly or change the model. If not, add the rest."
+            )
         if self.diagnosis == "missing":
             return "Add the fact or rule that a good reply needs, or change the model."
-        if self.status == "no_cause" and self.fair:
-            return "What a good reply needs is there. Say it more plainly, or change the model."
-        return None
+        if self.status != "no_cause" or not self.fair:
+            return None
+        if not support:
+            return "The model gets this right only at times. Add a fact or rule, or change it."
+        misread = "What a good reply needs is there. Say it more plainly, or change the model."
+        return "The cause may be in what was kept. If not: " * self.holds_kept_text + misread
 
     def fairness(self) -> str | None:
         if not self.is_finished_pair:
@@ -303,12 +331,12 @@ class Result(Record):
         if_so = "yes, if the learned good reply is right" if self.good_is_learned else "yes"
         if self.pieces("support"):
             return f"{if_so}: the request holds what makes the reply wrong"
-        return f"{if_so}: the question alone gets a good reply"
+        return f"{if_so}: the question alone can get a good reply"
 
     def facts(self) -> list[tuple[str, str | None]]:
         """The figures by name, in the order that every summary gives them."""
         fresh = f"fails {self.rate} in fresh samples" if self.rate else "rate not measured"
-        checked = "no single piece that is left can go" if self.minimal else "not checked"
+        checked = "no single piece that is left can go" if self.minimal else "not shown"
         learned = ", learned from the model's own replies" if self.good_is_learned else ""
         return [
             ("Failure", self.predicate),

@@ -205,6 +205,8 @@ def main(folder: Path) -> int:
 
 def _reproduce(folder: Path) -> int:
     options = _options()
+    if options.passing and not (folder / "passing.json").exists():
+        _stop(2, "this package has no passing side. Leave out --passing.")
     names = ("passing.json" if options.passing else "request.json", "predicate.json", "result.json")
     request, predicate, result = (_read(folder / name) for name in names)
     loop = _read(folder / "turns.json") if result.get("turns", 1) > 1 else {"results": []}

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from mincontext_core.artifacts.result import FOUND_BY, Excerpt, Result, Survivor
-from mincontext_core.base.display import counted
 
 PINNED = "Pinned"
+UNTESTED = "Also left, and not shown to be needed"
 Entries = list[tuple[str, list[str]]]
 """Each has a title that says where the text is, and the text."""
 
@@ -13,11 +13,12 @@ Entries = list[tuple[str, list[str]]]
 def sections(result: Result) -> list[tuple[str, Entries]]:
     units = result.survivors
     pinned = [(u, each) for u in units for each in u.excerpts if each.pinned and not each.role]
+    props = "Also left, only to hold the rate up" if result.minimal else UNTESTED
     grouped = {
         "Cause" if result.status == "reduced" else "Left so far": result.pieces("cause"),
         "Support, which makes the reply wrong": result.pieces("support"),
         # Without a cause, the props are all of a long context.
-        "Also left, only to hold the rate up": result.pieces("prop") if result.causes else [],
+        props: result.pieces("prop") if result.causes else [],
         PINNED: pinned,
     }
     return [(heading, _entries(result, pieces)) for heading, pieces in grouped.items() if pieces]
@@ -27,10 +28,7 @@ def _entries(result: Result, pieces: Iterable[tuple[Survivor, Excerpt]]) -> Entr
     entries: Entries = []
     for unit, excerpt in pieces:
         note = FOUND_BY[excerpt.found_by] if excerpt.found_by else result.check_of(excerpt)
-        title = unit.title() + (f" at {excerpt.path}" if excerpt.path else "")
-        if excerpt.copies:
-            title += f", and {counted(excerpt.copies, 'more place')} with the same text"
-        title += f"; {note}" if note else ""
+        title = unit.where(excerpt) + (f"; {note}" if note else "")
         if not entries or entries[-1][0] != title:
             entries.append((title, []))
         entries[-1][1].append(excerpt.text)

@@ -102,6 +102,13 @@ class Trials:
         verdicts = iter(met or [True] * len(passing))
         return [next(verdicts) if t.outcome is False else t.outcome and False for t in trials]
 
+    def was_good(self, trial: Trial) -> Outcome:
+        """Of a trial that is not bad. None if it was never put to the good predicate."""
+        good = self.predicate.good
+        if good is None:
+            return None
+        return self._outcomes.get(_keys(replace(good, cut_replies_count=True), [trial])[0])
+
     def all(self) -> list[Trial]:
         return [trial for log in self.log.values() for trial in log.values()]
 
@@ -132,8 +139,7 @@ class Trials:
 
     def _judge(self, predicate: Predicate, trials: Sequence[Trial]) -> list[Outcome]:
         """Each distinct reply is judged once."""
-        test = digest([predicate.file().test, predicate.cut_replies_count])
-        keys = [(test, wording(t.reply), t.request_hash if t.context else "") for t in trials]
+        keys = _keys(predicate, trials)
         distinct = dict(zip(keys, trials, strict=True))
 
         def judge(key: tuple[str, str, str], stopping: threading.Event) -> list[Never]:
@@ -146,3 +152,8 @@ class Trials:
         # A user's script need not be safe to run in threads.
         run_jobs(unjudged, judge, 1 if predicate.runs_code else self._concurrency)
         return [self._outcomes[key] for key in keys]
+
+
+def _keys(predicate: Predicate, trials: Sequence[Trial]) -> list[tuple[str, str, str]]:
+    test = digest([predicate.file().test, predicate.cut_replies_count])
+    return [(test, wording(t.reply), t.request_hash if t.context else "") for t in trials]

@@ -14,7 +14,12 @@ from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.usecases.exporting.scan import find_credentials
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.reduction.agent_runs import first_bad
-from mincontext_core.usecases.reduction.plan import ReduceRequest, announce, make_plan
+from mincontext_core.usecases.reduction.plan import (
+    ReduceRequest,
+    announce,
+    make_plan,
+    refuse_a_forced_call,
+)
 from mincontext_core.usecases.reduction.searching import run_reduction
 
 __all__ = ["ReduceRequest", "reduce"]
@@ -35,6 +40,8 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
         )
         held_to = request.settings if plan.one_sided or request.settings.given_bar else None
         experiment = first_bad(experiments, plan.count, held_to, listener.remark)
+        if not plan.one_sided:
+            refuse_a_forced_call(experiment.subject, plan.predicate)
         announce(experiment.subject, listener)
         reduction = run_reduction(experiment, request.settings, listener, plan.one_sided)
     except BaseException:

@@ -163,11 +163,7 @@ def _run(
     if verdict == "not_good" and learned:
         remedy = advice("If these replies are good, reduce it again with {good:contains:TEXT}.")
         detail = Message("What a good reply is was only learned. ", remedy)
-    unfair = (
-        [why_not_fair(result.predicate, result.good, result.good_is_learned)]
-        if result.is_finished_pair and not result.fair
-        else []
-    )
+    unfair = [why_not_fair(result)] if result.is_finished_pair and not result.fair else []
     unfair = unfair if request.expect == "fixed" and verdict != "fixed" else []
     verified = Verified(
         name=item.id,

@@ -168,6 +168,14 @@ def test_an_unfair_result_says_so(agent):
     assert not reduced["fair"] and "not shown to be a fair test" in reduced["next"]
 
 
+def test_what_to_do_is_said_where_no_piece_is_to_blame(agent):
+    agent.model.behave = lambda request, draw: BAD
+    trace = agent.save("n.json", returns_trace("Always?"))
+    reduced = agent("reduce", trace=trace, predicate="contains:14 days", good="contains:never said")
+    agent.model.behave = behave
+    assert reduced["status"] == "no_cause" and "Add the fact or rule" in reduced["next"]
+
+
 def test_the_folder_holds(agent):
     outside = agent.folder.parent
     (outside / "private.json").write_text(json.dumps(returns_trace()))

@@ -9,9 +9,13 @@ import pytest
 
 import mincontext
 from mincontext_core.artifacts.answer import answer_text
+from mincontext_core.artifacts.contents import with_result
+from mincontext_core.artifacts.result import Excerpt
 from mincontext_core.frontends.cli import listener
+from mincontext_core.frontends.cli.summary import summary
 from mincontext_core.predicates.default import suggestion
 from mincontext_core.trace.reply import Reply
+from mincontext_exporters.item import Item
 from tests.support.model_server import Call, ModelServer, prompt_of
 from tests.support.programs import ROOT
 from tests.support.reducing import causes, pieces, reduce_arguments, written
@@ -100,7 +104,54 @@ def test_a_support_that_is_misread_as_often_as_the_original_is_not_called_missin
     assert (result["status"], result.get("diagnosis"), result["fair"]) == ("no_cause", None, True)
     assert pieces("support") == [NEW]
     assert "What a good reply needs is there" in run.stdout
-    assert "Add the fact" not in run.stdout
+    assert "Add the fact" not in run.stdout and "kept" not in run.stdout
+    package = mincontext.Package.read("reproducer")
+    assert Item.of(package).output == {"role": "assistant", "content": GOOD}
+    readme = Path("reproducer/README.md").read_text()
+    assert readme.startswith("# A failure that needs only its support\n")
+    assert "passing.json" not in readme
+    assert f'<span class="support">{NEW}</span>' in report() and GOOD in report()
+    script = [sys.executable, "reproducer/reproduce.py", "--passing"]
+    assert "no passing side" in subprocess.run(script, capture_output=True, text=True).stderr
+    assert "right only at times" in package.result.model_copy(update={"survivors": []}).remedy()
+
+
+def test_a_good_predicate_that_does_match_is_not_suspected(cli):
+    def wavers(request, draw):
+        return BAD if draw < 0.7 else GOOD
+
+    run, result, _ = reduced(cli, wavers, request_with(), "--good", "contains:60 days")
+    assert result["diagnosis"] == "missing" and "neither bad nor good" not in run.stderr
+
+
+def test_a_rule_that_was_kept_and_is_ignored_is_not_asked_for_again(cli):
+    flags = "--good", "contains:60 days", "--keep", NEW
+    run, result, _ = reduced(cli, lambda *_: BAD, request_with(NEW), *flags)
+    assert (result["diagnosis"], result["fair"]) == ("missing", False)
+    assert "what was kept does not help" in run.stderr and "--keep TEXT" not in run.stderr
+    assert "The support did not help" in run.stdout and "Add the fact" not in run.stdout
+
+
+def test_what_is_not_minimal_is_not_called_so_and_its_props_are_not_called_needed(cli):
+    reduced(cli, returns, request_with(OLD, NEW))
+    package = mincontext.Package.read("reproducer")
+    unit = package.result.survivors[0]
+    props = [
+        unit.model_copy(
+            update={"name": text, "excerpts": [Excerpt(id=text, text=text, role="prop")]}
+        )
+        for text in FILLER
+    ]
+    changes = {"minimal": False, "survivors": [*package.result.survivors, *props]}
+    package = with_result(package, package.result.model_copy(update=changes))
+    assert package.files["README.md"].startswith(b"# A context that still fails\n")
+    shown = summary(package, {})
+    assert "not shown to be needed" in shown and "hold the rate" not in shown
+    assert "... and 7 more" in shown
+
+
+def report():
+    return next(Path("results").glob("*/report.html")).read_text()
 
 
 def leaks(request, draw):
@@ -187,6 +238,21 @@ def test_the_bad_tool_is_never_left_alone_under_a_forced_call(cli):
     assert len(offered(written("request.json"))) > 1
 
 
+@pytest.mark.parametrize(
+    ("names", "choice"),
+    [
+        (["cancel", "pause"], {"type": "function", "function": {"name": "cancel"}}),
+        (["cancel"], "required"),
+    ],
+)
+def test_a_call_that_the_request_forces_is_refused_before_any_sample(cli, names, choice):
+    request = request_with(tools=tools(*names), tool_choice=choice)
+    with ModelServer(lambda *_: Call("cancel")) as model:
+        run = cli(*reduce_arguments(model, request=request, predicate="tool_called:cancel"))
+    assert (run.exit_code, model.samples) == (2, 0)
+    assert "forces the call to cancel" in run.stderr
+
+
 @pytest.mark.parametrize(("right", "learned"), [(0.25, "tool_called:pause"), (0, None)])
 def test_a_guess_among_the_other_tools_is_not_learned_as_the_good_reply(cli, right, learned):
     def guesses(request, draw):
@@ -221,6 +287,7 @@ def test_a_tool_keeps_its_part_beside_a_description_that_only_props_the_rate_up(
     assert [json.loads(text)["name"] for text in causes()] == ["cancel"]
     assert [json.loads(text)["name"] for text in pieces("support")] == ["pause"]
     assert pieces("prop") == ["It is final.", "It resumes."]
+    assert "<mark>cancel</mark>" in report() and '<span class="support">pause</span>' in report()
     assert "the request holds what makes the reply wrong" in run.stdout
 
 
@@ -239,6 +306,7 @@ def test_a_sentence_that_stands_twice_is_one_cause(cli):
     run, result, _ = reduced(cli, returns, request_with(OLD, NEW, OLD))
     assert (causes(), result["checks"][0]["better"]) == ([OLD], True)
     assert "and 1 more place with the same text" in run.stdout
+    assert "and 1 more place" in answer_text(mincontext.Package.read("reproducer").result)
 
 
 def test_no_good_reply_known_is_never_fair_by_itself(cli):

@@ -52,7 +52,7 @@ def lanes(passages: Passages) -> list[Lane]:
         lane.tokens += own[unit]
         if pieces := left.get(unit):
             size = min(width, scale * sum(map(passages.weight_left, pieces)))
-            fates = {passages.fates[piece] for piece in pieces}
+            fates = {passages.tools.get(unit), *(passages.fates[piece] for piece in pieces)}
             fate = next(each for each in get_args(Fate) if each in fates)
             lane.marks.append((Block(unit, outermost, x + (width - size) / 2, size), fate))
         x += width

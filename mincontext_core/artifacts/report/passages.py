@@ -39,10 +39,14 @@ class Passages:
             node: role
             for role in _ROLES
             for _, excerpt in result.pieces(role)
-            if result.diagnosis and (node := tree.find(excerpt.id))
+            if result.is_of_a_pair and (node := tree.find(excerpt.id))
         }
         remains = Remains(tree, filter(None, cut), apart=roles)
         self._cut = remains.cut
+        self.tools = {
+            unit: roles[unit] for unit in tree.units if unit in roles and _is_schema(unit)
+        }
+        """A tool's name plays a part of its own, beside what is left of its description."""
         blamed: Fate = "cause" if result.status == "reduced" and not result.diagnosis else "kept"
         for piece in chain.from_iterable(remains.by_unit.values()):
             is_word = piece.grain == Grain.WORD and piece.owner
@@ -74,7 +78,7 @@ class Passages:
         if not fate and all(each.fate == "removed" for part in inner for each in part):
             return [Stretch(node.text, "removed")]
         left = self._emptied.get(node) if _is_schema(node) else None
-        return list(_framed(node, inner, fate or "kept", left))
+        return list(_framed(node, inner, fate or self.tools.get(node, "kept"), left))
 
 
 def shortened(stretches: Sequence[Stretch]) -> list[Stretch]:

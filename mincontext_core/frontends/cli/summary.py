@@ -4,11 +4,12 @@ import json
 import textwrap
 
 from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.sections import sections
+from mincontext_core.artifacts.sections import UNTESTED, sections
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.frontends.cli.terminal import labelled
 
 _MAX_UNITS = 12
+_MAX_UNTESTED = 3  # They may be all of a long context, and would push the cause off the screen.
 _MAX_EXCERPTS = 8
 _MAX_CHARACTERS = 600
 
@@ -18,9 +19,10 @@ def summary(package: Package, places: dict[str, object]) -> str:
     result = package.result
     blocks = [result.headline()]
     for heading, entries in sections(result):
-        lines = [f"{heading}:", *(_entry(*entry) for entry in entries[:_MAX_UNITS])]
-        if len(entries) > _MAX_UNITS:
-            lines.append(f"  ... and {len(entries) - _MAX_UNITS:,} more")
+        most = _MAX_UNTESTED if heading == UNTESTED else _MAX_UNITS
+        lines = [f"{heading}:", *(_entry(*entry) for entry in entries[:most])]
+        if len(entries) > most:
+            lines.append(f"  ... and {len(entries) - most:,} more")
         blocks.append("\n".join(lines))
     failure, good, *facts = result.facts()
     bad_reply, good_reply = (

@@ -38,9 +38,6 @@ def assemble(
     survivors = Survivors(subject.tree, found.cut, pair).units()
     is_finished = found.status in ("reduced", "no_cause")
     of_pair = _of_pair(experiment, pair, is_finished) if pair else {}
-    found_cautions = list(cautions(experiment, found))
-    if pair and is_finished:
-        found_cautions += about_the_pair(experiment, pair, of_pair["fair"])
     result = Result(
         id=str(ULID()),
         status=found.status,
@@ -58,11 +55,15 @@ def assemble(
         turns=subject.turns,
         cost=experiment.ledger.account.cost,
         source=subject.trace.source,
-        warnings=[*subject.trace.warnings, *subject.warnings, *found_cautions],
         created_at=datetime.now(UTC).isoformat(timespec="seconds"),
         tool_version=__version__,
         **of_pair,
     )
+    found_cautions = list(cautions(experiment, found))
+    if pair and is_finished:
+        found_cautions += about_the_pair(experiment, pair, result)
+    warnings = [*subject.trace.warnings, *subject.warnings, *found_cautions]
+    result = result.model_copy(update={"warnings": list(map(str, warnings))})
     failing = [trial for trial in experiment.trials_of(found.cut) if trial.outcome]
     failing.sort(key=lambda trial: trial.index < FRESH)
     cxs = cxs_run(experiment, result, found.cut)

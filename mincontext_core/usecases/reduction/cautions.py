@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from mincontext_core.apis.tokens import PROMPT_KEYS
+from mincontext_core.artifacts.result import Result
 from mincontext_core.base.display import one_line
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.context.nodes import estimate_tokens
@@ -48,19 +49,21 @@ def _about_no_cause(experiment: Experiment) -> Iterator[str]:
         )
 
 
-def about_the_pair(experiment: Experiment, pair: Pair, is_fair: bool) -> Iterator[str]:
+def about_the_pair(experiment: Experiment, pair: Pair, result: Result) -> Iterator[str]:
     predicate = experiment.predicate
     if predicate.good and pair.diagnosis == "missing":
         # The longest context is the likeliest to have held the answer.
         cuts = sorted(experiment.cuts.values(), key=experiment.size, reverse=True)
-        passing = (t for cut in cuts for t in experiment.trials_of(cut) if t.outcome is False)
-        if best := next(passing, None):
+        passing = [t for cut in cuts for t in experiment.trials_of(cut) if t.outcome is False]
+        verdicts = list(map(experiment.trials.was_good, passing))
+        if False in verdicts and not any(verdicts):
+            best = passing[verdicts.index(False)]
             yield Message(
                 advice("Check that {good} matches a good reply as the model words it. A reply "),
                 f"that was neither bad nor good: {one_line(best.reply.summary(), 200)}",
             )
-    if not is_fair:
-        yield why_not_fair(str(predicate), predicate.good, predicate.good_is_learned)
+    if not result.fair:
+        yield why_not_fair(result)
     elif predicate.good_is_learned and "search" in pair.support.values():
         yield Message(
             f"The good reply ({predicate.good}) was learned from what the model says without the ",
@@ -69,11 +72,15 @@ def about_the_pair(experiment: Experiment, pair: Pair, is_fair: bool) -> Iterato
         )
 
 
-def why_not_fair(failure: str, good: object, is_learned: bool | None) -> Message:
-    """`good` is the test of a good reply, in any form, if there is one."""
-    is_given = good and not is_learned
+def why_not_fair(result: Result) -> Message:
+    if result.diagnosis == "missing" and result.holds_kept_text:
+        return Message(
+            "This is not shown to be a fair test: what was kept does not help this model to a "
+            "good reply. If it is what the reply goes against, a better model may still pass."
+        )
+    is_given = result.good and not result.good_is_learned
     how = ", say what a good reply has with {good:contains:TEXT}"
-    if failure.startswith("tool_called:"):
+    if result.predicate.startswith("tool_called:"):
         how = ", name the right tool with {good:tool_called:NAME}"
     return Message(
         "This is not shown to be a fair test: nothing that is left is known to make the reply "

@@ -8,6 +8,8 @@ from typing import Any
 
 from pydantic import Field, InstanceOf
 
+from mincontext_core.apis.conversion import convert
+from mincontext_core.apis.wires import COMPATIBLE
 from mincontext_core.artifacts.exporter import FROM_SOURCE
 from mincontext_core.artifacts.result import Complaint
 from mincontext_core.base import plugins
@@ -30,6 +32,7 @@ from mincontext_core.usecases.reduction.agent_runs import calls_of, start_of_loo
 from mincontext_core.usecases.reduction.complaint import express
 
 _PINS_SHOWN = 5
+_OF_AN_ARGUMENT = "json_path:tool_calls[0].function.arguments.NAME==VALUE"
 
 
 class ReduceRequest(LoadRequest):
@@ -78,6 +81,25 @@ def make_plan(
     cassette = connection.cassette
     one_sided = request.one_sided or bool(cassette and is_one_sided(Path(cassette)))
     return Plan(subjects, len(traces), predicate, target, complaint, one_sided)
+
+
+def refuse_a_forced_call(subject: Subject, predicate: Predicate) -> None:
+    """No context can change a call that the request leaves no choice about."""
+    if not str(predicate).startswith("tool_called:"):
+        return
+    try:
+        request, _ = convert(subject.trace.request, subject.trace.api, COMPATIBLE)
+    except InputError:
+        return
+    choice, tools = request.get("tool_choice"), request.get("tools", [])
+    forced = tools[0] if choice == "required" and len(tools) == 1 else choice
+    name = isinstance(forced, dict) and forced.get("function", {}).get("name")
+    if name and str(predicate) == f"tool_called:{name}":
+        raise InputError(
+            f"The request's tool choice forces the call to {one_line(name)}, so no context is ",
+            "the cause. If the call is the bug, leave the model a choice in your application. ",
+            advice("If its arguments are, test one with {predicate}.", predicate=_OF_AN_ARGUMENT),
+        )
 
 
 def announce(subject: Subject, listener: Listener) -> None:

@@ -51,8 +51,11 @@ def run_reduction(
     else:
         course = Course(experiment, listener, partial(_calls_at, experiment))
         found, pair = PairSearch(experiment, settings, course).finish()
-        if pair.passing is not None and pair.passing_good:
-            good = [trial.reply for trial in experiment.good_trials(pair.passing)]
+        # Without a cause the two sides are one request, which may get both replies.
+        is_both = found.status == "no_cause" and pair.fair and experiment.knows_good
+        side = found.cut if is_both else pair.passing if pair.passing_good else None
+        if side is not None and pair.diagnosis != "missing":
+            good = [trial.reply for trial in experiment.good_trials(side)]
     if found.status == "not_reproduced":
         raise NotReproducedError(_what_it_said_instead(experiment, found))
     cost = experiment.ledger.account.cost
