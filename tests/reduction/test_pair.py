@@ -154,6 +154,15 @@ def report():
     return next(Path("results").glob("*/report.html")).read_text()
 
 
+@pytest.mark.parametrize("flags", [("--good", "contains:60 days"), ()])
+def test_a_fact_that_is_misread_is_the_support_and_no_cause(cli, flags):
+    def misreads(request, draw):
+        return (BAD if draw < 0.45 else GOOD) if NEW in prompt_of(request) else "I do not know."
+
+    _, result, _ = reduced(cli, misreads, request_with(NEW), *flags)
+    assert (result["status"], result["fair"], pieces("support")) == ("no_cause", True, [NEW])
+
+
 def leaks(request, draw):
     prompt = prompt_of(request)
     if "makes the reply wrong" in prompt:
@@ -268,7 +277,8 @@ def test_a_guess_among_the_other_tools_is_not_learned_as_the_good_reply(cli, rig
     assert {"cancel", "pause"} <= set(offered(written("request.json")))
 
 
-def test_a_tool_keeps_its_part_beside_a_description_that_only_props_the_rate_up(cli):
+@pytest.mark.parametrize("flags", [("--good", "tool_called:pause"), ()])
+def test_a_tool_keeps_its_part_beside_a_description_that_only_props_the_rate_up(cli, flags):
     described = tools("cancel", "pause")
     for tool, text in zip(described, ["It is final.", "It resumes."], strict=True):
         tool["function"]["description"] = f"{text} It takes no time."
@@ -282,7 +292,6 @@ def test_a_tool_keeps_its_part_beside_a_description_that_only_props_the_rate_up(
         return Call("pause") if "pause" in names and "cancel" not in names else "Hm."
 
     request = request_with(tools=described)
-    flags = "--good", "tool_called:pause"
     run, _, _ = reduced(cli, chooses, request, *flags, predicate="tool_called:cancel")
     assert [json.loads(text)["name"] for text in causes()] == ["cancel"]
     assert [json.loads(text)["name"] for text in pieces("support")] == ["pause"]

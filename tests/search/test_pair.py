@@ -190,7 +190,8 @@ class Talking(Scripted):
 
     def __init__(self, better, bare):
         super().__init__(
-            [node("a", "document", "a"), node("b", "document", "三十天内")], lambda kept: 0
+            [node("a", "document", "a"), node("b", "document", "三十天内にできます")],
+            lambda kept: 0,
         )
         self.better, self.bare = Cut(self.roots[:1]), Cut(self.roots)
         self.replies = {self.better: better, self.bare: bare, Cut(): []}
@@ -205,6 +206,7 @@ class Talking(Scripted):
         (["It comes on Friday.", "Expect it Friday!", "Soon."], ["I cannot say."], "Friday"),
         (["In 3 days.", "It takes 3 days."], ["In a few days."], "3"),
         (["可以在三十天内退货", "期限是三十天"], ["我不知道"], "三十天"),
+        (["三十天内にできます。"] * 3, ["わかりません。"], "三十天"),
         # A word that the context lacks is only the model's manner.
         (["Sorry, no information."] * 3, ["Sorry."], None),
         # The bare question gets it too, or it is the question's own.

@@ -12,6 +12,7 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Han
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{3}}))|([^\W{_UNSPACED}]+)")
 """In a script without spaces, any three characters in a row stand for a word."""
 _NAME = re.compile(rf"(?<=[\w,] )[A-Z][^\W{_UNSPACED}]+|[A-Za-z]*\d[\dA-Za-z]*")
+_ENDING = re.compile("[\u3040-\u309f]")  # Hiragana mostly spell grammar, and seldom a fact.
 _SHARED = 2 / 3
 _STAGES = ((3, 2), (3, 12), (6, 12))
 """Samples of the better context and of the bare question. The second are cheap."""
@@ -126,7 +127,8 @@ def _word(replies: Sequence[Said], problem: PairProblem, of_bare: Cut) -> Lesson
         and in_bad[word] <= (len(bad) / 2 if word in names else 0)
         and (word in names or (count == len(good) and _is_quoted(word, problem)))
     }
-    best = max(sorted(own), key=lambda word: (word in names, own[word], len(word)), default=None)
+    ranks = {w: (w in names, own[w], -len(_ENDING.findall(w)), len(w)) for w in sorted(own)}
+    best = max(ranks, key=ranks.__getitem__, default=None)
     return Lesson("word", names.get(best, best)) if best else None
 
 

@@ -64,7 +64,7 @@ class PassingSide:
         elif self._search.is_needless():
             self._needless = True
         elif given or not self.find_by_text():
-            self._shrink(self._search.good_parts(better))
+            self._shrink(self._search.good_parts(better, failing))
             self.is_missing = given and not self._search.found_a_part
         causes = kept_by(self._roots, failing) if failing is not None else Kept()
         if not self._established:

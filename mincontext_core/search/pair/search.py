@@ -110,7 +110,10 @@ class PairSearch:
         """The original less each piece of `failing` that it may be better without."""
         if failing is None or not (pieces := self._pieces(self._roots, failing)):
             return []
-        better = [one.cut for one in self._blame.check(pieces) if one.better is not False]
+        removals = self._blame.check(pieces)
+        if tool := self._tool_to_blame(failing, removals[0]):
+            return [tool.cut]
+        better = [one.cut for one in removals if one.better is not False]
         if better or self._problem.knows_good:
             return better
         # The good reply is still to be learned, so further causes have to go as well.

@@ -54,11 +54,16 @@ class SupportSearch:
         parts = [Cut(outside(self._roots, kept)), units]
         return next((part for part in parts if self._first_good([part], tries=4)), None)
 
-    def good_parts(self, better: Sequence[Cut] = ()) -> Iterator[Cut]:
+    def good_parts(self, better: Sequence[Cut] = (), failing: Cut | None = None) -> Iterator[Cut]:
         """Parts that get the good reply. Each of `better` is the original less a cause.
 
         Those are tried first, and every other part goes without one of their causes too.
+        But what seems a cause may be a support that is misread. Then `failing` is good at times.
         """
+        misread = [] if failing is None or failing == self._bare else [failing]
+        self.samples.fill_each({cut: self._of_bad.tally(cut).samples for cut in misread})
+        yield from (cut for cut in misread if self.samples.tally(cut).failures >= _TO_TRUST)
+        self._tried += misread
         better = list(map(self._tidy, better))
         smaller = (
             ([self._tidy(part | cause) for part in parts for cause in better or [FULL]], tries)
@@ -68,8 +73,8 @@ class SupportSearch:
             if (good := self._first_good(dict.fromkeys(parts), tries)) is not None:
                 yield good
         if not self._hopeful:
-            # These surely hold the support, though a weak model seldom finds it among so much.
-            self.samples.fill_each(dict.fromkeys(better, _TO_LOOK_AGAIN))
+            # One of these holds the support, if there is any, though a weak model seldom uses it.
+            self.samples.fill_each(dict.fromkeys([*better, *misread], _TO_LOOK_AGAIN))
         # No other part is mostly good. The best of those that were good at all may still shrink.
         hopeful = sorted(self._hopeful, key=lambda cut: -self.samples.tally(cut).rate)[:3]
         self.samples.fill_each(dict.fromkeys(hopeful, _TO_LOOK_AGAIN))
