@@ -28,15 +28,15 @@ _ANY = {
     "a printed value": re.compile(r"[\[(]*\s*(?:[A-Z][\w.]*\(\w+=|\{'[^']*': )"),
     "JSON": re.compile(r'\s*(?:\[\s*)*\{\s*"[^"]*"\s*:.*[\]}]\s*\Z', re.DOTALL),
 }
+_QUOTED_LIST = re.compile(r"""\s*\[\s*(["']).*\1\s*\]\s*\Z""", re.DOTALL)
 _DOUBTFUL = {
-    "a list in quotes": re.compile(r"""\[\s*(["']).*\1\s*\]\Z""", re.DOTALL),
+    "a list in quotes": _QUOTED_LIST,
     "a printed string": re.compile(r"""b(["']).*\1\Z|(["'])(?=.*\\[n"']).*\2\Z""", re.DOTALL),
     "a whole conversation": re.compile(r"(?is)system: .*\n(?:user|human): "),
     "a missing value": re.compile(r"(?:None|null|nil|undefined|NaN)\Z"),
     "a hash": re.compile(r"(?:\w+[:=-])?[0-9a-f]{32,128}\Z"),
     "a note in brackets": re.compile(r"[\[<]+[A-Za-z][^\[\]<>\n]{0,200}[\]>]+\Z"),
 }
-_QUOTED_LIST = re.compile(r"""\s*\[\s*(["']).*\1\s*\]\s*\Z""", re.DOTALL)
 _PART_KEYS = {
     *("text", "toolUse", "toolResult", "guardContent", "reasoningContent", "cachePoint", "json"),
     *("image", "document", "video", "inlineData", "inline_data", "functionCall", "function_call"),

@@ -118,8 +118,9 @@ class Locator:
         self._read_samples(posterior)
         posterior.add(self._atoms.flags(kept), [False], refuted=True)
         posterior.update()
-        effort.samples += self._to_refute(cut)
-        effort.among_boosters += self._to_refute(cut)
+        spent = self._to_refute(cut)
+        effort.samples += spent
+        effort.among_boosters += spent
 
     def _hints(self, posterior: Posterior, effort: Effort) -> Iterator[Hint]:
         if effort.is_time_for_length and self._seems_length(posterior):
@@ -242,12 +243,14 @@ class Locator:
     def _with_boosters(self, posterior: Posterior) -> int | None:
         """The few likeliest atoms, if they probably hold every cause and some are boosters."""
         boosted = sum(any(is_booster for _, is_booster in one) for one in posterior.particles)
+        if boosted < _LIKELY * PARTICLES:
+            return None
         named, kept = Counter(atom for one in posterior.particles for atom, _ in one), 0
         for atom, _ in named.most_common(MOST_CAUSES):
-            if self._holds(posterior, kept) < self._sure_of_boosters:
-                kept |= 1 << atom
-        is_likely = min(boosted / PARTICLES, self._holds(posterior, kept)) >= _LIKELY
-        return kept if is_likely else None
+            if self._holds(posterior, kept) >= self._sure_of_boosters:
+                break
+            kept |= 1 << atom
+        return kept if self._holds(posterior, kept) >= _LIKELY else None
 
     def _without_implied(self, particle: Particle) -> int:
         """A frame goes without saying beside a cause that is inside it."""
