@@ -16,9 +16,9 @@ from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.reduction.agent_runs import first_bad
 from mincontext_core.usecases.reduction.plan import (
     ReduceRequest,
+    about_a_forced_call,
     announce,
     make_plan,
-    refuse_a_forced_call,
 )
 from mincontext_core.usecases.reduction.searching import run_reduction
 
@@ -40,10 +40,12 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
         )
         held_to = request.settings if plan.one_sided or request.settings.given_bar else None
         experiment = first_bad(experiments, plan.count, held_to, listener.remark)
-        if not plan.one_sided:
-            refuse_a_forced_call(experiment.subject, plan.predicate)
+        if forced := about_a_forced_call(experiment.subject, plan.predicate):
+            listener.warn(forced)
         announce(experiment.subject, listener)
-        reduction = run_reduction(experiment, request.settings, listener, plan.one_sided)
+        # A forced call has no good reply, so there is no pair to look for.
+        one_sided = plan.one_sided or bool(forced)
+        reduction = run_reduction(experiment, request.settings, listener, one_sided)
     except BaseException:
         if request.record:
             write_cassette(request.record, ledger.replies(), pair=not plan.one_sided)

@@ -254,12 +254,15 @@ def test_the_bad_tool_is_never_left_alone_under_a_forced_call(cli):
         (["cancel"], "required"),
     ],
 )
-def test_a_call_that_the_request_forces_is_refused_before_any_sample(cli, names, choice):
+def test_a_call_that_the_request_forces_is_named_and_reduced_as_the_release_did(cli, names, choice):
     request = request_with(tools=tools(*names), tool_choice=choice)
     with ModelServer(lambda *_: Call("cancel")) as model:
-        run = cli(*reduce_arguments(model, request=request, predicate="tool_called:cancel"))
-    assert (run.exit_code, model.samples) == (2, 0)
-    assert "forces the call to cancel" in run.stderr
+        arguments = reduce_arguments(model, request=request, predicate="tool_called:cancel")
+        run, result = cli(*arguments), written("result.json")
+        released = cli(*arguments, "--one-sided")
+    assert (run.exit_code, result.get("diagnosis")) == (released.exit_code, None)
+    assert all(result[key] == written("result.json")[key] for key in ("status", "survivors"))
+    assert "forces the call to cancel" in run.stderr and "Add the fact" not in run.stdout
 
 
 @pytest.mark.parametrize(("right", "learned"), [(0.25, "tool_called:pause"), (0, None)])

@@ -83,23 +83,24 @@ def make_plan(
     return Plan(subjects, len(traces), predicate, target, complaint, one_sided)
 
 
-def refuse_a_forced_call(subject: Subject, predicate: Predicate) -> None:
+def about_a_forced_call(subject: Subject, predicate: Predicate) -> Message | None:
     """No context can change a call that the request leaves no choice about."""
     if not str(predicate).startswith("tool_called:"):
-        return
+        return None
     try:
         request, _ = convert(subject.trace.request, subject.trace.api, COMPATIBLE)
     except InputError:
-        return
+        return None
     choice, tools = request.get("tool_choice"), request.get("tools", [])
     forced = tools[0] if choice == "required" and len(tools) == 1 else choice
     name = isinstance(forced, dict) and forced.get("function", {}).get("name")
     if name and str(predicate) == f"tool_called:{name}":
-        raise InputError(
+        return Message(
             f"The request's tool choice forces the call to {one_line(name)}, so no context is ",
             "the cause. If the call is the bug, leave the model a choice in your application. ",
             advice("If its arguments are, test one with {predicate}.", predicate=_OF_AN_ARGUMENT),
         )
+    return None
 
 
 def announce(subject: Subject, listener: Listener) -> None:
