@@ -13,6 +13,7 @@ Api = Literal["openai-chat", "openai-responses", "anthropic-messages", "gemini",
 UnitKind = Literal[
     "system", "message", "document", "tool_schema", "tool_result", "memory", "output_schema"
 ]
+Author = Literal["application", "document", "tool", "user", "model"]
 Text = Annotated[str, WrapValidator(lambda v, check: v if isinstance(v, Message) else check(v))]
 """A string field that keeps a Message whole, where pydantic would copy it to a plain string."""
 _NO_OBJECT = "must be an object of keys and values"
