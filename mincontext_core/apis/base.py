@@ -65,10 +65,6 @@ class ModelApi(ABC):
     def with_tools(self, request: Json, tools: list[Json]) -> Json:
         """The request with these tools, as `function_tool` writes them, in place of its own."""
 
-    def stand_ins(self, model: str) -> tuple[Api, ...]:
-        """The APIs by which gateways serve this one's models, where few speak this one."""
-        return ()
-
     def configured_url(self) -> str | None:
         return self.wire.configured_url()
 

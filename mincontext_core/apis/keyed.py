@@ -10,7 +10,7 @@ from mincontext_core.apis.edits import Path
 from mincontext_core.apis.outline import Entry, Slot
 from mincontext_core.apis.wire import FILLER
 from mincontext_core.base.errors import InputError
-from mincontext_core.base.records import Api, Json, UnitKind
+from mincontext_core.base.records import Json, UnitKind
 
 
 class KeyedApi(ModelApi):
@@ -30,9 +30,6 @@ class KeyedApi(ModelApi):
 
     def is_reply(self, turn: Json) -> bool:
         return turn.get("role") == self.reply_role
-
-    def stand_ins(self, model: str) -> tuple[Api, ...]:
-        return ("anthropic-messages", "openai-chat") if "claude" in model else ("openai-chat",)
 
     def _check_shape(self, request: Json) -> None:
         turns = request.get(self.turns_key)

@@ -1,6 +1,7 @@
 """Cassettes: a file that answers in place of a model."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
 
@@ -45,7 +46,7 @@ class Cassette(Record):
     replies: dict[str, dict[str, Reply]] = Field(default_factory=dict)
     """By the SHA-256 of the request, then by repeat index."""
     method: Literal["pair"] | None = None
-    """How the recorded reduction searched. Without it, recorded replies are of a one-sided one."""
+    """Stored cassettes may have it. It has no effect."""
     seed: int = 0
     rules: list[Rule] = Field(default_factory=list)
     """The first that applies is used."""
@@ -76,9 +77,8 @@ class CassetteProvider:
         if reply is None:
             raise EndpointError(
                 f"The cassette {self._path} has no reply to this request. A recorded cassette "
-                "answers only the command, with the same options, that recorded it. If an earlier "
-                "version did, which may have imported the call otherwise, reduce the trace.json "
-                "in that run's results folder."
+                "answers only the command that recorded it, with the same options, such as ",
+                advice("{api} and {one_sided}. Record it again with {record}."),
             )
         if reply.get("error"):
             raise RejectedError(reply["error"])
@@ -88,29 +88,35 @@ class CassetteProvider:
         pass
 
 
-def is_one_sided(path: Path) -> bool:
-    """Whether it can answer only the one-sided search, which is the one that it recorded."""
-    cassette = read_cassette(path)
-    return not (cassette.method or cassette.otherwise)
-
-
 def check_cassette_destination(path: Path) -> None:
     """Called before anything is spent."""
     check_folder(path.parent, Setting("record"))
-    if path.exists():
-        try:
-            read_cassette(path)
-        except InputError:
-            problem = advice(" is not a cassette, so {record} does not replace it.")
-            raise InputError(path, problem) from None
+    _recorded_in(path)
 
 
 def write_cassette(
-    path: Path, replies: Iterable[tuple[str, int, Reply]], *, pair: bool = False
+    path: Path, replies: Iterable[tuple[str, int, Reply]], *, overwrite: bool
 ) -> None:
-    recorded: dict[str, dict[str, Reply]] = {}
+    """Add to the cassette at `path`. A reply that it already has stays, unless `overwrite`.
+
+    Only a run that found a cause should overwrite, so that a mistake cannot spoil a recording.
+    """
+    cassette = _recorded_in(path)
+    recorded = cassette.replies if cassette else {}
     for request_hash, index, reply in sorted(replies, key=lambda entry: entry[:2]):
-        recorded.setdefault(request_hash, {})[str(index)] = reply
+        by_index = recorded.setdefault(request_hash, {})
+        if overwrite or str(index) not in by_index:
+            by_index[str(index)] = reply
     if recorded:
-        cassette = Cassette(replies=recorded, method="pair" if pair else None)
-        write_file(path, to_file_bytes(cassette.as_json()))
+        merged = Cassette(replies=recorded, description=cassette.description if cassette else None)
+        write_file(path, to_file_bytes(merged.as_json()))
+
+
+def _recorded_in(path: Path) -> Cassette | None:
+    if not path.exists():
+        return None
+    with suppress(InputError):
+        cassette = read_cassette(path)
+        if not (cassette.rules or cassette.otherwise):
+            return cassette
+    raise InputError(path, advice(" is not a recorded cassette, so {record} does not write to it."))

@@ -12,7 +12,7 @@ from mincontext_core import __version__
 from mincontext_core.apis import APIS
 from mincontext_core.apis.clouds import variable
 from mincontext_core.apis.faults import Fault, holds_error
-from mincontext_core.apis.wires import is_greedy
+from mincontext_core.apis.wires import COMPATIBLE, is_greedy
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import digest, to_bytes
@@ -23,7 +23,6 @@ from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.gateway import GatewayWatch
 from mincontext_core.sampling.provider import (
     NoAnswerError,
-    NotServedError,
     RateLimitError,
     RejectedError,
     TransientError,
@@ -163,7 +162,10 @@ class HttpProvider:
             remedy = f"{'Check' if self._key else 'Set'} the key in {self._key_variable}"
         elif fault.kind == "key":
             remedy = advice("Name its key with {judge_api_key_env}")
-        return NotServedError(f"{self.address} answered {problem.rstrip('.')}. ", remedy, ".")
+        if self._api != COMPATIBLE and not self._sign:
+            instead = advice("pass {api}", api=COMPATIBLE)
+            remedy = Message(remedy, f". If it does not speak {self._api}, ", instead)
+        return EndpointError(f"{self.address} answered {problem.rstrip('.')}. ", remedy, ".")
 
     def _scrubbed(self, text: str) -> str:
         for secret in self._secrets:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from mincontext_core.apis import APIS
 from mincontext_core.apis.clouds import variable
 from mincontext_core.base import plugins
-from mincontext_core.base.errors import EndpointError, InputError
+from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.base.records import Api, Json
 from mincontext_core.sampling.connection import Connection
@@ -35,10 +35,6 @@ class RateLimitError(TransientError):
 
 class NoAnswerError(TransientError):
     """The request went out and no answer came back, so it may have been billed."""
-
-
-class NotServedError(EndpointError):
-    """The endpoint lacks this model or this API, or does not take the key."""
 
 
 class Provider(Protocol):
@@ -73,8 +69,9 @@ def open_provider(api: Api, connection: Connection) -> Provider:
     if not base_url:
         needed = wire.key_variables[0] if wire.vendor_url else "AWS_REGION"
         raise InputError(
-            f"No model to replay against. Set {needed}, ",
-            advice("or pass {base_url} for a local, compatible or cloud endpoint, or {cassette}."),
+            f"No model to replay against through {api}. Set {needed}, ",
+            advice("or pass {base_url} for a local, compatible or cloud endpoint, or {cassette}. "),
+            advice("To use another vendor's API, pass {api}."),
         )
     try:
         parts = urlsplit(base_url)

@@ -48,7 +48,7 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
         reduction = run_reduction(experiment, request.settings, listener, one_sided)
     except BaseException:
         if request.record:
-            write_cassette(request.record, ledger.replies(), pair=not plan.one_sided)
+            write_cassette(request.record, ledger.replies(), overwrite=False)
         raise
     reduction.export_target = plan.export_target
     if plan.complaint:
@@ -58,7 +58,8 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
         listener.warn(caution)
     with keeping(reduction.package):
         if request.record:
-            write_cassette(request.record, ledger.replies(), pair=not plan.one_sided)
+            is_finding = reduction.result.status == "reduced"
+            write_cassette(request.record, ledger.replies(), overwrite=is_finding)
         if request.out:
             _put_aside(request.out, reduction.package, request.results or RESULTS, listener)
             reduction.package.write(request.out)

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from mincontext import Package
+from mincontext import Package, load
+from mincontext_core.experiments.subject import Subject
 from mincontext_core.frontends.service.database import Database
 from mincontext_core.frontends.service.store import Store
+from mincontext_core.sampling.cassette import CassetteProvider
 from tests.platforms import targets
 from tests.release.conftest import KEPT, in_every_archive
 from tests.release.writing import (
@@ -59,17 +61,13 @@ def test_results(cli):
     assert {removal["verdict"] for removal in json.loads(run.stdout)["removals"]} == {"cures"}
 
 
-def test_a_recorded_cassette_answers_the_command_that_recorded_it(cli):
-    run = cli("reduce", TRACE, "--cassette", "tape.json", "--out", "new", "--no-cache")
-    assert run.exit_code == 0, run.stderr
-    assert tuple(causes("new")) == DEMO_CAUSES
-
-
-def test_so_does_one_of_a_gemini_call_which_the_release_converted(cli):
+def test_a_cassette_of_a_converted_call_answers_it_through_that_api(cli):
     export = next(ROOT.glob("tests/data/frameworks/otel/gemini-otel-chat/export.*"))
     tape = ROOT / "tests/data/released/acf2bce-gemini-cassette.json"
-    run = cli("reduce", export, "-p", "contains:cancelled", "--cassette", tape, "--out", "new")
-    assert (run.exit_code, Package.read("new").result.api) == (0, "openai-chat")
+    run = cli("reduce", export, "-p", "contains:cancelled", "--cassette", tape)
+    assert run.exit_code == 4 and "--api" in run.stderr
+    full = Subject(load(export), api="openai-chat").candidate().prompt.request
+    assert "cancelled" in CassetteProvider(tape).complete(full, 0, 1, False)[0].text
 
 
 def test_the_cached_replies_of_an_endpoint(cli):

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
-from mincontext_core.experiments.routing import replay_api
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.patches import Patch, apply_patch
 from mincontext_core.predicates import Predicate
@@ -30,7 +29,7 @@ Keeps = Callable[[Reply], bool]
 class Protected:
     def __init__(self, name: str, trace: Trace, good: Predicate | None, ledger: Ledger) -> None:
         self.name, self._trace, self._good, self._ledger = name, trace, good, ledger
-        self._api = replay_api(trace, ledger.connection)
+        self._api = ledger.connection.api or trace.api
         self.doubt: str | None = None
         """Why it could not be tested."""
 

@@ -16,11 +16,9 @@ from mincontext_core.base import plugins
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, advice
-from mincontext_core.experiments.routing import about_the_stand_in, replay_api
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import Predicate, parse_predicate, read_predicate
 from mincontext_core.predicates.default import same_tool_call
-from mincontext_core.sampling.cassette import is_one_sided
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.settings import SearchSettings
@@ -77,10 +75,8 @@ def make_plan(
     target = export_target(request.export, traces[-1])
     request, complaint = _with_drafts(request, traces[-1], ledger, listener)
     predicate = _predicate(request, traces[-1], listener)
-    subjects = _subjects(request, traces, connection, ledger, listener)
-    cassette = connection.cassette
-    one_sided = request.one_sided or bool(cassette and is_one_sided(Path(cassette)))
-    return Plan(subjects, len(traces), predicate, target, complaint, one_sided)
+    subjects = _subjects(request, traces, connection)
+    return Plan(subjects, len(traces), predicate, target, complaint, request.one_sided)
 
 
 def about_a_forced_call(subject: Subject, predicate: Predicate) -> Message | None:
@@ -138,8 +134,7 @@ def _with_drafts(
     if ledger is None:
         listener.remark("If the complaint turns out to need a judge, the calls double.")
         return request.model_copy(update={"predicate": {"contains": request.complaint}}), None
-    api = replay_api(trace, ledger.connection, ledger)
-    subject = Subject(trace, api=api, model=ledger.connection.model)
+    subject = Subject(trace, api=ledger.connection.api, model=ledger.connection.model)
     bad, good, complaint = express(request.complaint.strip(), subject, ledger)
     listener.drafted(bad, good, complaint)
     good = good if request.good is None else request.good
@@ -180,22 +175,10 @@ def export_target(target: str | None, trace: Trace) -> str | None:
     return target
 
 
-def _subjects(
-    request: ReduceRequest,
-    traces: list[Trace],
-    to: Connection,
-    ledger: Ledger | None,
-    listener: Listener,
-) -> Iterator[Subject]:
+def _subjects(request: ReduceRequest, traces: list[Trace], to: Connection) -> Iterator[Subject]:
     """`keep` and `free` must match in the last call. An earlier one may not have that text yet."""
     depth, selectors = request.settings.depth, (request.keep, request.free)
-    api = replay_api(traces[-1], to, ledger)
-    stand_in = api if api != traces[-1].api else None
-    if stand_in and not to.api:
-        listener.warn(about_the_stand_in(traces[-1].api, stand_in))
-    subject_of = partial(
-        Subject, api=to.api or stand_in, model=to.model, depth=depth, turns=request.turns
-    )
+    subject_of = partial(Subject, api=to.api, model=to.model, depth=depth, turns=request.turns)
     last = subject_of(traces[-1], keep=request.keep, free=request.free)
     for trace in traces[:-1]:
         subject = subject_of(trace)
