@@ -1,4 +1,7 @@
-"""Has an installed release write one of everything: writing.py ITS_BIN ITS_SOURCE OUT.zip"""
+"""Has an installed release write one of everything, for tests/data/released/.
+
+python -m tests.release.writing ITS_BIN ITS_SOURCE OUT.zip
+"""
 
 import base64
 import json
@@ -15,11 +18,11 @@ import tests.conftest  # noqa: F401  It points every SDK at loopback.
 from tests.service.world import PREDICATE, Gate, World, new_request
 from tests.support import running_service
 from tests.support.phoenix_server import running_phoenix
-from tests.support.programs import ROOT
 from tests.support.reducing import reduce_arguments
 
 DATASET = "released"
 TRACE, CASSETTE = "results/demo/trace.json", "results/demo/cassette.json"
+WEEK = ("results/demo/week", "--cassette", "results/demo/week-cassette.json")
 CALLS_BEFORE_THE_KILL = 30
 PLATFORM_TABLES = {
     "langsmith": ("datasets", "examples", "files"),
@@ -47,6 +50,13 @@ def write_reductions(release):
     release("reduce", "loop-trace.json", "--turns", "3", "--cassette", "loop.json", "--out", "loop")
 
 
+def write_fix_and_triage(release):
+    release("reduce", TRACE, "--cassette", CASSETTE, "--out", "fixed")
+    release("fix", "fixed", "-o", "patch.json", "--cassette", CASSETTE)
+    release("demo", "--triage")
+    release("triage", *WEEK, "--fix")
+
+
 def write_exports(release, world):
     release(*reduce_arguments(world.model, "--out", "live"))
     Path("model-address").write_text(world.model.base_url)
@@ -72,16 +82,18 @@ def write_execution_test(release):
 
 
 def write_jobs(release, world):
-    """One job is done, one is killed half way, and one waits behind it."""
+    """Three jobs are done, two with one known cause. One is killed half way, and one waits."""
     running_service.MINCONTEXT = str(release.programs / "mincontext")
     config = "jobs_at_once = 1\nworker_timeout_seconds = 2\nkeep_days = 3650\n"
     with world.service(Path.cwd(), "--concurrency", 1, config=config) as service:
         done = service.finished(service.submit(trace=new_request(), predicate=PREDICATE))
+        links = [world.langfuse.link(world.generation(comment=None)) for _ in range(2)]
+        known = [service.finished(service.submit(ref=ref, predicate=PREDICATE)) for ref in links]
         world.model.behave = gate = Gate(CALLS_BEFORE_THE_KILL)
         unfinished = [service.submit(trace=new_request(), predicate=PREDICATE)]
         running_service.until(lambda: gate.held)
         unfinished.append(service.submit(trace=new_request(), predicate=PREDICATE))
-        _save("jobs", {"done": done, "unfinished": unfinished})
+        _save("jobs", {"done": done, "known": known, "unfinished": unfinished})
     gate.opened.set()
     for database in Path(".mincontext").glob("*.sqlite"):
         with closing(sqlite3.connect(database)) as connection:
@@ -108,10 +120,8 @@ def main(programs, source, archive):
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
     with tempfile.TemporaryDirectory() as folder, World() as world:
         os.chdir(folder)
-        listing = [programs / "python", "-I", ROOT / "tests/release/surface.py"]
-        Path("surface.json").write_bytes(subprocess.check_output(listing))
-        shutil.copy(source / "docs/plugins.md", "plugins.md")
         write_reductions(release)
+        write_fix_and_triage(release)
         write_exports(release, world)
         write_execution_test(release)
         write_jobs(release, world)
