@@ -8,7 +8,7 @@ from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.records import Record, Text
 from mincontext_core.patches import Change, Patch
 from mincontext_core.sampling.cost import Cost
-from mincontext_core.search.rates import Rate
+from mincontext_core.search.rates import GoodRate, Rate
 
 FixVerdict = Literal[
     "holds", "not_good", "lowers", "persists", "harms", "turned_away", "unclear", "promising"
@@ -35,8 +35,8 @@ class Attempt(Record):
     detail: str | None = None
     changes: list[Change] = Field(default_factory=list)
     rate: Rate | None = None
-    good: Rate | None = None
-    """Here `failures` counts the good replies. Absent if no good reply is known."""
+    good: GoodRate | None = None
+    """Absent if no good reply is known."""
     is_judged: bool = False
     """Whether the rates are from fresh samples. Else they are the few that screened it."""
     reply: str | None = None
@@ -74,7 +74,7 @@ class Fixing(Record):
     good: str | None = None
     """The predicates in words."""
     before: Rate
-    good_before: Rate | None = None
+    good_before: GoodRate | None = None
     """Of the unpatched original, from fresh samples."""
     gone_below: float
     """A patch that holds was shown, with 95% confidence, to fail less often than this."""
@@ -138,5 +138,5 @@ class Fixing(Record):
         ]
 
 
-def counts(rate: Rate | None) -> str:
-    return f"{rate.failures}/{rate.samples}" if rate and rate.samples else "-"
+def counts(rate: Rate | GoodRate | None) -> str:
+    return rate.counts if rate and rate.samples else "-"

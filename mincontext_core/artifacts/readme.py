@@ -45,7 +45,7 @@ def readme(result: Result, observed: Sequence[Reply], good: Sequence[Reply] = ()
             code_block("\n".join(result.control_lines())),
         ]
     if result.warnings:
-        blocks += ["## Warnings", code_block("\n".join(result.warnings))]
+        blocks += ["## Warnings", code_block("\n".join(map(str, result.warnings)))]
     blocks += [
         "## Run it",
         code_block("python3 reproduce.py --base-url URL [--model NAME]", "sh"),

@@ -1,9 +1,10 @@
 """results/<ULID>/: the private record of a run, with the whole trace."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
+
+from pydantic import Field
 
 from mincontext_core.artifacts.cxs import Records
 from mincontext_core.artifacts.fixing import Fixing
@@ -12,6 +13,7 @@ from mincontext_core.artifacts.result import Result
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_json
 from mincontext_core.base.messages import advice
+from mincontext_core.base.notices import Notice
 from mincontext_core.base.records import Api, Json, Record
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.search.found import Phase
@@ -43,6 +45,8 @@ class RunRecord(Record):
     removed: list[str]
     """Piece ids. `msg1.2-9` stands for `msg1.2` to `msg1.9`."""
     search: list[Point]
+    warnings: list[Notice] = Field(default_factory=list)
+    """Those that may not be shared, and so are not in the result."""
 
 
 @dataclass
@@ -55,9 +59,6 @@ class Reduction:
     cxs: Records | None = None
     """None once it has been saved and opened again."""
     stopped_by: BaseException | None = None
-    cautions: Sequence[str] = ()
-    reason: str | None = None
-    """With `cautions`, what the result stores as plain text, with its remedies still as data."""
     report: Path | None = None
     """Set once it has been saved."""
     export_target: str | None = None
@@ -66,6 +67,10 @@ class Reduction:
     @property
     def result(self) -> Result:
         return self.package.result
+
+    @property
+    def warnings(self) -> list[Notice]:
+        return [*self.result.warnings, *self.record.warnings]
 
     @classmethod
     def open(

@@ -1,15 +1,17 @@
-"""result.json: the finding. It is shared, so it holds nothing that the reduction removed."""
+"""result.json: the finding. It is shared, so of the removed text it holds only the cause."""
 
-from typing import Literal
+from typing import Final, Literal
 
-from pydantic import Field
+from pydantic import Field, field_serializer, model_validator
 
+from mincontext_core.artifacts.upgrade import upgraded_result
 from mincontext_core.base.display import counted, one_line
-from mincontext_core.base.records import Api, Record, UnitKind
+from mincontext_core.base.notices import Notice
+from mincontext_core.base.records import Api, Author, Record, UnitKind
 from mincontext_core.patches import Patch
 from mincontext_core.sampling.cost import Cost
 from mincontext_core.search.pair.finding import Diagnosis, FoundBy
-from mincontext_core.search.rates import Rate
+from mincontext_core.search.rates import GoodRate, Rate
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.trace import Origin, Source
 
@@ -19,7 +21,14 @@ VERDICTS = {
     "persists": "The failure persists, so something else causes it too.",
     "unclear": "The samples do not settle it.",
 }
-Role = Literal["cause", "support", "prop"]
+Role = Literal["cause", "support", "precondition", "prop"]
+"""
+cause: text to blame.
+support: what makes the reply wrong, such as the right fact, the rule or the right tool.
+precondition: what the model needs in order to face the decision at all. Both sides keep it.
+prop: contributing text. It raises the reproducer's rate, and is not blamed.
+"""
+CONTRIBUTING: Final = "prop"
 FOUND_BY = {
     "search": "found by search",
     "text": "holds what a good reply says",
@@ -49,33 +58,20 @@ class Excerpt(Record):
     path: str | None = None
     """Where it stands in the JSON that it is part of."""
     role: Role | None = None
-    """In a pair. A prop is neither cause nor support. In a minimal result it holds the small
-    prompt's rate up, and the original fails without it."""
+    """Absent from the question, and from what an unfinished run has left."""
     found_by: FoundBy | None = None
     """Of support."""
-    copies: int | None = None
-    """How often else a cause's text stands in the original. The check removed them all."""
 
 
-class Survivor(Record):
-    """A unit of which something is left."""
+class InUnit(Record):
+    """The unit of the request that something lives in."""
 
-    id: str
     kind: UnitKind
     name: str
     """A role, a tool's name, or a document's title or id."""
     origin: Origin | None = None
     place: str | None = None
     """Which turn, or which of several calls to one tool."""
-    excerpts: list[Excerpt]
-
-    @property
-    def causes(self) -> list[Excerpt]:
-        return [
-            excerpt
-            for excerpt in self.excerpts
-            if not excerpt.pinned and excerpt.role in (None, "cause")
-        ]
 
     def title(self) -> str:
         """Such as: document Shipping delays (id kb-17, score 0.82)."""
@@ -90,12 +86,60 @@ class Survivor(Record):
         )
         return f"{name} ({', '.join(facts)})" if facts else name
 
+
+class Survivor(InUnit):
+    """A unit of which something is left in the reproducer."""
+
+    id: str
+    excerpts: list[Excerpt]
+
+    @property
+    def causes(self) -> list[Excerpt]:
+        return [excerpt for excerpt in self.excerpts if excerpt.role == "cause"]
+
     def where(self, excerpt: Excerpt) -> str:
-        """All that a user needs to find a piece of this unit, and its copies."""
-        where = self.title() + (f" at {excerpt.path}" if excerpt.path else "")
-        if excerpt.copies:
-            where += f", and {counted(excerpt.copies, 'more place')} with the same text"
-        return where
+        return _at(self.title(), excerpt.path)
+
+
+class Passage(InUnit):
+    """Text of the original request, with who wrote it and where it lives."""
+
+    id: str
+    text: str
+    author: Author
+    path: str | None = None
+    """Where it stands in the JSON that it is part of."""
+
+    def where(self) -> str:
+        return _at(self.title(), self.path)
+
+
+def _at(title: str, path: str | None) -> str:
+    return f"{title} at {path}" if path else title
+
+
+class Link(Record):
+    """A later step through which the failure was followed back."""
+
+    step: int
+    passages: list[Passage]
+    """What was blamed there. The model wrote it, in an earlier step."""
+
+
+class Confirmation(Record):
+    """Samples of the original request without the cause."""
+
+    bad: int
+    good: int | None = None
+    """Absent if no good reply is known."""
+    samples: int
+    alpha: float | None = None
+    """The chance of confirming a cause that is none. Absent from results that stated none."""
+    verdict: Literal["cures", "persists", "unclear"] = "cures"
+
+    @property
+    def rate(self) -> Rate:
+        return Rate(failures=self.bad, samples=self.samples)
 
 
 class Control(Record):
@@ -117,23 +161,13 @@ class Controls(Record):
     cost: Cost
 
 
-class OriginalCheck(Record):
-    """A few samples of the original without some surviving pieces."""
-
-    without: list[str]
-    """Ids of excerpts."""
-    rate: Rate
-    better: bool | None = None
-    """Whether it failed at most half as often. Absent where the samples are too few to say."""
-
-
 class Passing(Record):
     """The passing side, passing.json: the question and the support. Its samples are fresh."""
 
     size: Size
     rate: Rate | None = None
-    good: Rate | None = None
-    """Here `failures` counts the good replies. Absent if no good reply is known."""
+    good: GoodRate | None = None
+    """Absent if no good reply is known."""
 
 
 class Fix(Record):
@@ -142,8 +176,8 @@ class Fix(Record):
     model: str
     before: Rate
     after: Rate
-    good: Rate | None = None
-    """Here `failures` counts the good replies. Absent if no good reply is known."""
+    good: GoodRate | None = None
+    """Absent if no good reply is known."""
     protected: int = 0
     """The number of working traces on which it did no harm."""
     proposed_by: str | None = None
@@ -152,9 +186,7 @@ class Fix(Record):
     """Absent if it quotes text that the reduction removed."""
 
     def __str__(self) -> str:
-        before, after, good = (
-            r and f"{r.failures}/{r.samples}" for r in (self.before, self.after, self.good)
-        )
+        before, after, good = (r and r.counts for r in (self.before, self.after, self.good))
         what = str(self.patch or "A patch that quotes more of the trace")
         what += f" (proposed by {self.proposed_by})" if self.proposed_by else ""
         what += "." * (not what.endswith("."))
@@ -182,17 +214,26 @@ class Result(Record):
     """The finding of one reduction."""
 
     format: Literal["mincontext.result"] = "mincontext.result"
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     id: str = Field(pattern="^[0-9A-Z]{26}$")
     """The ULID of the run, which names its folder under results/."""
     status: Literal["reduced", "no_cause", "inconclusive", "stopped"]
-    reason: str | None = None
+    """`reduced` means that a cause was confirmed on the original request."""
+    reason: Notice | None = None
+    """Why it is inconclusive or stopped."""
+    step: int | None = None
+    """The number of the model call that the package reproduces, counted from 1."""
+    cause: list[Passage] = Field(default_factory=list)
+    """Every passage to blame, the weightiest first. The reproducer may not need them all."""
+    chain: list[Link] = Field(default_factory=list)
+    """The later steps through which the failure was followed back to `step`, the latest first."""
+    confirmation: Confirmation | None = None
     diagnosis: Diagnosis | None = None
     """Absent from a one-sided result, from one that did not finish, and where the question and
     its support get good replies and yet fail as often as the original."""
     fair: bool | None = None
-    """Whether the request was shown to hold what makes its reply wrong, or to need nothing for
-    that. Absent from a one-sided result, which never looked."""
+    """Whether it is passable: the passing side gets a reply that the user calls good.
+    Absent from a one-sided result, which never looked."""
     minimal: bool
     """Whether it was checked that no single remaining piece can go."""
     api: Api
@@ -213,8 +254,6 @@ class Result(Record):
     """The rate that a pair was held to."""
     passing: Passing | None = None
     survivors: list[Survivor]
-    checks: list[OriginalCheck] | None = None
-    """The one that makes the original better comes first."""
     controls: Controls | None = None
     fix: Fix | None = None
     settings: SearchSettings
@@ -222,9 +261,19 @@ class Result(Record):
     """Above 1, the loop is replayed with the tool results in turns.json."""
     cost: Cost
     source: Source | None = None
-    warnings: list[str] = Field(default_factory=list)
+    warnings: list[Notice] = Field(default_factory=list)
+    """Only those that may be shared are stored."""
     created_at: str
     tool_version: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, stored: object) -> object:
+        return upgraded_result(stored)
+
+    @field_serializer("warnings")
+    def _shareable(self, warnings: list[Notice]) -> list[Notice]:
+        return [warning for warning in warnings if warning.shareable]
 
     @property
     def held_to(self) -> float:
@@ -245,27 +294,20 @@ class Result(Record):
 
     @property
     def causes(self) -> list[Survivor]:
-        """First the unit that the original gets better without."""
-        lead = self.checks[0].without if self.checks and self.checks[0].better else []
+        """The units of the reproducer that hold a cause, the weightiest first."""
+        rank = {passage.id: place for place, passage in enumerate(self.cause)}
         units = [survivor for survivor in self.survivors if survivor.causes]
-        return sorted(units, key=lambda unit: not any(each.id in lead for each in unit.causes))
+        return sorted(units, key=lambda u: min(rank.get(e.id, len(rank)) for e in u.causes))
 
     def pieces(self, role: Role) -> list[tuple[Survivor, Excerpt]]:
         if role == "cause":
             return [(unit, excerpt) for unit in self.causes for excerpt in unit.causes]
         return [(u, each) for u in self.survivors for each in u.excerpts if each.role == role]
 
-    def check_of(self, excerpt: Excerpt) -> str | None:
-        """How the original did without this piece alone, in words."""
-        own = next((each for each in self.checks or () if each.without == [excerpt.id]), None)
-        if own is None or not own.rate.samples:
-            return None
-        return f"without it, the original fails in {own.rate.failures} of {own.rate.samples}"
-
     @property
     def persists(self) -> bool:
         """Whether the original was seen to fail about as often without the cause."""
-        return bool(self.checks) and all(each.better is False for each in self.checks or ())
+        return self.confirmation is not None and self.confirmation.verdict == "persists"
 
     def headline(self) -> str:
         """The finding in a sentence or two, without any prompt text."""
@@ -350,7 +392,7 @@ class Result(Record):
             ("Minimal", checked if self.status == "reduced" and self.causes else None),
             ("To do", self.remedy()),
             ("Fix", str(self.fix) if self.fix else None),
-            ("Reason", self.reason),
+            ("Reason", str(self.reason) if self.reason else None),
             ("Spent", str(self.cost)),
         ]
 

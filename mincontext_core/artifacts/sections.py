@@ -27,7 +27,7 @@ def sections(result: Result) -> list[tuple[str, Entries]]:
 def _entries(result: Result, pieces: Iterable[tuple[Survivor, Excerpt]]) -> Entries:
     entries: Entries = []
     for unit, excerpt in pieces:
-        note = FOUND_BY[excerpt.found_by] if excerpt.found_by else result.check_of(excerpt)
+        note = FOUND_BY[excerpt.found_by] if excerpt.found_by else None
         title = unit.where(excerpt) + (f"; {note}" if note else "")
         if not entries or entries[-1][0] != title:
             entries.append((title, []))

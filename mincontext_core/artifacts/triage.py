@@ -9,7 +9,7 @@ from mincontext_core.base.display import counted
 from mincontext_core.base.records import Record, Text
 from mincontext_core.sampling.cost import Cost
 from mincontext_core.search.pair.finding import Diagnosis
-from mincontext_core.search.rates import Rate, pooled
+from mincontext_core.search.rates import GoodRate, Rate, pooled
 from mincontext_core.trace.trace import Source
 
 TRIAGE, TRIAGE_PAGE = "triage.json", "triage.html"
@@ -30,14 +30,14 @@ class Membership(Record):
     """Of the full context without the cause's first piece."""
     jointly: bool | None = None
     """The trace has other causes too, and `without` lacks them all."""
-    good: Rate | None = None
-    """Among the samples of `without`. Here `failures` counts the good replies."""
+    good: GoodRate | None = None
+    """Among the samples of `without`."""
 
     @classmethod
     def pooled(cls, parts: Iterable[Self]) -> Self | None:
         if not (parts := list(parts)):
             return None
-        good = pooled(part.good for part in parts)
+        good = GoodRate.pooled(part.good for part in parts)
         return cls(
             enough=pooled(part.enough for part in parts),
             original=pooled(part.original for part in parts),
@@ -52,7 +52,7 @@ class Membership(Record):
             "the original": self.original,
             "without all its causes it" if self.jointly else "without the cause it": self.without,
         }
-        good = f", and is good in {self.good.failures}/{self.good.samples}" if self.good else ""
+        good = f", and is good in {self.good.counts}" if self.good else ""
         counts = (f"{name} fails {r.failures}/{r.samples}" for name, r in rates.items() if r)
         return "; ".join(counts) + good
 

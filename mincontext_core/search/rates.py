@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterable
-from typing import Self
+from typing import ClassVar, Self
+
+from pydantic import AliasChoices, Field
 
 from mincontext_core.base.records import Record
 from mincontext_core.search.problem import Outcome
@@ -30,41 +32,70 @@ def wilson_interval(failures: int, samples: int) -> tuple[float, float]:
     return low, high
 
 
-class Rate(Record):
-    """How often the failure showed."""
+class _Share(Record):
+    """How many of some samples were of one kind."""
 
-    failures: int
     samples: int
     unresolved: int = 0
     """Samples that ended in an error. They are not among `samples`."""
     interval: tuple[float, float] | None = None
     """95% Wilson interval. Absent where replies repeat, as the samples are not independent."""
 
+    _COUNTED: ClassVar[str]
+    """The field that has the count."""
+
     @classmethod
     def of(cls, outcomes: Iterable[Outcome], *, repeats: bool = False) -> Self:
+        """Counts the outcomes that are True."""
         seen = list(outcomes)
-        failures, unresolved = seen.count(True), seen.count(None)
+        count, unresolved = seen.count(True), seen.count(None)
         samples = len(seen) - unresolved
-        low, high = wilson_interval(failures, samples)
+        low, high = wilson_interval(count, samples)
         interval = (round(low, 4), round(high, 4)) if samples and not repeats else None
-        return cls(failures=failures, samples=samples, unresolved=unresolved, interval=interval)
+        fields = {"samples": samples, "unresolved": unresolved, "interval": interval}
+        return cls.model_validate({cls._COUNTED: count, **fields})
+
+    @classmethod
+    def pooled(cls, parts: Iterable[Self | None]) -> Self:
+        """With no interval, since each was sampled until it showed something."""
+        given = [part for part in parts if part]
+        count, samples = sum(p._count for p in given), sum(p.samples for p in given)
+        return cls.model_validate({cls._COUNTED: count, "samples": samples})
+
+    @property
+    def _count(self) -> int:
+        return int(getattr(self, self._COUNTED))
 
     @property
     def value(self) -> float:
-        return self.failures / self.samples if self.samples else 0.0
+        return self._count / self.samples if self.samples else 0.0
+
+    @property
+    def counts(self) -> str:
+        return f"{self._count}/{self.samples}"
 
     def __str__(self) -> str:
-        counts = f"{self.failures}/{self.samples}"
+        text = self.counts
         if self.interval:
-            counts += f" (95% interval {self.interval[0]:.0%} to {self.interval[1]:.0%})"
+            text += f" (95% interval {self.interval[0]:.0%} to {self.interval[1]:.0%})"
         elif self.samples:
-            counts += " (replies repeat, so no interval)"
-        return counts + (f", {self.unresolved} unresolved" if self.unresolved else "")
+            text += " (replies repeat, so no interval)"
+        return text + (f", {self.unresolved} unresolved" if self.unresolved else "")
 
 
-def pooled(rates: Iterable[Rate | None]) -> Rate:
-    """With no interval, since each was sampled until it showed something."""
-    given = [rate for rate in rates if rate]
-    return Rate(
-        failures=sum(rate.failures for rate in given), samples=sum(rate.samples for rate in given)
-    )
+class Rate(_Share):
+    """How often the failure showed."""
+
+    _COUNTED = "failures"
+    failures: int
+
+
+class GoodRate(_Share):
+    """How often the reply was good."""
+
+    _COUNTED = "successes"
+    successes: int = Field(validation_alias=AliasChoices("successes", "failures"))
+    """Earlier formats stored it as `failures`."""
+
+
+pooled = Rate.pooled

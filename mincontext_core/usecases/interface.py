@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mincontext_core.artifacts.result import Complaint
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.notices import Notice
 from mincontext_core.predicates import Predicate
 from mincontext_core.search.found import Phase
 
@@ -42,7 +43,7 @@ class Listener:
 
     def remark(self, text: str) -> None: ...
 
-    def warn(self, text: str) -> None: ...
+    def warn(self, text: Notice | str) -> None: ...
 
     def drafted(self, bad: Predicate | None, good: Predicate | None, complaint: Complaint) -> None:
         named = [f"  {name}: {test}" for name, test in (("Bad", bad), ("Good", good)) if test]

@@ -7,6 +7,7 @@ from mincontext_core.artifacts.package import Package, check_destination
 from mincontext_core.artifacts.record import RESULTS, Reduction
 from mincontext_core.artifacts.saving import keeping, save
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.notices import Notice
 from mincontext_core.experiments.doubts import about_the_cache
 from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.sampling.cassette import check_cassette_destination, write_cassette
@@ -54,8 +55,10 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
     if plan.complaint:
         labelled = reduction.result.model_copy(update={"complaint": plan.complaint})
         reduction.package = with_result(reduction.package, labelled)
-    for caution in (*reduction.cautions, *about_the_cache(ledger)):
-        listener.warn(caution)
+    # The warnings about the request were told before the search.
+    untold = [each for each in reduction.warnings if each.code != "request"]
+    for warning in [*untold, *map(Notice.of, about_the_cache(ledger))]:
+        listener.warn(warning)
     with keeping(reduction.package):
         if request.record:
             is_finding = reduction.result.status == "reduced"

@@ -315,10 +315,9 @@ def test_a_failure_that_persists_is_said_in_the_headline(cli):
 
 
 def test_a_sentence_that_stands_twice_is_one_cause(cli):
-    run, result, _ = reduced(cli, returns, request_with(OLD, NEW, OLD))
-    assert (causes(), result["checks"][0]["better"]) == ([OLD], True)
-    assert "and 1 more place with the same text" in run.stdout
-    assert "and 1 more place" in answer_text(mincontext.Package.read("reproducer").result)
+    _, result, _ = reduced(cli, returns, request_with(OLD, NEW, OLD))
+    assert (causes(), result["confirmation"]["verdict"]) == ([OLD], "cures")
+    assert [passage["text"] for passage in result["cause"]] == [OLD, OLD]
 
 
 def test_no_good_reply_known_is_never_fair_by_itself(cli):

@@ -3,23 +3,25 @@
 import json
 import sqlite3
 from contextlib import closing
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
 
-from mincontext import Package, load
+from mincontext import Package, Result, load
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.frontends.service.database import Database
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.sampling.cassette import CassetteProvider
 from tests.platforms import targets
-from tests.release.conftest import KEPT, in_every_archive
+from tests.release.conftest import KEPT, in_every_archive, in_the_latest_archive
 from tests.release.writing import (
     CALLS_BEFORE_THE_KILL,
     CASSETTE,
     DATASET,
     PLATFORM_TABLES,
     TRACE,
+    WEEK,
     saved,
 )
 from tests.service.world import World
@@ -68,6 +70,42 @@ def test_a_cassette_of_a_converted_call_answers_it_through_that_api(cli):
     assert run.exit_code == 4 and "--api" in run.stderr
     full = Subject(load(export), api="openai-chat").candidate().prompt.request
     assert "cancelled" in CassetteProvider(tape).complete(full, 0, 1, False)[0].text
+
+
+@in_every_archive
+def test_an_old_result_names_its_cause():
+    result = Package.read("reproducer").result
+    assert {passage.text for passage in result.cause} == set(DEMO_CAUSES)
+    assert "document" in {passage.author for passage in result.cause}
+    assert Result.model_validate(result.as_json()) == result
+
+
+@in_the_latest_archive
+def test_a_patch_and_the_fix_in_its_package(cli):
+    result = Package.read("fixed").result
+    assert (result.confirmation.verdict, result.confirmation.bad) == ("cures", 0)
+    assert result.fix.good.successes > result.fix.after.failures
+    shown = cli("show", TRACE, "--patch", "patch.json")
+    assert shown.exit_code == 0, shown.stderr
+
+
+@in_the_latest_archive
+def test_a_triage_folder_keeps_its_causes_and_patches(cli):
+    before = json.loads(Path("triage/triage.json").read_text())["causes"]
+    after = json.loads(cli("triage", *WEEK, "--json").stdout)["causes"]
+    for key in (itemgetter("package"), lambda c: c["fix"]["patch"], lambda c: len(c["traces"])):
+        assert list(map(key, after)) == list(map(key, before))
+
+
+@in_the_latest_archive
+def test_known_causes():
+    database = Database(None)
+    database.prepare()
+    store = Store(database, max_queue=1)
+    finder, member = (store.get(job["id"]) for job in saved("jobs")["known"])
+    database.close()
+    assert (finder.is_recognised, member.is_recognised) == (False, True)
+    assert finder.causes == member.causes == [CAUSE]
 
 
 def test_the_cached_replies_of_an_endpoint(cli):

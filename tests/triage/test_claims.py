@@ -88,7 +88,7 @@ def test_not_bad_is_not_passed_off_as_good(said):
     assert good["failures"] == 0 < good["samples"]
     said("week", *PREDICATE, "--good", f"exact:{SUCCESS}", "--out", "other")
     [cause] = json.loads(Path("other/triage.json").read_text())["causes"]
-    assert all(m["evidence"]["good"]["failures"] for m in cause["traces"])
+    assert all(m["evidence"]["good"]["successes"] for m in cause["traces"])
 
 
 def test_a_later_run_speaks_of_its_own_traces_and_erases_none(said, model):
@@ -118,5 +118,4 @@ def test_every_quoted_call_costs_at_least_the_question(triage):
 def test_the_copies_of_a_cause_are_counted(said):
     write("a", "depot", "depot")
     text = said("week", *PREDICATE)
-    assert CAUSES["depot"] in text
-    assert "and in 1 more place" in text
+    assert text.count(CAUSES["depot"]) == 2

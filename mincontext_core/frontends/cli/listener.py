@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from mincontext_core.base.display import counted
+from mincontext_core.base.notices import Notice
 from mincontext_core.frontends.cli.terminal import say, warn
 from mincontext_core.sampling.budget import Budget
 from mincontext_core.usecases.interface import Listener, Progress
@@ -42,11 +43,11 @@ class Terminal(Listener):
         self._clear()
         say(text)
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: Notice | str) -> None:
         self._clear()
-        if text not in self._warned:
-            self._warned.add(text)
-            warn(text)
+        if str(text) not in self._warned:
+            self._warned.add(str(text))
+            warn(str(text))
 
     def item_done(self, name: str, verdict: str) -> None:
         if sys.stderr.isatty():

@@ -123,7 +123,7 @@ def reduced(reduction: Reduction, package: str | None, report: str | None) -> Re
             predicate_origin=str(result.complaint or ""),
             bad_reply=bad[0].summary() if bad else None,
             good_reply=good[0].summary() if good else None,
-            reason=for_agent(reduction.reason or ""),
+            reason=for_agent(result.reason or ""),
         ),
     )
 

@@ -11,6 +11,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import BudgetError, MincontextError
+from mincontext_core.base.notices import Notice
 from mincontext_core.frontends.mcp.results import NOTICE, Outcome
 from mincontext_core.frontends.mcp.wording import for_agent
 from mincontext_core.sampling.budget import Account, Budget, Charge
@@ -30,7 +31,7 @@ class Watcher(Listener):
         self.warnings: list[str] = []
         self.phase, self.expected = "starting", 0
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: Notice | str) -> None:
         self.warnings.append(one_line(for_agent(text), 400))
 
     def traces_done(self, done: int, total: int, causes: int) -> None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from mincontext_core.base.errors import MincontextError
 from mincontext_core.base.messages import Setting, worded
+from mincontext_core.base.notices import Notice
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.usecases.interface import Listener
@@ -35,7 +36,7 @@ class Logger(Listener):
     def remark(self, text: str) -> None:
         _log.info(worded(text, as_argument))
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: Notice | str) -> None:
         _log.warning(worded(text, as_argument))
 
 

@@ -136,5 +136,5 @@ class Causes:
 
 
 def _evidence_of(result: Result) -> Membership:
-    without = result.checks[0].rate if result.checks else None
+    without = result.confirmation.rate if result.confirmation else None
     return Membership(enough=result.rate, original=result.original_rate, without=without)

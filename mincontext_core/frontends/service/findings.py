@@ -10,6 +10,7 @@ from mincontext_core.artifacts.record import Reduction, RunRecord
 from mincontext_core.artifacts.report import render_report
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import to_bytes
+from mincontext_core.base.notices import Notice
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.frontends.service.job import FileName, Job
 from mincontext_core.frontends.service.lease import Lease
@@ -32,8 +33,10 @@ def trace_of(store: Store, job: Job) -> Trace:
 
 def files_of(reduction: Reduction, warnings: list[str]) -> dict[FileName, bytes]:
     """The report is read on the pages, so its advice is worded for them."""
-    reason = for_reviewer(reduction.reason) if reduction.reason else None
-    worded = reduction.result.model_copy(update={"warnings": warnings, "reason": reason})
+    reason = Notice.of(for_reviewer(reduction.result.reason)) if reduction.result.reason else None
+    worded = reduction.result.model_copy(
+        update={"warnings": [Notice.of(w, shareable=True) for w in warnings], "reason": reason}
+    )
     report = render_report(replace(reduction, package=with_result(reduction.package, worded)))
     return {
         "package": reduction.package.to_zip(),

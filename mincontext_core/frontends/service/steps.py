@@ -6,6 +6,7 @@ from dataclasses import asdict
 from mincontext_core.artifacts.result import Complaint
 from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
+from mincontext_core.base.notices import Notice
 from mincontext_core.frontends.service.causes import Causes
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.failure import choose_failure, what_to_write
@@ -121,7 +122,7 @@ class Steps:
         if result.status == "stopped":
             raise reduction.stopped_by or EndpointError(result.reason)
         if result.status == "inconclusive":
-            lease.conclude("inconclusive", f"{result.headline()} {for_reviewer(reduction.reason)}")
+            lease.conclude("inconclusive", f"{result.headline()} {for_reviewer(result.reason)}")
 
     def _failure(self, lease: Lease, trace: Trace, configured: Predicate | None) -> Failure | None:
         """None if the job now waits for a comment that may be on its way."""
@@ -156,7 +157,7 @@ class _Reporter(Listener):
         self._written: Progress | None = None
         self.warnings: dict[str, None] = {}
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: Notice | str) -> None:
         self.warnings[for_reviewer(text)] = None
 
     def drafted(self, bad: Predicate | None, good: Predicate | None, complaint: Complaint) -> None:

@@ -11,6 +11,7 @@ from mincontext_core.artifacts.result import Result
 from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
 from mincontext_core.base.jsontext import to_bytes, to_file_bytes
 from mincontext_core.base.messages import advice
+from mincontext_core.base.notices import Notice
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.reply import Reply
 from mincontext_core.usecases.exporting.credentials import masked, replace_all
@@ -80,18 +81,19 @@ def _result(result: Result, rerun: Rerun) -> Result:
         "tokens": usage.prompt_tokens if usage else rerun.candidate.tokens,
         "estimated": not usage,
     }
-    warnings = [*result.warnings, *subject.warnings, _NOTE]
+    warnings = [*subject.warnings, _NOTE]
     if result.passing:
         warnings.append("The passing side's rates are from before the redaction.")
     if subject.model != result.model:
         warnings.append(f"The reduction, and the rate of the full context, are of {result.model}.")
+    notices = [Notice.of(text, "redacted", shareable=True) for text in warnings]
     changes = {
         "rate": rerun.rate,
         "minimal": False,
         "api": subject.api,
         "model": subject.model,
         "after": result.after.model_copy(update=size),
-        "warnings": list(dict.fromkeys(warnings)),
+        "warnings": [*result.warnings, *(each for each in notices if each not in result.warnings)],
     }
     return result.model_copy(update=changes)
 

@@ -23,7 +23,7 @@ from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.evidence import Hypotheses, p_value
 from mincontext_core.search.problem import FRESH, Outcome
-from mincontext_core.search.rates import Rate
+from mincontext_core.search.rates import GoodRate, Rate
 from mincontext_core.search.samples import Tally
 from mincontext_core.usecases.verification.standard import Standard
 
@@ -48,18 +48,18 @@ class _Samples:
         """A reply that could not be judged shows no fix, so it counts like a failure."""
         return sum(trial.outcome is not False for trial in self.trials)
 
-    def rate_of(self, outcomes: Sequence[Outcome]) -> Rate:
+    @property
+    def repeats(self) -> bool:
         said = {wording(trial.reply) for trial in self.trials}
-        repeats = is_greedy(self.candidate.prompt.request) and len(said) == 1 < len(self.trials)
-        return Rate.of(outcomes, repeats=repeats)
+        return is_greedy(self.candidate.prompt.request) and len(said) == 1 < len(self.trials)
 
     @property
     def rate(self) -> Rate:
-        return self.rate_of([trial.outcome for trial in self.trials])
+        return Rate.of([trial.outcome for trial in self.trials], repeats=self.repeats)
 
     @property
-    def good_rate(self) -> Rate | None:
-        return self.rate_of(self.good) if self.good else None
+    def good_rate(self) -> GoodRate | None:
+        return GoodRate.of(self.good, repeats=self.repeats) if self.good else None
 
 
 class Proving:
@@ -83,7 +83,7 @@ class Proving:
         self._judged = 0
 
     @property
-    def before(self) -> tuple[Rate, Rate | None]:
+    def before(self) -> tuple[Rate, GoodRate | None]:
         """The rates of the bad and of the good reply without a patch."""
         return self._before.rate, self._before.good_rate
 

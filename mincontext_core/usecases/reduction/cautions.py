@@ -7,6 +7,7 @@ from mincontext_core.apis.tokens import PROMPT_KEYS
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base.display import one_line
 from mincontext_core.base.messages import Message, advice
+from mincontext_core.base.notices import Notice
 from mincontext_core.context.nodes import estimate_tokens
 from mincontext_core.context.splitting import sentences
 from mincontext_core.experiments.doubts import doubts
@@ -18,58 +19,69 @@ _UNSEEN_BY_THE_MODEL = ("metadata", "user")
 _BULKY_TOKENS = 100
 
 
-def cautions(experiment: Experiment, found: Found) -> Iterator[str]:
+def cautions(experiment: Experiment, found: Found) -> Iterator[Notice]:
     if found.status == "no_cause":
         yield from _about_no_cause(experiment)
     for name, value in experiment.valid(found.cut).prompt.request.items():
         if name not in (*PROMPT_KEYS, *_UNSEEN_BY_THE_MODEL):
             tokens = estimate_tokens(json.dumps(value, ensure_ascii=False))
             if tokens >= _BULKY_TOKENS:
-                yield (
-                    f"The request's `{one_line(name)}` still has about {tokens:,} tokens that "
-                    "cannot be cut. They are in the package, and may be part of the cause."
+                yield Notice(
+                    code="bulky_field",
+                    text=f"The request's `{one_line(name)}` still has about {tokens:,} tokens that "
+                    "cannot be cut. They are in the package, and may be part of the cause.",
+                    values={"field": name, "tokens": tokens},
+                    shareable=True,
                 )
-    yield from doubts(experiment.trials.all(), experiment.subject)
+    for doubt in doubts(experiment.trials.all(), experiment.subject):
+        yield Notice.of(doubt, "unresolved", shareable=True)
 
 
-def _about_no_cause(experiment: Experiment) -> Iterator[str]:
+def _about_no_cause(experiment: Experiment) -> Iterator[Notice]:
     if experiment.subject.tree.kept:
-        yield advice("The cause may be in what was kept. Try again with less to {keep}.")
+        yield Notice(
+            code="kept_text",
+            text="The cause may be in what was kept.",
+            remedies=[advice("Try again with less to {keep}.")],
+            shareable=True,
+        )
     if not experiment.predicate.good:
-        yield advice(
-            "The predicate also holds with all context removed. Either the question alone causes "
-            "the failure, or the predicate is too wide, as a not_contains easily is. Test for "
-            "what the bad reply says, or {keep} what a right answer needs. To cut the question "
-            "too, pass {free:question}."
+        yield Notice(
+            code="wide_predicate",
+            text="The predicate also matches with all context removed. Either the question alone "
+            "causes the failure, or the predicate is too wide, as a not_contains easily is.",
+            remedies=[
+                advice("Test for what the bad reply says, or {keep} what a right answer needs."),
+                advice("To cut the question too, pass {free:question}."),
+            ],
+            shareable=True,
         )
     elif len(sentences(experiment.subject.question)) > 1:
-        yield advice(
-            "The question has several sentences, and the cause may be one of them. To cut it too, "
-            "pass {free:question}, with {keep:TEXT} for the sentence that asks."
+        remedy = advice(
+            "To cut it too, pass {free:question}, with {keep:TEXT} for the sentence that asks."
+        )
+        yield Notice(
+            code="long_question",
+            text="The question has several sentences, and the cause may be one of them.",
+            remedies=[remedy],
+            shareable=True,
         )
 
 
-def about_the_pair(experiment: Experiment, pair: Pair, result: Result) -> Iterator[str]:
-    predicate = experiment.predicate
-    if predicate.good and pair.diagnosis == "missing":
+def about_the_pair(experiment: Experiment, pair: Pair) -> Iterator[Notice]:
+    if experiment.predicate.good and pair.diagnosis == "missing":
         # The longest context is the likeliest to have held the answer.
         cuts = sorted(experiment.cuts.values(), key=experiment.size, reverse=True)
         passing = [t for cut in cuts for t in experiment.trials_of(cut) if t.outcome is False]
         verdicts = list(map(experiment.trials.was_good, passing))
         if False in verdicts and not any(verdicts):
-            best = passing[verdicts.index(False)]
-            yield Message(
-                advice("Check that {good} matches a good reply as the model words it. A reply "),
-                f"that was neither bad nor good: {one_line(best.reply.summary(), 200)}",
+            reply = one_line(passing[verdicts.index(False)].reply.summary(), 200)
+            yield Notice(
+                code="never_good",
+                text=f"No reply was good. One that was neither bad nor good: {reply}",
+                values={"reply": reply},
+                remedies=[advice("Check that {good} matches a good reply as the model words it.")],
             )
-    if not result.fair:
-        yield why_not_fair(result)
-    elif predicate.good_is_learned and "search" in pair.support.values():
-        yield Message(
-            f"The good reply ({predicate.good}) was learned from what the model says without the ",
-            "cause, which may be wrong too. Read it and its support. If they are not what you ",
-            advice("want, say what a good reply has with {good:contains:TEXT}."),
-        )
 
 
 def why_not_fair(result: Result) -> Message:

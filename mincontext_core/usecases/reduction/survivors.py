@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from mincontext_core.artifacts.result import Excerpt, Role, Survivor
+from mincontext_core.artifacts.result import CONTRIBUTING, Excerpt, Passage, Role, Survivor
+from mincontext_core.artifacts.upgrade import likely_author
 from mincontext_core.context.nodes import Grain, Node
 from mincontext_core.context.places import json_path, place_of
 from mincontext_core.context.remains import Remains
@@ -13,8 +14,8 @@ from mincontext_core.search.problem import Cut
 
 
 class Survivors:
-    def __init__(self, tree: Tree, cut: Cut, pair: Pair | None) -> None:
-        self._tree, self._pair = tree, pair
+    def __init__(self, tree: Tree, cut: Cut, pair: Pair | None, blames_all: bool) -> None:
+        self._tree, self._pair, self._blames_all = tree, pair, blames_all
         self._cause = nodes(frozenset(pair.cause if pair else ()))
         self._support: dict[Node, FoundBy] = {}
         if pair:
@@ -55,12 +56,12 @@ class Survivors:
     def _excerpt(self, piece_id: str, whole: Node, pieces: list[Node]) -> Excerpt:
         found_by = next((self._support[piece] for piece in pieces if piece in self._support), None)
         role: Role | None = None
-        if self._cause.intersection(pieces):
+        if self._cause.intersection(pieces) or (self._blames_all and not whole.holds_pin):
             role, found_by = "cause", None
         elif found_by:
             role = "support"
         elif self._pair and self._pair.diagnosis and not whole.holds_pin:
-            role = "prop"
+            role = CONTRIBUTING
         return Excerpt(
             id=piece_id,
             text=self._remains.text(whole),
@@ -68,8 +69,22 @@ class Survivors:
             path=json_path(whole),
             role=role,
             found_by=found_by,
-            copies=(role == "cause" and len(self._tree.copies(whole))) or None,
         )
+
+
+def passage_of(tree: Tree, node: Node, text: str | None = None) -> Passage:
+    """`text` is for a sentence of which only some words are to blame."""
+    unit = next(each for each in node.lineage() if each.unit)
+    return Passage(
+        id=node.id,
+        text=node.text.strip() if text is None else text,
+        author=likely_author(unit.kind, unit.home.name),
+        kind=unit.kind,
+        name=unit.home.name,
+        origin=unit.home.origin,
+        place=place_of(tree, unit),
+        path=json_path(node),
+    )
 
 
 def excerpt_id(piece: Node) -> str:

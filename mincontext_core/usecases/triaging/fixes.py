@@ -85,7 +85,8 @@ class Fixer:
             return CauseFix(headline=f"{fixing.headline()} {fixing.next_step}", model=fixing.model)
         headline = fixing.headline() + _ONLY_NOT_BAD * (not winner.good)
         return CauseFix(
-            headline=headline + f" {OTHER_CAUSES}" * (OTHER_CAUSES in result.warnings),
+            headline=headline
+            + f" {OTHER_CAUSES}" * (any(w.text == OTHER_CAUSES for w in result.warnings)),
             model=fixing.model,
             patch=file,
             change=str(winner.patch),

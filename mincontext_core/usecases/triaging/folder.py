@@ -114,14 +114,7 @@ class TriageFolder:
         name = next(n for number in count(1) if (n := f"{_CAUSES}/{number}") not in self.causes)
         reduction.package.write(self.path / name)
         result = reduction.result
-        pieces = [
-            CausePiece(
-                text=each.text,
-                where=unit.title() + (f" at {each.path}" if each.path else ""),
-                copies=each.copies,
-            )
-            for unit, each in result.pieces("cause")
-        ]
+        pieces = [CausePiece(text=each.text, where=each.where()) for each in result.cause]
         self.causes[name] = Cause(
             package=name,
             report=f"{_CAUSES}/{RESULTS}/{result.id}/{REPORT}",

@@ -21,7 +21,7 @@ from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.membership import NEVER_SHOWN, Finding
 from mincontext_core.search.pair.bar import Bar
 from mincontext_core.search.problem import FULL
-from mincontext_core.search.rates import Rate
+from mincontext_core.search.rates import GoodRate, Rate
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.usecases.interface import Listener, Progress
@@ -168,7 +168,7 @@ class Grouping:
         result, package = reduction.result, self._folder.keep(reduction)
         if (name := self._folder.cause_of(reduction)) is None:
             outcomes: dict[str, Unplaced] = {"no_cause": "no_cause", "reduced": "length"}
-            reason = Message(result.headline(), " ", reduction.reason or result.remedy() or "")
+            reason = Message(result.headline(), " ", result.reason or result.remedy() or "")
             return self._leave(case, outcomes.get(result.status, "inconclusive"), reason, package)
         evidence = _evidence(experiment, result)
         case.enough = {**(case.enough if result.persists else {}), name: evidence}
@@ -207,7 +207,7 @@ class Grouping:
         self,
         case: TriageCase,
         without: Rate | None = None,
-        good: Rate | None = None,
+        good: GoodRate | None = None,
         reduced: Collection[str] = (),
         persists: bool = False,
     ) -> None:
@@ -253,7 +253,7 @@ def _rate_if_unshown(experiment: Experiment) -> Rate | None:
 
 def _evidence(experiment: Experiment, result: Result) -> Membership:
     evidence = Membership(enough=result.rate, original=result.original_rate)
-    if result.checks and (known := KnownCause.of(result)):
-        evidence.without = result.checks[0].rate
+    if result.confirmation and (known := KnownCause.of(result)):
+        evidence.without = result.confirmation.rate
         evidence.good = good_rate(experiment, leads_in(experiment.subject.tree, [known]))
     return evidence

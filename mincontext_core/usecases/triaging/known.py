@@ -12,7 +12,7 @@ from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.search.membership import Finding, History, check_membership
 from mincontext_core.search.pair.parts import Kept, outside
 from mincontext_core.search.problem import FULL, Cut
-from mincontext_core.search.rates import Rate, pooled
+from mincontext_core.search.rates import GoodRate, Rate, pooled
 from mincontext_core.search.samples import Samples
 
 _PER_LOOK = 10_000  # Repeat indexes.
@@ -50,10 +50,9 @@ class KnownCause:
     def of(cls, result: Result) -> Self | None:
         """None if the result blames no piece."""
         cause = result.pieces("cause")
-        if result.status != "reduced" or not cause or not result.rate:
+        if not result.cause or not cause or not result.rate:
             return None
-        lead = result.checks[0].without if result.checks else []
-        cause.sort(key=lambda piece: piece[1].id not in lead)
+        cause.sort(key=lambda piece: piece[1].id != result.cause[0].id)
         beside = [*result.pieces("support"), *result.pieces("prop")]
         pieces, others = (tuple(Mark.of(*piece) for piece in some) for some in (cause, beside))
         return cls(pieces, others, result.rate, result.original_rate)
@@ -77,12 +76,12 @@ def leads_in(tree: Tree, causes: Iterable[KnownCause]) -> frozenset[Node]:
     return frozenset(node for cause in causes for node in cause.pieces[0].find(tree))
 
 
-def good_rate(experiment: Experiment, cut: Cut) -> Rate | None:
+def good_rate(experiment: Experiment, cut: Cut) -> GoodRate | None:
     """Among the samples already drawn. A good reply that was only learned is left out."""
     predicate, trials = experiment.predicate, experiment.trials_of(cut)
     if not predicate.good or predicate.good_is_learned or not trials:
         return None
-    return pooled([Rate.of(experiment.trials.are_good(trials))])
+    return GoodRate.pooled([GoodRate.of(experiment.trials.are_good(trials))])
 
 
 def try_cause(

@@ -15,7 +15,7 @@ from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.certifier import REPEATS
 from mincontext_core.search.found import STOPS
 from mincontext_core.search.problem import FRESH, Outcome
-from mincontext_core.search.rates import Rate
+from mincontext_core.search.rates import GoodRate, Rate
 from mincontext_core.usecases.verification.replacements import Replacements
 from mincontext_core.usecases.verification.standard import USUAL_SAMPLES, Standard
 
@@ -66,8 +66,8 @@ class Rerun:
         return Rate.of((trial.outcome for trial in self.trials), repeats=self._repeats)
 
     @property
-    def good_rate(self) -> Rate | None:
-        return Rate.of(self._good, repeats=self._repeats) if self._good else None
+    def good_rate(self) -> GoodRate | None:
+        return GoodRate.of(self._good, repeats=self._repeats) if self._good else None
 
     def telling_reply(self) -> str | None:
         failing = [trial for trial in self.trials if trial.outcome]

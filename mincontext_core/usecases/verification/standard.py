@@ -6,7 +6,7 @@ from typing import Self
 
 from mincontext_core.artifacts.result import Result
 from mincontext_core.search.evidence import scale_odds
-from mincontext_core.search.rates import Rate
+from mincontext_core.search.rates import GoodRate, Rate
 from mincontext_core.usecases.verification.verdicts import Verdict
 
 USUAL_SAMPLES = 30
@@ -41,7 +41,7 @@ class Standard:
         needed = self.least_for_a_fix
         return needed if USUAL_SAMPLES < needed <= _MOST_SAMPLES else USUAL_SAMPLES
 
-    def judge(self, rate: Rate, good: Rate | None = None) -> Verdict:
+    def judge(self, rate: Rate, good: GoodRate | None = None) -> Verdict:
         if rate.failures:
             return "lowered" if self._chance_of_so_few(rate) < _BAD_LUCK else "fails"
         enough = rate.samples >= self.least_for_a_fix

@@ -7,7 +7,7 @@ from pydantic import Field
 from mincontext_core.base.errors import BudgetError, EndpointError, InputError, NotReproducedError
 from mincontext_core.base.records import Record, Text
 from mincontext_core.sampling.cost import Cost
-from mincontext_core.search.rates import Rate
+from mincontext_core.search.rates import GoodRate, Rate
 
 Expectation = Literal["fails", "fixed"]
 Verdict = Literal["fails", "lowered", "not_good", "fixed", "unclear", "error", "invalid"]
@@ -34,8 +34,7 @@ class Verified(Record):
     after: Rate | None = None
     good: str | None = None
     """The test of a good reply in words, if the package knows one."""
-    good_after: Rate | None = None
-    """Here `failures` counts the good replies."""
+    good_after: GoodRate | None = None
     reply: str | None = None
     """A failing reply if there was one, or else the most common."""
     warnings: list[Text] = Field(default_factory=list)

@@ -1,0 +1,61 @@
+"""A result of an earlier format, as today's. No other code knows those formats."""
+
+from collections.abc import Iterator
+
+from mincontext_core.base.display import counted
+from mincontext_core.base.records import Author, Json
+
+_AUTHORS: dict[str, Author] = {"document": "document", "memory": "document", "tool_result": "tool"}
+_SPEAKERS: dict[str, Author] = {"user": "user", "assistant": "model", "model": "model"}
+
+
+def upgraded_result(stored: object) -> object:
+    if not isinstance(stored, dict) or stored.get("version") != 1:
+        return stored
+    try:
+        return _from_version_1(stored)
+    except (AttributeError, LookupError, TypeError):
+        raise ValueError("its survivors or checks are damaged") from None
+
+
+def _from_version_1(old: Json) -> Json:
+    is_reduced = old.get("status") == "reduced"
+    survivors = [_with_roles(unit) if is_reduced else unit for unit in old["survivors"]]
+    blamed = list(_blamed(survivors)) if is_reduced else []
+    new = old | {"version": 2, "survivors": survivors, "cause": blamed}
+    if checks := old.get("checks"):
+        # The first check is the one that made the original better, if any did.
+        lead, verdict = checks[0], "unclear"
+        if lead.get("better"):
+            verdict = "cures"
+            blamed.sort(key=lambda passage: passage["id"] not in lead["without"])
+        elif all(check.get("better") is False for check in checks):
+            verdict = "persists"
+        counts = {"bad": lead["rate"]["failures"], "samples": lead["rate"]["samples"]}
+        new["confirmation"] = counts | {"verdict": verdict}
+    if copies := sum(passage.get("copies") or 0 for passage in blamed):
+        text = f"The cause also stands in {counted(copies, 'more place')}. Remove every copy."
+        notice = {"code": "copies", "text": text, "values": {"copies": copies}, "shareable": True}
+        new["warnings"] = [*old.get("warnings", []), notice]
+    return new
+
+
+def _with_roles(unit: Json) -> Json:
+    """A one-sided result had no roles, and blamed all that was not pinned."""
+    excerpts = [
+        each if each.get("pinned") or each.get("role") else each | {"role": "cause"}
+        for each in unit["excerpts"]
+    ]
+    return unit | {"excerpts": excerpts}
+
+
+def _blamed(survivors: list[Json]) -> Iterator[Json]:
+    for unit in survivors:
+        for excerpt in unit["excerpts"]:
+            if excerpt.get("role") == "cause":
+                yield unit | excerpt | {"author": likely_author(unit["kind"], unit["name"])}
+
+
+def likely_author(kind: str, name: str) -> Author:
+    """From the unit alone, which is all that an old result says."""
+    return (_SPEAKERS.get(name) if kind == "message" else _AUTHORS.get(kind)) or "application"
