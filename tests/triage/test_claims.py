@@ -85,7 +85,7 @@ def test_not_bad_is_not_passed_off_as_good(said):
         assert "Not shown to be a fair test" in told
         assert "is good in" in told
     good = stored()["causes"][0]["evidence"]["good"]
-    assert good["failures"] == 0 < good["samples"]
+    assert good["successes"] == 0 < good["samples"]
     said("week", *PREDICATE, "--good", f"exact:{SUCCESS}", "--out", "other")
     [cause] = json.loads(Path("other/triage.json").read_text())["causes"]
     assert all(m["evidence"]["good"]["successes"] for m in cause["traces"])
