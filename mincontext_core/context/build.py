@@ -10,16 +10,17 @@ from mincontext_core.apis.base import objects
 from mincontext_core.apis.edits import Path, value_at
 from mincontext_core.apis.outline import Entry, Slot
 from mincontext_core.apis.tokens import MEDIA_TOKENS
-from mincontext_core.base.records import Json
+from mincontext_core.base.records import Author, Json
 from mincontext_core.context.carving import carve, typed_json
 from mincontext_core.context.nodes import Group, Node, Unit
-from mincontext_core.context.question import could_ask, find_question, is_all_question
+from mincontext_core.context.question import find_question, is_all_question, is_templated
 from mincontext_core.context.regions import (
     LabelIndex,
     Region,
     marked_documents,
     with_headers,
 )
+from mincontext_core.context.speakers import Speech, speech_by_turn
 from mincontext_core.context.text import node_for
 from mincontext_core.trace.trace import Label, Origin
 
@@ -38,6 +39,9 @@ class UnitBuilder:
     ) -> None:
         self._request, self._labels = request, LabelIndex(labels)
         self._regions: dict[Slot, list[Region]] = {}
+        self._speech = speech_by_turn(entries)
+        self._templated: set[int] = set()
+        """The turns in which the application wrote the text around the question."""
         self._question_entries: list[Entry] = []
         self._question_units: list[Unit] = []
         self._place_question(entries, question)
@@ -47,15 +51,22 @@ class UnitBuilder:
         }
         """The outermost units, in prompt order."""
         self.units = [unit for top in self.entries for unit in (top, *_nested_units(top))]
-        self.question = [
+        asked = [
             node
             for node, entry in self.entries.items()
             if entry in self._question_entries or any(node.unit is u for u in self._question_units)
         ]
+        for node in asked:
+            node.written_by = "user"
+        answers = [n for n in asked if self._speech.get(self.entries[n].turn) is Speech.ANSWER]
+        self.question = [node for node in asked if node not in answers] or answers
+        """The request that still stands."""
+        self.answer = [node for node in answers if node not in self.question]
+        """The person's last turn, if it only agrees or gives a detail."""
         self._name_units()
 
     def _place_question(self, entries: Sequence[Entry], known: str | None) -> None:
-        """The last user message that asks something.
+        """The last request of a person, and their last turn if that came later.
 
         Text that rides along with tool results may be only an aside, so the message that started
         the tool loop is pinned as well.
@@ -63,24 +74,27 @@ class UnitBuilder:
         result_turns = {entry.turn for entry in entries if entry.kind == "tool_result"}
         by_users = [entry for entry in reversed(entries) if entry.role == "user"]
         for turn, message in groupby(by_users, key=lambda entry: entry.turn):
-            own = [entry for entry in message if entry.kind == "message"]
-            is_aside = turn in result_turns
-            if is_aside and (self._question_entries or self._question_units):
+            speech = self._speech.get(turn)
+            if speech not in (Speech.REQUEST, Speech.ANSWER):
                 continue
-            if self._pin_question(own, known) and not is_aside:
+            stands = speech is Speech.REQUEST and turn not in result_turns
+            if not stands and (self._question_entries or self._question_units):
+                continue
+            own = [entry for entry in message if entry.kind == "message"]
+            if self._pin_question(own, known) and stands:
                 return
 
     def _pin_question(self, message: list[Entry], known: str | None) -> bool:
         """All of the message, or the paragraph that asks. False if it is only documents."""
         slots = [slot for entry in message for slot in entry.slots]
         texts = [slot.text for slot in slots]
-        if not could_ask(texts):
-            return False
         labelled = [with_headers(text, self._labels.find(text)) for text in texts]
         documents = [self._documents(slot) for slot in slots]
         if not any(documents) and is_all_question(texts, known):
             self._question_entries += message
             return True
+        if any(documents) or is_templated(texts, known):
+            self._templated.add(message[0].turn)
         # The last document found by markup alone has no sure end, so it may hold the question.
         sure = [own or found[:-1] for own, found in zip(labelled, documents, strict=True)]
         found = find_question(texts, sure, known)
@@ -98,6 +112,16 @@ class UnitBuilder:
             self._regions[slot] = sorted(labelled + apart, key=lambda region: region.start)
         return self._regions[slot]
 
+    def _author(self, entry: Entry) -> Author:
+        speech = self._speech.get(entry.turn) if entry.role == "user" else None
+        if entry.kind == "tool_result" or speech is Speech.OUTPUT:
+            return "tool"
+        if entry.role == "assistant":
+            return "model"
+        if entry.role != "user" or speech is Speech.SIGNAL or entry.turn in self._templated:
+            return "application"
+        return "user"
+
     def _top_units(self, entry: Entry) -> Iterator[Node]:
         texts = [self._text(slot, entry) for slot in entry.slots]
         unit = Unit(entry.kind, entry.name)
@@ -114,7 +138,7 @@ class UnitBuilder:
         rest = [piece for piece in pieces if not piece.unit]
         if rest:
             group = Group("".join(piece.text for piece in rest), rest)
-            group.unit = unit
+            group.unit, group.written_by = unit, self._author(entry)
             yield group
         yield from (piece for piece in pieces if piece.unit)
 
@@ -129,7 +153,7 @@ class UnitBuilder:
             node = carve(slot.text, self._documents(slot))
         if slot.document is not None and entry.kind == "tool_result":
             node.unit = Unit("document", slot.document, Origin(title=slot.document or None))
-        node.slot = slot
+        node.slot, node.written_by = slot, self._author(entry)
         return node
 
     def _framed(self, entry: Entry, texts: list[Node], unit: Unit) -> Group:
@@ -149,7 +173,7 @@ class UnitBuilder:
         group = Group(text, members, entry.frame, entry.caption)
         is_media = not entry.slots and entry.kind in ("message", "document")
         group.weight += MEDIA_TOKENS * (len(entry.media) + is_media)
-        group.unit = unit
+        group.unit, group.written_by = unit, self._author(entry)
         return group
 
     def _parameters(self, path: Path, depth: int = 0) -> list[Node]:
@@ -188,8 +212,12 @@ class UnitBuilder:
 def _arguments(slot: Slot) -> list[Node]:
     """Arguments can be cut down, but they stay a JSON object."""
     node = node_for(slot.text)
+    if not (node.has_frame and node.children()):
+        return []
+    group = Group(slot.text, node.children())
     node.slot = slot
-    return [Group(slot.text, node.children())] if node.has_frame and node.children() else []
+    node.written_by = group.written_by = "model"
+    return [group]
 
 
 def _members(value: Any) -> list[tuple[str, Any]]:

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from mincontext_core.apis.edits import Path
 from mincontext_core.apis.outline import Slot
-from mincontext_core.base.records import UnitKind
+from mincontext_core.base.records import Author, UnitKind
 from mincontext_core.trace.trace import Origin
 
 
@@ -47,6 +47,8 @@ class Node:
     unit: Unit | None = None
     container: "Node | None" = None
     owner: "Node | None" = None
+    written_by: Author | None = None
+    """Set where the author may differ from that of the text around it."""
     pinned = False
     holds_pin = False
     has_frame = False
@@ -80,6 +82,14 @@ class Node:
     @property
     def kind(self) -> UnitKind:
         return self.home.kind
+
+    @property
+    def author(self) -> Author:
+        """A tool call with its result counts as the tool's. The arguments in it are the model's."""
+        if self.unit and self.unit.kind in ("document", "memory"):
+            return "document"
+        around = self.container or self.owner
+        return self.written_by or (around.author if around else "application")
 
     @property
     def is_split(self) -> bool:

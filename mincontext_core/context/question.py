@@ -8,12 +8,14 @@ from itertools import accumulate, pairwise
 from mincontext_core.context import splitting
 from mincontext_core.context.nodes import Unit
 from mincontext_core.context.regions import Region
+from mincontext_core.context.speakers import SHELL_PROMPT, STOP_WORD
 
 _SHORT_MESSAGE = 400
 """Up to this many characters, a message without documents is all question."""
 _LONG_PARAGRAPH = 1000
 _INTRODUCED = re.compile(
-    r"^[ \t#*<]*+(?:(?:user|customer|current|new)(?:'s)?[ _])?(?:question|query|task|q)\b"
+    r"^[ \t#*<]*+(?:(?:user|customer|current|new)(?:'s)?[ _])?"
+    r"(?:question|query|task|q|(?-i:ISSUE)|(?<=<)(?:issue|pr)(?:_description)?)\b"
     r"\**[ \t\r]*+(?::|>|$)",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -27,24 +29,18 @@ _TASK = re.compile(
 """How an order about pasted text begins. That text may hold questions of its own."""
 _CUE = re.compile(r"[\W_]*+(?:\w++ )?\w++[:>]\s*+|[\W_]++")
 """A line such as "Answer:", "</context>" or "---", which is template and not question."""
-_FROM_THE_AGENT = re.compile(
-    r"\s*+(?:Observation:|Tool (?:result|output)\b|<tool_(?:response|result)|<system-reminder)"
-)
+_DIFF = re.compile(r"^(?:diff --git |@@ -\d)", re.MULTILINE)
+_DIFF_LINES = re.compile(r"(?:(?:[-+ @\\]|diff |index |new file |deleted file ).*\n?|\n)*+")
 
 Span = tuple[int, int, int]
 """Which text of the message, and the start and end in it."""
-
-
-def could_ask(texts: Sequence[str]) -> bool:
-    """Not if it is blank, or something that the agent sends in the user's name."""
-    return any(text.strip() and not _FROM_THE_AGENT.match(text) for text in texts)
 
 
 def is_all_question(texts: Sequence[str], known: str | None) -> bool:
     whole = "\n\n".join(texts).strip()
     if known and known.strip() == whole:
         return True
-    if _INTRODUCED.search(whole, 1):
+    if _INTRODUCED.search(whole, 1) or _is_scaffolding(whole.rpartition("\n")[2]):
         return False
     one_paragraph = len(whole) <= _LONG_PARAGRAPH and len(splitting.paragraphs(whole)) == 1
     return one_paragraph or len(whole) <= _SHORT_MESSAGE
@@ -70,8 +66,28 @@ def find_question(
     return [(index, Region(start, end, Unit("message", "question"))) for index, start, end in found]
 
 
+def is_templated(texts: Sequence[str], known: str | None) -> bool:
+    """Whether a program put the question into a longer text, as far as that shows."""
+    asked = (known or "").strip()
+    return any(_INTRODUCED.search(text) or (asked and asked in text) for text in texts)
+
+
+def _is_scaffolding(text: str) -> bool:
+    last = text.rstrip().rpartition("\n")[2]
+    return bool(STOP_WORD.fullmatch(text) or SHELL_PROMPT.match(last))
+
+
+def _code_in(text: str) -> list[tuple[int, int]]:
+    """Where the fenced blocks stand, or else a pasted diff."""
+    blocks = splitting.fenced(text)
+    if not blocks and (diff := _DIFF.search(text)):
+        lines = _DIFF_LINES.match(text, diff.start())
+        return [(diff.start(), lines.end() - 1)] if lines else []
+    return blocks
+
+
 def _outside_code(texts: Sequence[str], spans: list[Span]) -> list[Span]:
-    blocks = [splitting.fenced(text) for text in texts]
+    blocks = [_code_in(text) for text in texts]
 
     def is_code(index: int, start: int) -> bool:
         before = bisect_right(blocks[index], start, key=lambda block: block[0])
@@ -117,6 +133,7 @@ def _likeliest(texts: Sequence[str], spans: list[Span]) -> list[Span]:
             start = words.popitem()[0][1]
         words[index, start, end] = texts[index][start:end]
     spans = [span for span, text in words.items() if not _CUE.fullmatch(text)]
+    spans = [span for span in spans if not _is_scaffolding(words[span])] or spans
     if not spans:
         return []
     first, last = spans[0], spans[-1]

@@ -43,12 +43,17 @@ class Tree:
         self.entries = built.entries
         self.pins: dict[Node, str] = {}
         """What cannot be removed, and why."""
-        self._question = built.question
+        self._question, self._answer = built.question, built.answer
         self._pin(keep, free)
         finest = Grain[depth.upper()]
         for unit in self.entries:
             unit.finest = finest
         self.roots: list[Node] = removable(list(self.entries), finest)
+
+    @property
+    def question(self) -> str:
+        """The person's request that still stands, without an assent that came after it."""
+        return "\n".join(node.text for node in self._question)
 
     def render(self, cut: Iterable[Node], texts: Mapping[Node, str] = {}) -> Json | None:
         """The request without `cut`, or None if the API would refuse every such request."""
@@ -123,7 +128,7 @@ class Tree:
     def matching(self, selector: str) -> list[Node]:
         """By piece id, kind, name or origin id, or else the smallest pieces that hold the text."""
         if selector == QUESTION:
-            return self._question
+            return [*self._question, *self._answer]
         if node := self.find(selector):
             return [node]
         named = [unit for unit in self.units if selector in _names(unit)]
@@ -140,7 +145,9 @@ class Tree:
 
     def _pin(self, keep: Sequence[str], free: Sequence[str]) -> None:
         freed = {node for selector in free for node in self.select(selector)}
-        self.pins = {node: "the question" for node in self._question if not _related(node, freed)}
+        reasons = dict.fromkeys(self._question, "the question")
+        reasons |= dict.fromkeys(self._answer, "the user's last answer")
+        self.pins = {node: why for node, why in reasons.items() if not _related(node, freed)}
         self.kept = [node for selector in keep for node in self.select(selector)]
         self.pins |= dict.fromkeys(self.kept, advice("{keep}"))
         word = self.api.required_word(self.request)

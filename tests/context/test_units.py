@@ -187,3 +187,78 @@ def test_a_long_json_value_is_cut_in_runs_and_its_members_keep_their_ids(as_obje
     others = [node for node in (*runs, *member.owner.inside()) if node not in member.lineage()]
     for cut, left in ((others, 1), ([*others, member], 0), ([member], 2999)):
         assert len(json.loads(tree.render(cut)["messages"][0]["content"])) == left
+
+
+def model(text):
+    return {"role": "assistant", "content": text}
+
+
+TASK, RUN = "Make the parser accept leap days.", model("I will test it.\n```\npytest\n```")
+
+
+@pytest.mark.parametrize(
+    ("said", "turn", "pins"),
+    [
+        (model("Shall I proceed?"), "Yes, go ahead.", [TASK, "Yes, go ahead."]),
+        (model("Done."), "No, thanks. Bye.", [TASK, "No, thanks. Bye."]),
+        (model("Which file?"), "It's dates.py", [TASK, "It's dates.py"]),
+        (model("Shall I?"), "Yes, and I want a test too.", ["Yes, and I want a test too."]),
+        (model("Anything else?"), "The docs are stale.", ["The docs are stale."]),
+        (model("Done."), "Continue the story in French.", ["Continue the story in French."]),
+        (model("Done."), "TERMINATE", [TASK]),
+        (RUN, "It ran and printed nothing.\n(Current directory: /repo)\nbash-$", [TASK]),
+        (RUN, "exitcode: 1 (execution failed)\nCode output: no", [TASK]),
+        (RUN, "tests/test_a.py F [100%]\n=== 1 failed in 0.1s ===", [TASK]),
+        (model("Action: search\nAction Input: leap"), "A leap year has more days.", [TASK]),
+        (RUN, "Add a test for 1900.", ["Add a test for 1900."]),
+        (RUN, "KeyError: 3\nWhat is that?", ["KeyError: 3\nWhat is that?"]),
+    ],
+)
+def test_the_request_that_still_stands_is_pinned(said, turn, pins):
+    tree = tree_of("Hello.", model("Hi."), TASK, said, turn)
+    assert pinned(tree) == pins
+    assert tree.question == pins[0]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        f"ISSUE:\n{TASK}\n\nWork step by step.\n\n(Open file: n/a)\nbash-$",
+        f"{TASK}\n\nTERMINATE",
+        f"{TASK}\n\ndiff --git a/x b/x\n@@ -1,3 +1,3 @@\n-{FILLER}\n\n+{FILLER}\n\n+ok = a ? b : c",
+    ],
+)
+def test_a_prompt_a_stop_word_and_a_diff_are_not_the_task(message):
+    assert [pin.removeprefix("ISSUE:\n") for pin in pinned(tree_of(message))] == [TASK]
+
+
+def test_every_passage_has_its_author():
+    _, call, result = after_tool("No such lane. Try again.")
+    call["tool_calls"][0]["function"]["arguments"] = '{"lane": "L-9", "note": "Be quick. Go."}'
+    tree = tree_of(
+        {"role": "system", "content": "Be kind. Be brief."},
+        "I am Ann. Hello.",
+        RUN,
+        "3 passed\nbash-$",
+        f"Use only this.\n\n{TEXTS[0]}\n\nWhere is it?",
+        call,
+        result,
+        labels=LABELS,
+    )
+    authors = {
+        "Be brief.": "application",
+        "I am Ann.": "user",
+        "I will test it.": "model",
+        "3 passed": "tool",
+        "Use only this.": "application",
+        "Article A starts": "document",
+        "Where is it?": "user",
+        "L-9": "model",
+        "Be quick.": "model",
+        "No such lane.": "tool",
+    }
+    assert {text: tree.holding(text)[0].author for text in authors} == authors
+    arguments, output = tree.select("search")[0].parts()
+    assert (arguments.author, output.author) == ("model", "tool")
+    assert tree.render([arguments])["messages"][-1] == result
+    assert tree.render([output])["messages"][-2] == call
