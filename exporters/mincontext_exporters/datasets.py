@@ -108,7 +108,7 @@ class DatasetExporter(ABC):
                 "on": source.call_id or source.trace_id,
                 "name": RESULT_KEY,
                 "label": package.result.status,
-                "text": answer_text(package.result, destination.dataset, "(the item's link)"),
+                "text": answer_text(package.finding, destination.dataset, "(the item's link)"),
             }
         return preview
 
@@ -119,7 +119,7 @@ class DatasetExporter(ABC):
         exported = self._store(item, dataset, source if is_home else None)
         warnings = [*item.warnings, *exported.warnings]
         if source and (annotator := self if is_home else _annotator(source)):
-            text = answer_text(package.result, dataset, exported.location, destination.report_url)
+            text = answer_text(package.finding, dataset, exported.location, destination.report_url)
             try:
                 annotator.annotate(source, package.result.status, text)
             except MincontextError as error:

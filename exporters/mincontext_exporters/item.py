@@ -10,8 +10,10 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from mincontext_core.apis.conversion import convert, tool_call
+from mincontext_core.artifacts.finding import not_passable
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Fix, Size, Survivor
+from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api, Json, Record
 from mincontext_core.predicates.checks import answer_in
@@ -19,7 +21,6 @@ from mincontext_core.search.pair.finding import Diagnosis
 from mincontext_core.search.rates import Rate
 from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import Source
-from mincontext_core.usecases.reduction.cautions import why_not_fair
 
 # Databases reject a NUL, and half a surrogate pair is not UTF-8.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -31,8 +32,10 @@ class ItemMetadata(Record):
     format: Literal["mincontext.item"] = "mincontext.item"
     version: Literal[1] = 1
     finding: str
+    summary: dict[str, str] = Field(default_factory=dict)
+    """What was asked, what went wrong, the cause and the next step, in plain words."""
     cause: list[str]
-    """The surviving text that is to blame."""
+    """The text to blame."""
     support: list[str] = Field(default_factory=list)
     """The surviving text that makes the reply wrong."""
     diagnosis: Diagnosis | None = None
@@ -104,6 +107,7 @@ class Item:
             good_reply=good,
             output_written_by="model" if good else None,
             finding=result.headline(),
+            summary={each.label: one_line(str(each), 600) for each in package.finding.lead()},
             cause=causes(package),
             failure=result.predicate,
             fix=result.fix,
@@ -145,8 +149,8 @@ class Item:
 
 
 def not_fair(package: Package) -> str | None:
-    result = package.result
-    return why_not_fair(result) if result.fair is False else None
+    lack = not_passable(package.result)
+    return str(lack) if lack else None
 
 
 def _as_message(reply: Reply) -> Json:
@@ -156,10 +160,7 @@ def _as_message(reply: Reply) -> Json:
 
 
 def causes(package: Package) -> list[str]:
-    """Only a finished reduction has established any."""
-    result = package.result
-    units = result.causes if result.status == "reduced" else []
-    return [excerpt.text.strip() for unit in units for excerpt in unit.causes]
+    return list(dict.fromkeys(passage.text.strip() for passage in package.result.cause))
 
 
 def storable(value: Any) -> Any:

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Iterable, Sequence
 from functools import cache
-from importlib.resources import files
+from importlib import resources
 from typing import Literal
 
 from mincontext_core.artifacts.cxs import Manifest
@@ -88,7 +88,6 @@ def build_package(
         "observed.jsonl": json_lines(replies),
         "manifest.json": to_file_bytes(manifest.as_json()),
         "reproduce.py": reproduce_script().encode(),
-        "README.md": readme(result, replies, good).encode(),
     }
     if passing:
         contents["passing.json"] = to_file_bytes(passing.prompt.request)
@@ -99,15 +98,13 @@ def build_package(
             {"results": later_results, "passing": passing and passing.results}
         )
         contents["turns.json"] = to_file_bytes(turns.as_json())
-    return Package(contents)
+    return with_result(Package(contents), result)
 
 
 def with_result(package: Package, result: Result) -> Package:
-    changed = {
-        "result.json": to_file_bytes(result.as_json()),
-        "README.md": readme(result, package.observed, package.good_replies).encode(),
-    }
-    return Package(package.files | changed, package.origin)
+    files = package.files | {"result.json": to_file_bytes(result.as_json())}
+    page = readme(Package(files, package.origin).finding)
+    return Package(files | {"README.md": page.encode()}, package.origin)
 
 
 def later_results(package: Package) -> list[Json]:
@@ -124,7 +121,7 @@ def json_lines(records: Iterable[Record]) -> bytes:
 @cache
 def reproduce_script() -> str:
     """The portable modules, pasted together. No text of any trace goes into it."""
-    core = files("mincontext_core")
+    core = resources.files("mincontext_core")
     sources = [core / part for part in _SCRIPT_PARTS]
     imports: set[str] = set()
     bodies = []

@@ -14,12 +14,12 @@ FixVerdict = Literal[
     "holds", "not_good", "lowers", "persists", "harms", "turned_away", "unclear", "promising"
 ]
 FIX_VERDICTS: dict[FixVerdict, str] = {
-    "holds": "holds",
+    "holds": "passed",
     "not_good": "no longer bad, but not good",
     "lowers": "rarer, but not gone",
     "persists": "still fails",
     "harms": "harms a protected trace",
-    "turned_away": "turned away",
+    "turned_away": "rejected",
     "unclear": "inconclusive",
     "promising": "passed screening, not judged",
 }
@@ -102,14 +102,14 @@ class Fixing(Record):
         if best := self.winner:
             good = f", and the good reply came in {counts(best.good)}" if best.good else ""
             return (
-                f"A fix holds. The full original failed {counts(self.before)} before and "
+                f"A fix passed. The full original failed {counts(self.before)} before and "
                 f"{counts(best.rate)} with it{good}."
             )
         if self.status == "stopped":
-            return "Stopped early, before any fix was shown to hold."
+            return "Stopped early, before any fix had passed."
         if [each.author for each in self.attempts] == ["user"]:
-            return f"The patch does not hold: {FIX_VERDICTS[self.attempts[0].verdict]}."
-        return f"No fix held, of {counted(len(self.attempts), 'change')} tried."
+            return f"The patch did not pass: {FIX_VERDICTS[self.attempts[0].verdict]}."
+        return f"No fix passed, of {counted(len(self.attempts), 'change')} tried."
 
     def rows(self) -> list[tuple[str, str, str, str]]:
         """For each change: its name, its bad and its good replies, and its verdict."""

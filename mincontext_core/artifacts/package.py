@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import digest
@@ -121,6 +122,15 @@ class Package:
     def good_replies(self) -> list[Reply]:
         """Good replies that the model gave to the passing side."""
         return self.replies("good.jsonl")
+
+    @cached_property
+    def finding(self) -> Finding:
+        """The result in plain words."""
+        bad, good = (
+            replies[0].summary() if replies else None
+            for replies in (self.observed, self.good_replies)
+        )
+        return Finding(self.result, self.predicate, bad, good)
 
     def replies(self, name: str) -> list[Reply]:
         lines = [line for line in self.files.get(name, b"").splitlines() if line.strip()]

@@ -1,51 +1,20 @@
 """A package's README: the finding, ready to paste into a bug report."""
 
-import re
-from collections.abc import Sequence
-
 from mincontext_core.apis.wires import WIRES
-from mincontext_core.artifacts.result import Result
-from mincontext_core.artifacts.sections import sections
+from mincontext_core.artifacts.finding import Field, Finding
 from mincontext_core.base.display import code_block, code_span
-from mincontext_core.trace.reply import Reply
+from mincontext_core.predicates.checks import checks_in
 
 
-def _title(result: Result) -> str:
-    if result.status == "reduced" and not result.causes:
-        return "A failure that comes with the context's length"
-    needed = "only its support" if result.pieces("support") else "no context"
-    return {
-        "reduced": f"A {'minimal ' * result.minimal}context that still fails",
-        "no_cause": f"A failure that needs {needed}",
-        "inconclusive": "An inconclusive reduction",
-        "stopped": "A reduction that stopped early",
-    }[result.status]
-
-
-def readme(result: Result, observed: Sequence[Reply], good: Sequence[Reply] = ()) -> str:
-    is_plain = result.status == "reduced" and bool(result.causes)
-    blocks = [f"# {_title(result)}"]
-    if not is_plain or result.persists or result.diagnosis == "missing":
-        blocks.append(result.headline() if not is_plain else code_span(result.headline()))
-    facts = [*result.facts(), ("Source", result.source.url if result.source else None)]
-    blocks.append("\n".join(f"- {name}: {code_span(value)}" for name, value in facts if value))
-    for heading, entries in sections(result):
-        blocks.append(f"## {heading}")
-        for title, texts in entries:
-            blocks += [code_span(title), code_block("\n".join(texts))]
-    if observed:
-        blocks += ["## A failing reply", code_block(observed[0].summary())]
-    if good:
-        side = "`passing.json`" if result.passing else "the same request"
-        blocks += [f"## A good reply, which the model gave to {side}"]
-        blocks.append(code_block(good[0].summary()))
-    if result.controls:
-        blocks += [
-            "## Does removing it cure the original?",
-            code_block("\n".join(result.control_lines())),
-        ]
-    if result.warnings:
-        blocks += ["## Warnings", code_block("\n".join(map(str, result.warnings)))]
+def readme(finding: Finding) -> str:
+    result = finding.result
+    blocks = ["# A reproducer by mincontext", code_span(finding.headline)]
+    blocks += map(_block, finding.lead())
+    blocks += ["## Evidence", *map(_block, [*finding.evidence(), *finding.details()])]
+    if result.source and result.source.url:
+        blocks.append(f"**Source:** {code_span(result.source.url)}")
+    if finding.warnings:
+        blocks += ["## Warnings", code_block("\n".join(map(str, finding.warnings)))]
     blocks += [
         "## Run it",
         code_block("python3 reproduce.py --base-url URL [--model NAME]", "sh"),
@@ -53,9 +22,21 @@ def readme(result: Result, observed: Sequence[Reply], good: Sequence[Reply] = ()
         f"`{WIRES[result.api].key_variables[0]}` and leave out `--base-url`. "
         "`request.json` is the request that it sends.",
     ]
-    tests = f"{result.predicate} {result.good}"
-    if re.search(r"(?:^|[( ])(?:script|exit_code):", tests):
+    good = (finding.tests.get("good") or {}).get("test", {})
+    checks = {name for name, _ in checks_in({"all": [finding.tests["test"], good]})}
+    if checks & {"script", "exit_code"}:
         blocks.append("The predicate runs code: read `predicate.json`, then add `--allow-script`.")
-    if re.search(r"(?:^|[( ])judge\w*:", tests):
+    if checks & {"judge", "judge_in_context"}:
         blocks.append("A model judges the replies. `--judge-model` and `--judge-base-url` name it.")
     return "\n\n".join(blocks) + "\n"
+
+
+def _block(field: Field) -> str:
+    blocks = [
+        f"**{field.label}:** {code_span(field.text)}" if field.text else f"**{field.label}:**"
+    ]
+    for quote in field.quotes:
+        blocks.append(code_block(quote.text))
+        if quote.where:
+            blocks.append(code_span(quote.where))
+    return "\n\n".join(blocks)

@@ -1,12 +1,13 @@
 """results/<ULID>/: the private record of a run, with the whole trace."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field
 
 from mincontext_core.artifacts.cxs import Records
+from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Result
@@ -71,6 +72,12 @@ class Reduction:
     @property
     def warnings(self) -> list[Notice]:
         return [*self.result.warnings, *self.record.warnings]
+
+    @property
+    def finding(self) -> Finding:
+        """For a reader who may see the whole trace."""
+        private, question = self.record.warnings, self.subject.question
+        return replace(self.package.finding, private=private, asked=question)
 
     @classmethod
     def open(

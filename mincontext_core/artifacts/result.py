@@ -5,7 +5,7 @@ from typing import Final, Literal
 from pydantic import Field, field_serializer, model_validator
 
 from mincontext_core.artifacts.upgrade import upgraded_result
-from mincontext_core.base.display import counted, one_line
+from mincontext_core.base.display import one_line
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.records import Api, Author, Record, UnitKind
 from mincontext_core.patches import Patch
@@ -15,12 +15,6 @@ from mincontext_core.search.rates import GoodRate, Rate
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.trace import Origin, Source
 
-VERDICTS = {
-    "cures": "Removing it cures the failure.",
-    "lowers": "Removing it helps, but the failure still shows.",
-    "persists": "The failure persists, so something else causes it too.",
-    "unclear": "The samples do not settle it.",
-}
 Role = Literal["cause", "support", "precondition", "prop"]
 """
 cause: text to blame.
@@ -29,13 +23,7 @@ precondition: what the model needs in order to face the decision at all. Both si
 prop: contributing text. It raises the reproducer's rate, and is not blamed.
 """
 CONTRIBUTING: Final = "prop"
-FOUND_BY = {
-    "search": "found by search",
-    "text": "holds what a good reply says",
-    "tool": "a tool to choose from",
-    "judge": "the judge's choice",
-    "keep": "kept on request",
-}
+_NAMED_UNITS = 3
 
 
 class Size(Record):
@@ -43,9 +31,6 @@ class Size(Record):
     tokens: int
     estimated: bool
     """False if `tokens` is the server's count."""
-
-    def __str__(self) -> str:
-        return f"{counted(self.units, 'unit')}, {'about ' * self.estimated}{self.tokens:,} tokens"
 
 
 class Excerpt(Record):
@@ -185,18 +170,6 @@ class Fix(Record):
     patch: Patch | None = None
     """Absent if it quotes text that the reduction removed."""
 
-    def __str__(self) -> str:
-        before, after, good = (r and r.counts for r in (self.before, self.after, self.good))
-        what = str(self.patch or "A patch that quotes more of the trace")
-        what += f" (proposed by {self.proposed_by})" if self.proposed_by else ""
-        what += "." * (not what.endswith("."))
-        outcome = f"is good in {good}" if good else "is not known to be good"
-        harm = f"No harm on {counted(self.protected, 'protected trace')}."
-        return (
-            f"{what} The original failed {before}; with this it fails {after}, and {outcome}. "
-            + (harm if self.protected else "Side effects were not tested.")
-        )
-
 
 class Complaint(Record):
     """The plain words that the predicates stand for."""
@@ -280,17 +253,8 @@ class Result(Record):
         return self.settings.min_rate or self.bar or self.settings.bar
 
     @property
-    def is_finished_pair(self) -> bool:
-        return self.fair is not None and self.status in ("reduced", "no_cause")
-
-    @property
-    def is_of_a_pair(self) -> bool:
-        """Whether its pieces have their roles."""
-        return self.is_finished_pair or self.diagnosis is not None
-
-    @property
-    def holds_kept_text(self) -> bool:
-        return any(each.found_by == "keep" for _, each in self.pieces("support"))
+    def is_finished(self) -> bool:
+        return self.status in ("reduced", "no_cause")
 
     @property
     def causes(self) -> list[Survivor]:
@@ -310,113 +274,23 @@ class Result(Record):
         return self.confirmation is not None and self.confirmation.verdict == "persists"
 
     def headline(self) -> str:
-        """The finding in a sentence or two, without any prompt text."""
-        about = "about " * (self.before.estimated or self.after.estimated)
-        sizes = f"{about}{self.before.tokens:,} to {self.after.tokens:,} tokens"
-        missing = " No part of the context that was tried helps to get a good reply."
-        missing *= self.diagnosis == "missing"
-        if self.status == "no_cause":
-            if self.pieces("support"):
-                return (
-                    "It fails with only the question and the support, so nothing else in the "
-                    f"context is the cause.{missing}"
-                )
-            if self.is_finished_pair:
-                return f"It fails with only the question, so the context is not the cause.{missing}"
-            return "It fails with all context removed, so no part of the context is the cause."
-        if self.status != "reduced":
+        """The outcome in a sentence that is true by itself, and quotes no prompt."""
+        if not self.is_finished:
             opening = "Stopped early" if self.status == "stopped" else "Inconclusive"
-            return f"{opening}: from {sizes} so far, with no cause established."
-        if not self.causes and self.diagnosis:
-            return (
-                f"No one piece is the cause: the failure comes with the context's length.{missing}"
-            )
-        opening = f"Reduced from {sizes}."
-        if self.after == self.before:
-            opening = f"Nothing could be removed ({self.before})."
-            if self.diagnosis and not self.minimal:
-                opening = f"No smaller context was found that fails as often ({self.before})."
-        places = "; ".join(unit.title() for unit in self.causes)
+            return f"{opening}: no cause was established."
+        if self.status == "no_cause":
+            needed = "the question and the support" if self.pieces("support") else "the question"
+            return f"It fails with only {needed}, so the rest of the context is not the cause."
+        if not self.cause:
+            return "No one passage is the cause: the failure comes with the context's length."
+        units = list(dict.fromkeys(passage.title() for passage in self.cause))
+        if more := len(units[_NAMED_UNITS:]):
+            units[_NAMED_UNITS:] = [f"and {more:,} more"]
+        place = (f"at step {self.step}, " if self.step else "") + f"in: {'; '.join(units)}"
         if self.persists:
-            return (
-                f"{opening} One cause is in: {places}. The original still fails without it, so "
-                f"there is another.{missing}"
-            )
-        return f"{opening} The cause is in: {places}.{missing}"
-
-    def remedy(self) -> str | None:
-        """What to do where editing the cause is not enough."""
-        if self.persists:
-            return "Find the other cause: remove this one from the request, and reduce that."
-        if self.diagnosis == "length":
-            return "Trim the context, or move what a good reply needs next to the question."
-        support = [unit for unit, _ in self.pieces("support")]
-        if self.diagnosis == "missing" and any(unit.kind != "tool_schema" for unit in support):
-            return (
-                "The support did not help. If it is all that a good reply needs, say it more "
-                "plainly or change the model. If not, add the rest."
-            )
-        if self.diagnosis == "missing":
-            return "Add the fact or rule that a good reply needs, or change the model."
-        if self.status != "no_cause" or not self.fair:
-            return None
-        if not support:
-            return "The model gets this right only at times. Add a fact or rule, or change it."
-        misread = "What a good reply needs is there. Say it more plainly, or change the model."
-        return "The cause may be in what was kept. If not: " * self.holds_kept_text + misread
-
-    def fairness(self) -> str | None:
-        if not self.is_finished_pair:
-            return None
-        if not self.fair:
-            return "not shown: the request may lack what makes this reply wrong"
-        if_so = "yes, if the learned good reply is right" if self.good_is_learned else "yes"
-        if self.pieces("support"):
-            return f"{if_so}: the request holds what makes the reply wrong"
-        return f"{if_so}: the question alone can get a good reply"
-
-    def facts(self) -> list[tuple[str, str | None]]:
-        """The figures by name, in the order that every summary gives them."""
-        fresh = f"fails {self.rate} in fresh samples" if self.rate else "rate not measured"
-        checked = "no single piece that is left can go" if self.minimal else "not shown"
-        learned = ", learned from the model's own replies" if self.good_is_learned else ""
-        return [
-            ("Failure", self.predicate),
-            ("Good", self.good and self.good + learned),
-            ("Origin", str(self.complaint) if self.complaint else None),
-            ("Model", self.model + (f", up to {self.turns} turns" if self.turns > 1 else "")),
-            ("Before", f"{self.before}; fails {self.original_rate}"),
-            ("After", f"{self.after}; {fresh}"),
-            ("Passing", self._passing_side()),
-            ("Fair", self.fairness()),
-            ("Minimal", checked if self.status == "reduced" and self.causes else None),
-            ("To do", self.remedy()),
-            ("Fix", str(self.fix) if self.fix else None),
-            ("Reason", str(self.reason) if self.reason else None),
-            ("Spent", str(self.cost)),
-        ]
-
-    def _passing_side(self) -> str | None:
-        if not (side := self.passing):
-            return None
-        bad = f"; fails {side.rate.failures}/{side.rate.samples}" if side.rate else ""
-        return f"{side.size}{bad}" + (f"; good in {side.good}" if side.good else "")
-
-    def control_lines(self) -> list[str]:
-        """The control experiment in words."""
-        if not self.controls:
-            return []
-        named = {
-            excerpt.id: f'"{one_line(excerpt.text, 100)}" ({survivor.title()})'
-            for survivor in self.survivors
-            for excerpt in survivor.excerpts
-        }
-        lines = [f"The original context fails {self.controls.original}."]
-        for control in self.controls.removals:
-            single = len(control.without) == 1
-            lines.append(f"Without {named.get(control.without[0]) if single else 'all of them'}:")
-            lines.append(f"    fails {control.rate}. {VERDICTS[control.verdict]}")
-        return lines
+            return f"One cause is {place}. The original still fails without it: there is another."
+        is_confirmed = self.confirmation and self.confirmation.verdict == "cures"
+        return f"The {'cause' if is_confirmed else 'likely cause'} is {place}."
 
 
 class OtherCause(Record):

@@ -256,6 +256,6 @@ def _reproduce(folder: Path) -> int:
     if good:
         print(f"{goods}/{judged} replies are good.")
     if result.get("diagnosis") and not result.get("fair"):
-        print("This is not shown to be a fair test. README.md says why, and what to do.")
+        print("This is not shown to be passable. README.md says why, and what to do.")
     print(f"{'Reproduced' if reproduced else 'Not reproduced'}: {failures}/{judged} replies fail.")
     return 0 if reproduced else 1

@@ -1,10 +1,12 @@
-"""triage.json: many traces, grouped by cause. Of prompts, it quotes only causes and fixes."""
+"""triage.json: many traces, grouped by cause. Of prompts, it quotes questions, causes and fixes."""
 
 from collections.abc import Iterable
 from typing import Literal, Self
 
 from pydantic import Field
 
+from mincontext_core.artifacts.finding import Field as FindingField
+from mincontext_core.artifacts.finding import Quote
 from mincontext_core.base.display import counted
 from mincontext_core.base.records import Record, Text
 from mincontext_core.sampling.cost import Cost
@@ -61,6 +63,8 @@ class ListedTrace(Record):
     ref: str
     """What was given, or the call's id."""
     source: Source | None = None
+    question: str | None = None
+    """Its start."""
     failure: str | None = None
     """The predicate or the complaint, in words."""
     fingerprint: str | None = None
@@ -124,7 +128,7 @@ class CauseFix(Record):
 
     def lines(self) -> list[str]:
         if self.is_of_another_model:
-            what = "This fix held" if self.patch else "No fix held"
+            what = "This fix passed" if self.patch else "No fix passed"
             return [f"{what} on {self.model}. It was not measured on the model of this run."]
         if not self.patch:
             return [self.headline]
@@ -154,6 +158,9 @@ class Cause(Record):
     model: str | None = None
     failure: str | None = None
     """Those that it was found with."""
+    reply: str | None = None
+    """The start of a bad reply."""
+    next_step: str | None = None
     diagnosis: Diagnosis | None = None
     fair: bool = False
     traces: list[Member] = Field(default_factory=list)
@@ -177,6 +184,20 @@ class Cause(Record):
         """In the latest run."""
         return sum(not member.persists for member in self.current)
 
+    def lead(self) -> list[FindingField]:
+        """As a finding begins, with the first of its traces for an example."""
+        asked = next((each.question for each in self.traces if each.question), None)
+        fields = [
+            FindingField("question", "Asked", quotes=[Quote(asked)] if asked else []),
+            FindingField(
+                "bad_reply", "Bad reply", quotes=[Quote(self.reply)] if self.reply else []
+            ),
+            FindingField("failure", "Wrong if", self.failure or ""),
+            FindingField("cause", "Cause", quotes=[Quote(p.text, p.place()) for p in self.pieces]),
+            FindingField("next", "Next", self.next_step or ""),
+        ]
+        return [each for each in fields if each.text or each.quotes]
+
     def notes(self) -> list[str]:
         """What a reader must know before acting on the count."""
         notes, current = [], self.current
@@ -193,15 +214,13 @@ class Cause(Record):
             )
         if earlier := len(self.traces) - len(current):
             notes.append(f"Earlier runs placed {counted(earlier, 'trace')} here.")
-        if self.state == "gone" and self.failure:
-            notes.append(f"It was found on {self.model}, for the failure: {self.failure}")
+        if self.state == "gone" and self.model:
+            notes.append(f"It was found on {self.model}.")
         if self.diagnosis == "missing":
             notes.append(
                 "No part of the context that was tried helps to get a good reply, so removing "
                 "the cause is not enough. Add the fact or rule that a good reply needs."
             )
-        if not self.fair:
-            notes.append("Not shown to be a fair test: it may lack what makes the reply wrong.")
         return notes
 
 

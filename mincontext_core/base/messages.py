@@ -21,6 +21,8 @@ class Setting:
 
 
 Wording = Callable[[Setting], str]
+Words = Callable[[object], str]
+"""Puts a whole message in a front end's terms. The command line's is `str`."""
 
 
 class Message(str):

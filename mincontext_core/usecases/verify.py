@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import Field, SkipValidation
 
 from mincontext_core.artifacts.exporter import DatasetItem, Destination, open_platform
+from mincontext_core.artifacts.finding import not_passable
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.files import read_text
@@ -18,7 +19,6 @@ from mincontext_core.search.found import stop_reason
 from mincontext_core.search.rates import Rate
 from mincontext_core.trace.loading import Ref, Tools, load_trace
 from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
-from mincontext_core.usecases.reduction.cautions import why_not_fair
 from mincontext_core.usecases.verification.application import App, load_app
 from mincontext_core.usecases.verification.replacements import Replacements
 from mincontext_core.usecases.verification.rerun import Rerun
@@ -163,7 +163,7 @@ def _run(
     if verdict == "not_good" and learned:
         remedy = advice("If these replies are good, reduce it again with {good:contains:TEXT}.")
         detail = Message("What a good reply is was only learned. ", remedy)
-    unfair = [why_not_fair(result)] if result.is_finished_pair and not result.fair else []
+    unfair = [lack.message] if (lack := not_passable(result)) else []
     unfair = unfair if request.expect == "fixed" and verdict != "fixed" else []
     verified = Verified(
         name=item.id,

@@ -311,7 +311,7 @@ def test_a_failure_that_persists_is_said_in_the_headline(cli):
     assert "The original still fails without it" in run.stdout.splitlines()[0]
     # Only at the terminal is the command within reach.
     assert "--all-causes" in run.stderr
-    assert "`mincontext" not in answer_text(mincontext.Package.read("reproducer").result)
+    assert "`mincontext" not in answer_text(mincontext.Package.read("reproducer").finding)
 
 
 def test_a_sentence_that_stands_twice_is_one_cause(cli):

@@ -126,7 +126,7 @@ def test_a_fix_protects_traces_and_reaches_the_item_and_the_answer(world, servic
 
     assert f"{working} loses its reply" in look(protect=f"langfuse:{working}")
     assert "fix" not in service.job(job["id"])["result"]
-    assert "A fix holds" in look()
+    assert "A fix passed" in look()
     [item], [score] = world.items(failing), world.scores(failing)
     assert item["metadata"]["fix"] == service.job(job["id"])["result"]["fix"]
     assert f"Fix: Remove: {STALE}" in score["comment"] and f"{path}/report" in score["comment"]

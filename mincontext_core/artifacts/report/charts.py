@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from mincontext_core.artifacts.record import Point
-from mincontext_core.artifacts.report.passages import Fate, Passages
+from mincontext_core.artifacts.report.passages import Fate, Passages, unit_of
 from mincontext_core.base.records import UnitKind
 from mincontext_core.context.nodes import Node
 
@@ -36,12 +36,12 @@ def lanes(passages: Passages) -> list[Lane]:
     # A document in a tool's result counts as a document, and not as both.
     own = {unit: unit.weight for unit in units}
     for unit in units:
-        if outer := _unit_of(unit.owner):
+        if outer := unit_of(unit.owner):
             own[outer] -= unit.weight
     own = {unit: max(1, weight) for unit, weight in own.items()}
     left: dict[Node | None, list[Node]] = defaultdict(list)
     for piece in passages.fates:
-        left[_unit_of(piece)].append(piece)
+        left[unit_of(piece)].append(piece)
 
     by_kind = {kind: Lane(kind) for kind in get_args(UnitKind)}
     scale, x = 100 / max(1, sum(own.values())), 0.0
@@ -57,10 +57,6 @@ def lanes(passages: Passages) -> list[Lane]:
             lane.marks.append((Block(unit, outermost, x + (width - size) / 2, size), fate))
         x += width
     return [lane for lane in by_kind.values() if lane.blocks]
-
-
-def _unit_of(node: Node | None) -> Node | None:
-    return next((each for each in node.lineage() if each.unit), None) if node else None
 
 
 class Plot:

@@ -13,7 +13,7 @@ from mincontext_core.context.text import JsonContainer, JsonString
 from mincontext_core.context.tree import Tree
 
 Fate = Literal["cause", "support", "pinned", "kept", "removed"]
-"""`kept` is neither blamed nor pinned: a frame, a prop, or what an unfinished run has left."""
+"""`kept` is neither blamed nor pinned, such as a frame or contributing text."""
 
 _ROLES: tuple[Literal["cause", "support"], ...] = ("cause", "support")
 _AROUND = 220
@@ -39,7 +39,7 @@ class Passages:
             node: role
             for role in _ROLES
             for _, excerpt in result.pieces(role)
-            if result.is_of_a_pair and (node := tree.find(excerpt.id))
+            if (role != "cause" or result.cause) and (node := tree.find(excerpt.id))
         }
         remains = Remains(tree, filter(None, cut), apart=roles)
         self._cut = remains.cut
@@ -47,13 +47,23 @@ class Passages:
             unit: roles[unit] for unit in tree.units if unit in roles and _is_schema(unit)
         }
         """A tool's name plays a part of its own, beside what is left of its description."""
-        blamed: Fate = "cause" if result.status == "reduced" and not result.diagnosis else "kept"
         for piece in chain.from_iterable(remains.by_unit.values()):
             is_word = piece.grain == Grain.WORD and piece.owner
             role = roles.get(piece) or (roles.get(piece.owner) if is_word and piece.owner else None)
-            self.fates[piece] = role or ("pinned" if piece.holds_pin else blamed)
+            self.fates[piece] = role or ("pinned" if piece.holds_pin else "kept")
             if not remains.is_intact(piece):
                 self._emptied[piece] = remains.text(piece)
+        blamed = list(filter(None, (tree.find(passage.id) for passage in result.cause)))
+        beyond = [node for node in blamed if not self._cut.isdisjoint(node.lineage())]
+        self.fates |= dict.fromkeys(beyond, "cause")
+        self._around_a_cause = {outer for node in beyond for outer in node.lineage()}
+        """What the reproducer lacks, but is opened to show a passage of the cause."""
+        self._leading = [*blamed, *roles]
+
+    def notable_units(self) -> list[Node]:
+        """Those of the cause, then those of the support, then all others that are left."""
+        units = (unit_of(node) for node in (*self._leading, *self.fates))
+        return list(dict.fromkeys(filter(None, units)))
 
     def of(self, node: Node) -> list[Stretch]:
         runs = groupby((each for each in self._walk(node) if each.text), lambda each: each.fate)
@@ -70,7 +80,8 @@ class Passages:
         if node in self.fates and node not in self._emptied:
             return _without_margins(node.text, self.fates[node])
         fate = self.fates.get(node, within)
-        if node in self._cut or not (node in self.fates or node.is_split):
+        is_gone = node in self._cut and node not in self._around_a_cause
+        if is_gone or not (node in self.fates or node.is_split):
             return [Stretch(node.text, "removed")]
         # What is left of a tool is written out as a whole.
         below = None if _is_schema(node) else fate
@@ -97,6 +108,10 @@ def shortened(stretches: Sequence[Stretch]) -> list[Stretch]:
         omitted = Stretch(f"{len(each.text) - len(start) - len(end):,} characters", "omitted")
         short += [Stretch(start, each.fate), omitted, Stretch(end, each.fate)]
     return short
+
+
+def unit_of(node: Node | None) -> Node | None:
+    return next((each for each in node.lineage() if each.unit), None) if node else None
 
 
 def _is_schema(node: Node) -> bool:

@@ -9,17 +9,8 @@ from mincontext_core.base.display import counted
 from mincontext_core.base.notices import Notice
 from mincontext_core.frontends.cli.terminal import say, warn
 from mincontext_core.sampling.budget import Budget
-from mincontext_core.usecases.interface import Listener, Progress
+from mincontext_core.usecases.interface import PHASES, Listener, Progress
 
-_PHASES = {
-    "gate": "Checking that the full context fails",
-    "search": "Shrinking",
-    "support": "Looking for what a good reply needs",
-    "certify": "Certifying",
-    "measure": "Measuring",
-    "control": "Checking the original",
-    "fix": "Trying changes",
-}
 _SECONDS_BETWEEN_LINES = 20
 _BAR = 24
 
@@ -54,8 +45,9 @@ class Terminal(Listener):
             say(f"{name}: {verdict}")
 
     def progress(self, progress: Progress) -> None:
+        phase = PHASES[progress.phase]
         left = f"about {progress.tokens:,} of {progress.original_tokens:,} tokens left"
-        self._show(" | ".join([_PHASES[progress.phase], *[left] * (progress.phase != "fix")]))
+        self._show(phase if progress.phase == "fix" else f"{phase} | {left}")
 
     def traces_done(self, done: int, total: int, causes: int) -> None:
         bar = ("#" * (_BAR * done // max(total, 1))).ljust(_BAR, "-")

@@ -1,7 +1,10 @@
 """What `reduce` and `import --reduce` do with their options: call the use case, and print."""
 
+import shlex
+from pathlib import Path
 from typing import Any
 
+from mincontext_core.artifacts.result import Result
 from mincontext_core.frontends.cli.exporting import export_and_tell
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.summary import summary
@@ -33,9 +36,8 @@ def reduce_and_tell(
     if as_json:
         show_json(result.as_json())
     else:
-        show(summary(reduction.package, {"Package": request.out, "Report": reduction.report}))
-    if result.persists:
-        say("`mincontext explain --all-causes` looks for the other cause.")
+        command = _next_command(result, request.out)
+        show(summary(reduction.finding, command, Package=request.out, Report=reduction.report))
     if result.status == "stopped" and connection.cache:
         say("Run the same command again to go on. What was paid for is in the cache.")
     if result.status in ("stopped", "inconclusive"):
@@ -46,6 +48,14 @@ def reduce_and_tell(
         exporting = ExportRequest(target=target, package=fields["out"], dataset=dataset)
         export_and_tell(exporting, connection, terminal, as_json)
     return None
+
+
+def _next_command(result: Result, package: Path | None) -> str:
+    if not result.is_finished:
+        return ""
+    verb = "explain --all-causes" if result.persists else "fix"
+    purpose = "look for it" if result.persists else "find a change and test it"
+    return f"To {purpose}: mincontext {verb} {shlex.quote(str(package))}"
 
 
 def _quote_text(estimate: Quote) -> str:

@@ -1,50 +1,51 @@
-"""A reduction as the terminal shows it."""
+"""A finding as the terminal shows it."""
 
 import json
-import textwrap
+from collections.abc import Iterable, Iterator
 
+from mincontext_core.artifacts.finding import Field, Finding
 from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.sections import UNTESTED, sections
-from mincontext_core.base.display import counted, one_line
-from mincontext_core.frontends.cli.terminal import labelled
+from mincontext_core.base.display import one_line
 
-_MAX_UNITS = 12
-_MAX_UNTESTED = 3  # They may be all of a long context, and would push the cause off the screen.
-_MAX_EXCERPTS = 8
-_MAX_CHARACTERS = 600
+_LABEL = 14
+_MOST_QUOTES = 8
+_MOST_LINES = 6
+_MOST_CHARACTERS = 600
 
 
-def summary(package: Package, places: dict[str, object]) -> str:
-    """`places` are the files that were written, by what they are."""
-    result = package.result
-    blocks = [result.headline()]
-    for heading, entries in sections(result):
-        most = _MAX_UNTESTED if heading == UNTESTED else _MAX_UNITS
-        lines = [f"{heading}:", *(_entry(*entry) for entry in entries[:most])]
-        if len(entries) > most:
-            lines.append(f"  ... and {len(entries) - most:,} more")
-        blocks.append("\n".join(lines))
-    failure, good, *facts = result.facts()
-    bad_reply, good_reply = (
-        one_line(replies[0].summary(), 200) if replies else None
-        for replies in (package.observed, package.good_replies)
-    )
-    rows = [failure, ("Reply", bad_reply), good, ("Instead", good_reply), *facts]
-    blocks.append(labelled([*rows, *places.items()]))
-    return "\n\n".join(blocks)
+def summary(finding: Finding, command: str = "", **places: object) -> str:
+    """`command` carries out the next step. `places` are the files that were written."""
+    lead = [*finding.lead(), Field("command", "", command)]
+    end = {"Spent": finding.result.cost, **places}
+    rest = [*finding.evidence(), *(Field("", name, str(at)) for name, at in end.items() if at)]
+    return "\n\n".join([finding.headline, fields_text(lead), fields_text(rest)])
 
 
-def _entry(title: str, texts: list[str]) -> str:
-    lines = [f"  {one_line(title, 200)}"]
-    for text in texts[:_MAX_EXCERPTS]:
-        shown = text[:_MAX_CHARACTERS] + "..." * (len(text) > _MAX_CHARACTERS)
-        lines.append(textwrap.indent(shown, "  | ", lambda line: True))
-    if len(texts) > _MAX_EXCERPTS:
-        lines.append(f"  ... and {counted(len(texts) - _MAX_EXCERPTS, 'more piece')}")
-    return "\n".join(lines)
+def fields_text(fields: Iterable[Field]) -> str:
+    rows = []
+    for field in fields:
+        for number, line in enumerate(_lines(field)):
+            label = f"{field.label}:" if field.label and not number else ""
+            rows.append(label.ljust(_LABEL) + line)
+    return "\n".join(rows)
+
+
+def _lines(field: Field) -> Iterator[str]:
+    """Each line of a quote is marked, so that a trace's text cannot pose as ours."""
+    for quote in field.quotes[:_MOST_QUOTES]:
+        text = quote.text.strip() if quote.where else one_line(quote.text, 200)
+        shown = "\n".join(text[:_MOST_CHARACTERS].splitlines()[:_MOST_LINES])
+        shown += "..." if len(shown) < len("\n".join(text.splitlines())) else ""
+        yield from (f"| {line}" for line in shown.split("\n"))
+        if quote.where:
+            yield one_line(quote.where, 200)
+    if more := len(field.quotes[_MOST_QUOTES:]):
+        yield f"... and {more:,} more"
+    if field.text:
+        yield one_line(field.text, _MOST_CHARACTERS)
 
 
 def unsaved(package: Package) -> str:
     """All that a user needs of a package which could not be written."""
-    request = f"request.json: {json.dumps(package.request, ensure_ascii=False)}"
-    return "\n".join([summary(package, {}), *package.result.control_lines(), "", request, ""])
+    request = json.dumps(package.request, ensure_ascii=False)
+    return f"{summary(package.finding)}\n\nrequest.json: {request}\n"

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 from mincontext_core.artifacts.triage import TRIAGE_PAGE, Cause, Triage
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.frontends.cli.listener import Terminal
+from mincontext_core.frontends.cli.summary import fields_text
 from mincontext_core.frontends.cli.terminal import exit_unfinished, labelled, say, show, show_json
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
@@ -73,8 +75,7 @@ def _text(found: Triage, folder: Path) -> str:
 def _cause(cause: Cause, folder: Path, is_first_run: bool) -> str:
     state = "" if is_first_run else f", {cause.state}"
     lines = [f"{counted(cause.explained, 'trace')}{state}: {folder / cause.package}"]
-    for piece in cause.pieces:
-        lines += [f"  {one_line(piece.place(), 160)}", f"  | {one_line(piece.text, 300)}"]
+    lines.append(indent(fields_text(cause.lead()), "  "))
     opening = "In all" if cause.current else "In earlier runs"
     lines += [f"  {opening}, {cause.evidence}."] if cause.evidence else []
     lines += (f"  {one_line(note, 400)}" for note in cause.notes())

@@ -3,6 +3,7 @@
 import time
 
 from mincontext_core.artifacts.answer import answer_text, member_text
+from mincontext_core.artifacts.finding import fix_in_words
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Result
 from mincontext_core.base.display import one_line, visible
@@ -10,6 +11,7 @@ from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.failure import what_to_write
+from mincontext_core.frontends.service.findings import finding_of
 from mincontext_core.frontends.service.job import DONE, FOUND, Job, JobOutcome
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.logs import log
@@ -56,7 +58,10 @@ class Answer:
             outcome, message = self._export(job.result)
         if job.request.fix_of:
             if outcome in FOUND:  # The export has added the fix to the item and to the answer.
-                outcome, message = "fixed", str(job.result and job.result.fix)
+                outcome, message = (
+                    "fixed",
+                    fix_in_words(job.result.fix) if job.result and job.result.fix else message,
+                )
         elif outcome in FOUND or not job.request.is_scheduled:  # Nobody waits for such an answer.
             self._annotate(outcome, self._text(outcome, message))
         self._finish(outcome, message)
@@ -129,12 +134,12 @@ class Answer:
 
     def _text(self, outcome: JobOutcome, message: str) -> str:
         job = self._job
-        if job.result and outcome in FOUND:
+        if outcome in FOUND and (finding := finding_of(self._lease.store, job)):
             dataset = self._settings.dataset if self._item_url else None
             places = (dataset, self._item_url, self._report_url)
             if job.is_recognised and job.evidence:
-                return masked(member_text(job.result, job.evidence, job.predicate, *places))
-            return masked(answer_text(job.result, *places))
+                return masked(member_text(finding, job.evidence, job.predicate, *places))
+            return masked(answer_text(finding, *places, for_reviewer))
         lines = [masked(message)[:_LONGEST_MESSAGE]]
         if outcome == "not_reproduced":
             lines.append(f"If the failure was put wrongly: {what_to_write(job.request)}")

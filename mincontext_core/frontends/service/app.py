@@ -7,6 +7,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from mincontext_core.artifacts import report
 from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.frontends.service.access import Access
 from mincontext_core.frontends.service.api import (
@@ -36,7 +37,9 @@ def create_app(store: Store, config: Config, token: str) -> FastAPI:
     app.include_router(monitoring_routes(store, access, metrics))
     app.include_router(signing.routes())
     app.include_router(pages.routes())
-    app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
+    app.mount(
+        "/static", StaticFiles(packages=[(__package__, "static"), (report.__name__, "static")])
+    )
 
     async def refuse(request: Request, error: Exception) -> Response:
         refusal = _as_refusal(error)

@@ -3,14 +3,13 @@
 import json
 from dataclasses import replace
 
-from mincontext_core.artifacts.contents import with_result
+from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.record import Reduction, RunRecord
 from mincontext_core.artifacts.report import render_report
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import to_bytes
-from mincontext_core.base.notices import Notice
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.frontends.service.job import FileName, Job
 from mincontext_core.frontends.service.lease import Lease
@@ -31,13 +30,19 @@ def trace_of(store: Store, job: Job) -> Trace:
     return supply(trace, job.request.tools, job.request.params)
 
 
-def files_of(reduction: Reduction, warnings: list[str]) -> dict[FileName, bytes]:
+def finding_of(store: Store, job: Job) -> Finding | None:
+    """With this job's own question and reply, also where a known cause explained it."""
+    content = store.file(str(job.cause) if job.is_recognised else job.id, "package")
+    if not (job.result and content):
+        return job.finding
+    finding = Package.from_zip(content).finding
+    reply = job.reply if job.is_recognised else finding.bad_reply
+    return replace(finding, result=job.result, asked=job.question, bad_reply=reply)
+
+
+def files_of(reduction: Reduction) -> dict[FileName, bytes]:
     """The report is read on the pages, so its advice is worded for them."""
-    reason = Notice.of(for_reviewer(reduction.result.reason)) if reduction.result.reason else None
-    worded = reduction.result.model_copy(
-        update={"warnings": [Notice.of(w, shareable=True) for w in warnings], "reason": reason}
-    )
-    report = render_report(replace(reduction, package=with_result(reduction.package, worded)))
+    report = render_report(reduction, for_reviewer)
     return {
         "package": reduction.package.to_zip(),
         "record": to_bytes(reduction.record.as_json()),
@@ -73,7 +78,7 @@ def find_fix(lease: Lease, sessions: Sessions) -> None:
     lease.update({"fixing": to_bytes(fixing.as_json())}, warnings=warnings)
     if fixing.status == "stopped":
         raise fixed.stopped_by or EndpointError(fixing.reason)
-    files, result = files_of(reduction, parent.warnings), reduction.result.as_json()
+    files, result = files_of(reduction), reduction.result.as_json()
     package: dict[FileName, bytes] = {"package": files["package"]}
     # A report cannot be drawn again for a job of a release that kept no record.
     store.amend(parent.id, files if has_record else package, result=result)

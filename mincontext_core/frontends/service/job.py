@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.result import Result
 from mincontext_core.artifacts.triage import Membership
 from mincontext_core.base.display import one_line, visible
@@ -15,8 +16,8 @@ from mincontext_core.base.jsontext import digest
 from mincontext_core.base.records import Json, Record
 from mincontext_core.frontends.service.triggers import Click
 from mincontext_core.sampling.cost import Cost
+from mincontext_core.search import membership
 from mincontext_core.search.found import Phase
-from mincontext_core.search.membership import Finding
 from mincontext_core.trace.last_message import LastMessage
 from mincontext_core.trace.trace import Source
 
@@ -191,7 +192,7 @@ class Job(Record):
     """After an outage, when the job starts again by itself."""
 
     is_postponed: bool = Field(exclude=True)
-    tried: dict[str, Finding] | None = Field(exclude=True)
+    tried: dict[str, membership.Finding] | None = Field(exclude=True)
     attempt: int = Field(exclude=True)
     interruptions: int = Field(exclude=True)
     outages: int = Field(exclude=True)
@@ -262,10 +263,13 @@ class Job(Record):
         return self.outcome in _VERDICTS
 
     @property
+    def finding(self) -> Finding | None:
+        """From the result alone. That of `findings.finding_of` has the package's replies too."""
+        return Finding(self.result) if self.result else None
+
+    @property
     def causes(self) -> list[str]:
-        result = self.result
-        units = result.causes if result and result.status == "reduced" else []
-        return [piece.text for unit in units for piece in unit.causes]
+        return [passage.text for passage in self.result.cause] if self.result else []
 
     @property
     def words(self) -> str:

@@ -14,7 +14,7 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.frontends.service.api import find_job
 from mincontext_core.frontends.service.causes import listed_causes
-from mincontext_core.frontends.service.findings import fixing_of
+from mincontext_core.frontends.service.findings import finding_of, fixing_of
 from mincontext_core.frontends.service.forms import OPTIONS, Form, fields_of
 from mincontext_core.frontends.service.intake import Intake, check_asked, submission, target_of
 from mincontext_core.frontends.service.job import FileName, JobRequest, JobStatus, Submission
@@ -120,6 +120,7 @@ class Pages:
         fix = self._store.fix_for(job.id) if job.can_be_fixed else None
         typed = request.state.form.typed if error else fields_of(job.request)
         values = {"typed": typed, "options": OPTIONS, "error": error}
+        values["finding"] = None if job.is_active else finding_of(self._store, job)
         return page(
             request, "job", status, job=job, fix=fix, fixing=fixing_of(self._store, fix), **values
         )

@@ -109,7 +109,7 @@ class Steps:
                 if causes and not needs_reduction(lease, causes, request, session, reporter):
                     return
                 reduction = reduce(request, session, reporter)
-            result, files = reduction.result, files_of(reduction, list(reporter.warnings))
+            result, files = reduction.result, files_of(reduction)
             if causes:
                 lease.update(files, warnings=list(reporter.warnings))
                 causes.file(result)

@@ -8,7 +8,8 @@ from markupsafe import Markup
 
 from mincontext_core.artifacts import report
 from mincontext_core.base.display import one_line, visible
-from mincontext_core.frontends.service.wording import FIELDS
+from mincontext_core.frontends.service.wording import FIELDS, for_reviewer
+from mincontext_core.usecases.interface import PHASES
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -29,7 +30,7 @@ _templates = jinja2.Environment(
     finalize=lambda value: value if isinstance(value, Markup) else visible(str(value)),
 )
 _templates.filters["one_line"] = one_line
-_templates.globals["labels"] = FIELDS
+_templates.globals |= {"labels": FIELDS, "phases": PHASES, "words": for_reviewer}
 
 
 def page(request: Request, name: str, status: int = 200, **values: Any) -> Response:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import islice
 
 from mincontext_core.apis.wires import WIRES
+from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.fixing import Attempt, Fixing
 from mincontext_core.artifacts.record import Reduction
 from mincontext_core.base.display import one_line
@@ -164,7 +165,9 @@ class FixFinder:
         if [attempt.author for attempt in self._attempts] == ["user"]:
             return "Change the patch, or leave it out to have changes proposed."
         return Message(
-            result.remedy() or "It needs a change of your own.",
+            "It needs a change of your own."
+            if result.diagnosis == "cause"
+            else Finding(result).next_step,
             advice(" `mincontext fix` with {patch} tests one."),
         )
 

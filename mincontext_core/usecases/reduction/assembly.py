@@ -21,7 +21,7 @@ from mincontext_core.search.problem import FRESH, FULL, Cut
 from mincontext_core.search.rates import GoodRate
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.reply import Reply
-from mincontext_core.usecases.reduction.cautions import about_the_pair, cautions, why_not_fair
+from mincontext_core.usecases.reduction.cautions import about_the_pair, cautions
 from mincontext_core.usecases.reduction.cxs_run import cxs_run
 from mincontext_core.usecases.reduction.survivors import Survivors, excerpt_id, passage_of
 
@@ -67,7 +67,6 @@ def assemble(
     found_cautions = list(cautions(experiment, found))
     if pair and is_finished:
         found_cautions += about_the_pair(experiment, pair)
-        found_cautions += [] if result.fair else [Notice.of(why_not_fair(result), shareable=True)]
     of_the_call = [*subject.trace.warnings, *subject.warnings]
     warnings = [Notice.of(text, "request", shareable=True) for text in of_the_call]
     result = result.model_copy(update={"warnings": [*warnings, *found_cautions]})

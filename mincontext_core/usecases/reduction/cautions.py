@@ -4,9 +4,8 @@ import json
 from collections.abc import Iterator
 
 from mincontext_core.apis.tokens import PROMPT_KEYS
-from mincontext_core.artifacts.result import Result
 from mincontext_core.base.display import one_line
-from mincontext_core.base.messages import Message, advice
+from mincontext_core.base.messages import advice
 from mincontext_core.base.notices import Notice
 from mincontext_core.context.nodes import estimate_tokens
 from mincontext_core.context.splitting import sentences
@@ -82,22 +81,3 @@ def about_the_pair(experiment: Experiment, pair: Pair) -> Iterator[Notice]:
                 values={"reply": reply},
                 remedies=[advice("Check that {good} matches a good reply as the model words it.")],
             )
-
-
-def why_not_fair(result: Result) -> Message:
-    if result.diagnosis == "missing" and result.holds_kept_text:
-        return Message(
-            "This is not shown to be a fair test: what was kept does not help this model to a "
-            "good reply. If it is what the reply goes against, a better model may still pass."
-        )
-    is_given = result.good and not result.good_is_learned
-    how = ", say what a good reply has with {good:contains:TEXT}"
-    if result.predicate.startswith("tool_called:"):
-        how = ", name the right tool with {good:tool_called:NAME}"
-    return Message(
-        "This is not shown to be a fair test: nothing that is left is known to make the reply "
-        "wrong, so no model may be able to pass it. Reduce it again, and ",
-        advice("name the fact or rule that the reply goes against with {keep:TEXT}"),
-        "" if is_given else advice(how),
-        advice(", or let a judge quote it with {judge_model:NAME}."),
-    )

@@ -18,6 +18,7 @@ from mincontext_core.artifacts.triage import (
     Triage,
     Unexplained,
 )
+from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_json
 from mincontext_core.base.jsontext import to_file_bytes
@@ -113,14 +114,16 @@ class TriageFolder:
     def _add_cause(self, reduction: Reduction, known: KnownCause) -> str:
         name = next(n for number in count(1) if (n := f"{_CAUSES}/{number}") not in self.causes)
         reduction.package.write(self.path / name)
-        result = reduction.result
-        pieces = [CausePiece(text=each.text, where=each.where()) for each in result.cause]
+        result, finding = reduction.result, reduction.package.finding
+        pieces = [CausePiece(text=each.text, where=each.where) for each in finding.cause().quotes]
         self.causes[name] = Cause(
             package=name,
             report=f"{_CAUSES}/{RESULTS}/{result.id}/{REPORT}",
             pieces=pieces,
             model=result.model,
-            failure=result.predicate,
+            failure=finding.failure,
+            reply=finding.bad_reply and one_line(finding.bad_reply, 240),
+            next_step=finding.next_step,
             diagnosis=result.diagnosis,
             fair=bool(result.fair),
         )

@@ -168,7 +168,7 @@ class Grouping:
         result, package = reduction.result, self._folder.keep(reduction)
         if (name := self._folder.cause_of(reduction)) is None:
             outcomes: dict[str, Unplaced] = {"no_cause": "no_cause", "reduced": "length"}
-            reason = Message(result.headline(), " ", result.reason or result.remedy() or "")
+            reason = Message(result.headline(), " ", result.reason or reduction.finding.next_step)
             return self._leave(case, outcomes.get(result.status, "inconclusive"), reason, package)
         evidence = _evidence(experiment, result)
         case.enough = {**(case.enough if result.persists else {}), name: evidence}

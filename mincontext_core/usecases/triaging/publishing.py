@@ -5,8 +5,8 @@ from functools import cache
 
 from mincontext_core.artifacts.answer import member_text
 from mincontext_core.artifacts.exporter import Exporter, Platform
+from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.result import Result
 from mincontext_core.artifacts.triage import Cause
 from mincontext_core.base import plugins
 from mincontext_core.base.display import counted
@@ -39,7 +39,7 @@ class Publisher:
             for warning in exported.warnings:
                 self._listener.warn(warning)
         if isinstance(exporter, Platform):
-            self._annotate(cause, package.result)
+            self._annotate(cause, package.finding)
 
     def _holds(self, exporter: Exporter | None, item: str | None) -> bool:
         """Someone may have deleted the item since."""
@@ -49,15 +49,15 @@ class Publisher:
                 return True
         return False
 
-    def _annotate(self, cause: Cause, result: Result) -> None:
-        refusals = []
+    def _annotate(self, cause: Cause, finding: Finding) -> None:
+        result, refusals = finding.result, []
         for member in cause.traces:
             source = member.source
             # The export has left the whole finding on the trace that was reduced.
             if not source or source == result.source or not (source.call_id or source.trace_id):
                 continue
             platform = self._exporter(source.platform)
-            text = member_text(result, member.evidence, member.failure, self._dataset, cause.item)
+            text = member_text(finding, member.evidence, member.failure, self._dataset, cause.item)
             if isinstance(platform, Platform) and member.annotation != (sent := digest(text)[:16]):
                 try:
                     platform.annotate(source, result.status, text)

@@ -12,6 +12,7 @@ from pydantic import Field, InstanceOf, SkipValidation
 from mincontext_core.artifacts.exporter import Destination
 from mincontext_core.artifacts.triage import ListedTrace, Unexplained
 from mincontext_core.base import plugins
+from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.messages import Message, advice
@@ -97,6 +98,7 @@ class Survey:
             trace = load()
             entry.source = trace.source
             subject = Subject(trace, api=to.api, model=to.model, depth=self._request.settings.depth)
+            entry.question = one_line(subject.question, 200)
             fields = self._common or self._own(trace)
         except NoPredicateError as error:
             remedy = advice(" Comment on the trace, or pass {predicate} or {good} for all.")

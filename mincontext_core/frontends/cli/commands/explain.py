@@ -11,7 +11,7 @@ from mincontext_core.frontends.cli.model_options import (
     model_options,
     results_option,
 )
-from mincontext_core.frontends.cli.summary import summary
+from mincontext_core.frontends.cli.summary import fields_text, summary
 from mincontext_core.frontends.cli.terminal import exit_unfinished, say, show, show_json
 from mincontext_core.frontends.cli.trace_options import param_option
 from mincontext_core.sampling.connection import Connection
@@ -44,12 +44,12 @@ def command(as_json: bool, connection: Connection, **fields: Any) -> None:
     if as_json:
         show_json(explanation.as_json())
     else:
-        show("\n".join(reduction.result.control_lines()))
+        show(fields_text([reduction.finding.removals()]))
         verdicts = {control.verdict for control in explanation.removals}
         if not request.all_causes and verdicts & {"persists", "lowers"}:
             show("\n--all-causes looks for what else causes it.")
         for cause, package in zip(explanation.other_causes, explained.others, strict=True):
-            show(f"\nAnother cause. {summary(package, {'Package': cause.package})}")
+            show(f"\nAnother cause. {summary(package.finding, Package=cause.package)}")
         show(f"\nSpent:    {explained.cost}\nReport:   {reduction.report}")
     if explained.stopped_by:
         say(f"Stopped early. {explanation.stopped_early}")

@@ -1,0 +1,52 @@
+"""A test of a reply in plain words, to follow "it"."""
+
+import json
+import re
+from typing import Any
+
+from mincontext_core.base.display import one_line
+from mincontext_core.base.records import Json
+
+_PHRASES = {
+    "contains": ('says "{}"', 'does not say "{}"'),
+    "not_contains": ('does not say "{}"', 'says "{}"'),
+    "exact": ('is exactly "{}"', 'is not exactly "{}"'),
+    "regex": ("matches {}", "does not match {}"),
+    "tool_called": ("calls {}", "does not call {}"),
+    "json_path": ("has {}", "does not have {}"),
+    "error": ('is an error with "{}"', 'is no error with "{}"'),
+    "judge": ('fits "{}", says a judge', 'does not fit "{}", says a judge'),
+    "script": ("meets the script {}", "does not meet the script {}"),
+}
+"""For each check, and for its negation."""
+_ONE_WORD = re.compile(r"\(\?i\)\\b((?:\w|\\\W)+)\\b")
+
+
+def in_words(test: Json, negated: bool = False) -> str:
+    """`test` is in the form of predicate.json."""
+    ((name, argument),) = test.items()
+    if name == "not":
+        return in_words(argument, not negated)
+    if name in ("all", "any"):
+        joint = " and " if (name == "all") != negated else " or "
+        return joint.join(_operand(each, negated) for each in argument)
+    if name == "regex" and (word := _ONE_WORD.fullmatch(str(argument))):
+        name, argument = "contains", re.sub(r"\\(.)", r"\1", word[1])
+    if phrases := _PHRASES.get(name.removesuffix("_in_context")):
+        return phrases[negated].format(_shown(argument))
+    return f"{'does not meet' if negated else 'meets'} {name}:{_shown(argument)}"
+
+
+def _operand(test: Json, negated: bool) -> str:
+    words = in_words(test, negated)
+    return f"({words})" if test.keys() & {"all", "any"} else words
+
+
+def _shown(argument: Any) -> str:
+    if isinstance(argument, dict) and "name" in argument:
+        given = argument.get("arguments")
+        argument = argument["name"] + (f" with {_shown(given)}" if given else "")
+    elif isinstance(argument, dict) and "function" in argument:
+        argument = argument["function"]
+    text = argument if isinstance(argument, str) else json.dumps(argument, ensure_ascii=False)
+    return one_line(text, 300)
