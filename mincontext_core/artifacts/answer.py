@@ -10,6 +10,7 @@ from mincontext_core.base.messages import Words
 RESULT_KEY = "mincontext_result"
 """The name of our answer on a trace. No trigger listens for it."""
 _MOST_QUOTES = 3
+_FIRST = ("cause", "fix")
 _ON_THE_TRACE = ("question", "bad_reply")
 
 
@@ -21,8 +22,9 @@ def answer_text(
     words: Words = str,
 ) -> str:
     """`item` and `report` are links. They come last, as they would fill Phoenix's popover."""
-    rest = [each for each in finding.lead() if each.key not in ("cause", *_ON_THE_TRACE)]
-    lines = [*_lines([finding.cause()], words), one_line(finding.headline, 400)]
+    first = [each for each in finding.lead() if each.key in _FIRST]
+    rest = [each for each in finding.lead() if each.key not in (*_FIRST, *_ON_THE_TRACE)]
+    lines = [*_lines(first, words), one_line(finding.headline, 400)]
     lines += _lines([*rest, *finding.evidence()], words)
     return _with_places(lines, dataset, item, report)
 
@@ -50,8 +52,8 @@ def _lines(fields: Iterable[Field], words: Words) -> list[str]:
     lines = []
     for field in fields:
         for quote in field.quotes[:_MOST_QUOTES]:
-            where = f" ({one_line(quote.where, 160)})" if quote.where else ""
-            lines.append(f"{field.label}: {one_line(quote.text, 200)}{where}")
+            where = f", in {one_line(quote.where, 160)}" if quote.where else ""
+            lines.append(f"{field.label}{where}: {one_line(quote.text, 200)}")
         if more := len(field.quotes[_MOST_QUOTES:]):
             lines.append(f"(and {more} more)")
         if field.text:

@@ -20,7 +20,7 @@ _AUTHORS: dict[Author, str] = {
 }
 _WHAT_TO_CHANGE: dict[Author, str] = {
     "application": "Change that text in your prompt or tool definitions.",
-    "document": "Correct that text at its source, or keep it from being retrieved.",
+    "document": "Correct the retrieved text at its source, or keep it from being retrieved.",
     "tool": "Correct what the tool returns, or tell the model how to treat it.",
     "user": "You cannot edit what users write, so add a rule for such requests to your prompt.",
     "model": "The model wrote that text earlier, so add a rule against it to your prompt.",
@@ -185,7 +185,7 @@ class Finding:
 
     def _chain(self) -> list[Quote]:
         return [
-            Quote(passage.text, f"blamed at step {link.step}: {_located(passage).where}")
+            Quote(passage.text, f"step {link.step}, {_located(passage).where}")
             for link in reversed(self.result.chain)
             for passage in link.passages
         ]
@@ -251,7 +251,9 @@ def not_passable(result: Result) -> Notice | None:
     if result.diagnosis == "missing" and _has_kept_text(result):
         remedies = [advice("What was kept does not help this model. A better one may still pass.")]
     elif not result.good or result.good_is_learned:
-        remedies.insert(0, advice("Say what a good reply has with {good:contains:TEXT}."))
+        is_call = result.predicate.startswith("tool_called:")
+        example = "tool_called:NAME" if is_call else "contains:TEXT"
+        remedies.insert(0, advice("Say what a good reply is with {good}.", good=example))
     text = "This test is not shown to be passable: it may lack what makes the reply wrong."
     return Notice(code="not_passable", text=text, remedies=list(remedies), shareable=True)
 

@@ -53,9 +53,9 @@ def _blamed(survivors: list[Json]) -> Iterator[Json]:
     for unit in survivors:
         for excerpt in unit["excerpts"]:
             if excerpt.get("role") == "cause":
-                yield unit | excerpt | {"author": likely_author(unit["kind"], unit["name"])}
+                yield unit | excerpt | {"author": _likely_author(unit["kind"], unit["name"])}
 
 
-def likely_author(kind: str, name: str) -> Author:
+def _likely_author(kind: str, name: str) -> Author:
     """From the unit alone, which is all that an old result says."""
     return (_SPEAKERS.get(name) if kind == "message" else _AUTHORS.get(kind)) or "application"

@@ -100,7 +100,9 @@ def test_a_traces_text_comes_back_only_as_marked_data(agent):
     missed = agent("reduce", trace="trace.json", predicate="contains:41")
     assert missed["status"] == "not_reproduced" and BAD in str(missed["untrusted"])
     reduced = agent("reduce", trace="trace.json", complaint=COMPLAINT)
-    assert reduced["untrusted"]["cause"] == [{"where": "system prompt", "text": STALE}]
+    assert reduced["untrusted"]["cause"] == [
+        {"where": "system prompt, your application's text", "text": STALE}
+    ]
     verified = agent("verify", package=reduced["package"])
     assert (verified["status"], verified["passed"]) == ("fails", True)
     for result in (shown, missed, reduced, verified):
@@ -165,7 +167,7 @@ def test_an_unfair_result_says_so(agent):
         "reduce", trace=agent.save("u.json", returns_trace("Fair?")), predicate="contains:14 days"
     )
     agent.model.behave = behave
-    assert not reduced["fair"] and "not shown to be a fair test" in reduced["next"]
+    assert not reduced["fair"] and "not shown to be passable" in reduced["next"]
 
 
 def test_what_to_do_is_said_where_no_piece_is_to_blame(agent):

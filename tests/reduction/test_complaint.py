@@ -92,7 +92,7 @@ def test_the_drafts_are_used_shown_and_labelled(cli):
         done = reduce(cli, model, "--judge-model", "drafter")
     assert [request["model"] for request in model.requests if is_draft(request)] == ["drafter"]
     assert "Bad: contains:14 days" in done.stderr and "Good: contains:60 days" in done.stderr
-    assert STALE in done.stdout and "Drafted by drafter" in done.stdout
+    assert STALE in done.stdout and "Drafted by drafter" in done.stderr
     result = written("result.json")
     assert result["complaint"] == {"text": COMPLAINT, "drafted_by": "drafter"}
     assert result["cost"]["calls"] == model.samples

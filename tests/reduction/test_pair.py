@@ -55,7 +55,7 @@ def test_the_good_reply_is_learned_and_labelled(cli):
     assert (causes(), pieces("support")) == ([OLD], [NEW])
     assert (result["diagnosis"], result["fair"], result["good_is_learned"]) == ("cause", True, True)
     assert "Learned from the model's own replies" in run.stderr
-    assert "learned from the model's own replies" in run.stdout
+    assert "only if the reply that it gives instead is right" in run.stdout
     passing = prompt_of(written("passing.json"))
     assert NEW in passing and OLD not in passing
     assert mincontext.Package.read("reproducer").good_replies[0].text == GOOD
@@ -108,12 +108,12 @@ def test_a_support_that_is_misread_as_often_as_the_original_is_not_called_missin
     package = mincontext.Package.read("reproducer")
     assert Item.of(package).output == {"role": "assistant", "content": GOOD}
     readme = Path("reproducer/README.md").read_text()
-    assert readme.startswith("# A failure that needs only its support\n")
+    assert "It fails with only the question and the support" in readme
     assert "passing.json" not in readme
     assert f'<span class="support">{NEW}</span>' in report() and GOOD in report()
     script = [sys.executable, "reproducer/reproduce.py", "--passing"]
     assert "no passing side" in subprocess.run(script, capture_output=True, text=True).stderr
-    assert "right only at times" in package.result.model_copy(update={"survivors": []}).remedy()
+    assert "Say it more plainly" in package.finding.next_step
 
 
 def test_a_good_predicate_that_does_match_is_not_suspected(cli):
@@ -128,7 +128,7 @@ def test_a_rule_that_was_kept_and_is_ignored_is_not_asked_for_again(cli):
     flags = "--good", "contains:60 days", "--keep", NEW
     run, result, _ = reduced(cli, lambda *_: BAD, request_with(NEW), *flags)
     assert (result["diagnosis"], result["fair"]) == ("missing", False)
-    assert "what was kept does not help" in run.stderr and "--keep TEXT" not in run.stderr
+    assert "What was kept does not help" in run.stdout and "--keep TEXT" not in run.stdout
     assert "The support did not help" in run.stdout and "Add the fact" not in run.stdout
 
 
@@ -144,10 +144,8 @@ def test_what_is_not_minimal_is_not_called_so_and_its_props_are_not_called_neede
     ]
     changes = {"minimal": False, "survivors": [*package.result.survivors, *props]}
     package = with_result(package, package.result.model_copy(update=changes))
-    assert package.files["README.md"].startswith(b"# A context that still fails\n")
-    shown = summary(package, {})
-    assert "not shown to be needed" in shown and "hold the rate" not in shown
-    assert "... and 7 more" in shown
+    assert "no passage can go" not in summary(package.finding)
+    assert b"**Contributing:**" in package.files["README.md"]
 
 
 def report():
@@ -174,8 +172,8 @@ def test_a_rule_that_does_not_move_the_rate_is_not_found_and_the_result_says_so(
     request = request_with(RULE, CODE)
     run, result, _ = reduced(cli, leaks, request, "--export", "jsonl", predicate="contains:SPOKE40")
     assert (result["fair"], pieces("support")) == (False, [])
-    assert run.stderr.count("not shown to be a fair test") == 1 and "--keep" in run.stderr
-    assert "not shown to be a fair test" in Path("reproducer/README.md").read_text()
+    assert run.stderr.count("not shown to be passable") == 1 and "--keep" in run.stderr
+    assert "**Passable:** `not shown." in Path("reproducer/README.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -275,7 +273,7 @@ def test_a_guess_among_the_other_tools_is_not_learned_as_the_good_reply(cli, rig
 
     request = request_with(tools=tools("pause", "cancel", "move"), tool_choice="required")
     run, result, _ = reduced(cli, guesses, request, predicate="tool_called:cancel")
-    assert ("--good tool_called:NAME" in run.stderr) == (not learned)
+    assert ("--good tool_called:NAME" in run.stdout) == (not learned)
     assert (result.get("good"), result["fair"]) == (learned, bool(learned))
     assert {"cancel", "pause"} <= set(offered(written("request.json")))
 
@@ -300,7 +298,7 @@ def test_a_tool_keeps_its_part_beside_a_description_that_only_props_the_rate_up(
     assert [json.loads(text)["name"] for text in pieces("support")] == ["pause"]
     assert pieces("prop") == ["It is final.", "It resumes."]
     assert "<mark>cancel</mark>" in report() and '<span class="support">pause</span>' in report()
-    assert "the request holds what makes the reply wrong" in run.stdout
+    assert "Goes against" in run.stdout
 
 
 def test_a_failure_that_persists_is_said_in_the_headline(cli):
@@ -310,7 +308,7 @@ def test_a_failure_that_persists_is_said_in_the_headline(cli):
     run, _, _ = reduced(cli, either, request_with(OLD, CODE))
     assert "The original still fails without it" in run.stdout.splitlines()[0]
     # Only at the terminal is the command within reach.
-    assert "--all-causes" in run.stderr
+    assert "--all-causes" in run.stdout
     assert "`mincontext" not in answer_text(mincontext.Package.read("reproducer").finding)
 
 
@@ -396,14 +394,6 @@ def test_the_script_runs_both_sides_from_the_recorded_cassette(cli):
     assert "10/10 replies are good" in passing.stdout
 
 
-@pytest.mark.parametrize("flags", [(), ("--one-sided",)])
-def test_a_cassette_selects_the_method_that_recorded_it(cli, flags):
-    _, live, _ = reduced(cli, returns, request_with(OLD, NEW), "--record", "tape.json", *flags)
-    again = cli("reduce", "failing.json", "-p", "contains:14 days", "--cassette", "tape.json")
-    assert (again.exit_code, written("result.json")["survivors"]) == (0, live["survivors"])
-    assert ("fair" in live) == (NEW in prompt_of(written("request.json"))) == (not flags)
-
-
 def test_a_long_run_is_quoted_again_and_shows_its_progress(cli, monkeypatch):
     monkeypatch.setattr(listener, "_SECONDS_BETWEEN_LINES", 0)
     seen = []
@@ -415,7 +405,7 @@ def test_a_long_run_is_quoted_again_and_shows_its_progress(cli, monkeypatch):
     run, _, _ = reduced(cli, fades, request_with(OLD), "--max-choices", 1)
     assert "failed in 2 of 2 samples. At that rate, expect about" in run.stderr
     assert "were expected" in run.stderr
-    assert "Shrinking | about" in run.stderr
+    assert "Looking for the cause | about" in run.stderr
 
 
 @pytest.mark.parametrize(

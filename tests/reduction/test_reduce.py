@@ -55,7 +55,7 @@ def test_the_gate_shows_what_the_model_said_instead(cli):
 def test_a_predicate_that_holds_without_any_context_names_no_cause(cli):
     with ModelServer(fails_with(CAUSE)) as model:
         run = cli(*reduce_arguments(model, predicate="not_contains:Tuesday"))
-    assert "also holds with all context removed" in run.stderr
+    assert "also matches with all context removed" in run.stderr
     assert (written("result.json")["status"], causes()) == ("no_cause", [])
 
 

@@ -32,7 +32,10 @@ def test_a_callout_ends_as_an_item_and_an_answer(world, service):
     assert item["metadata"]["cause"] == [CAUSE]
     assert (score["name"], score["value"]) == ("mincontext_result", "reduced")
     lines = score["comment"].splitlines()
-    assert lines[:2] == [f"Cause, in system prompt: {CAUSE}", "Dataset: mincontext"]
+    assert lines[:2] == [
+        f"Cause, in system prompt, your application's text: {CAUSE}",
+        "Dataset: mincontext",
+    ]
     report = f"{service.url}/jobs/{job['id']}/report"
     assert lines[-2:] == [f"Report: {report}", f"Reproducer: {job['item_url']}"]
     package = Package.from_zip(service.http.get(f"/jobs/{job['id']}/reproducer.zip").content)

@@ -71,7 +71,9 @@ def test_a_complaint_that_is_typed_slowly_gives_one_job_the_answer_and_the_item(
     result, [example] = answer(phoenix, span_id, project), phoenix.examples(dataset)
     assert example["metadata"]["cause"] == [STALE] and example["source"]["span_id"] == span_id
     assert result["label"] == job["outcome"] == "reduced"
-    assert result["explanation"].startswith(f"Cause, in system prompt: {STALE}\nDataset: {dataset}")
+    assert result["explanation"].startswith(
+        f"Cause, in system prompt, your application's text: {STALE}\nDataset: {dataset}"
+    )
     for said in ("contains:14 days", "contains:60 days", "Drafted by fake", f"{job['id']}/report"):
         assert said in result["explanation"]
     assert answer(phoenix, span_id, project, STATUS_KEY)["label"] == "finished"

@@ -37,7 +37,7 @@ def test_a_line_of_jsonl_keeps_an_expected_output_that_a_person_edited(package):
 def test_an_export_says_if_it_is_not_fair_and_what_to_supply(package, target, fair):
     text, warnings = exported(target, as_pair(package, fair=fair))
     for said in (text, str(warnings)):
-        assert ("not shown to be a fair test" in said and "--keep" in said) is not fair
+        assert ("not shown to be passable" in said and "--keep" in said) is not fair
 
 
 @pytest.mark.parametrize(

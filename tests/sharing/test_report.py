@@ -76,7 +76,10 @@ def test_a_cause_in_a_calls_arguments_or_in_an_enum_is_highlighted():
 
 @pytest.mark.parametrize(
     ("options", "title"),
-    [({"max_calls": 6}, "Stopped early"), ({"behave": lambda *_: FAILURE}, "all context removed")],
+    [
+        ({"max_calls": 6}, "Stopped early"),
+        ({"behave": lambda *_: FAILURE}, "It fails with only the question"),
+    ],
 )
 def test_nothing_is_highlighted_where_no_cause_was_established(options, title):
     html = render_report(reduction_of(**options))
@@ -89,14 +92,14 @@ def test_the_demo_opens_with_its_cause_and_gains_the_controls(cli, page, api):
     cli("demo")
     [report] = Path("results").absolute().glob("*/report.html")
     page.goto(report.as_uri())
-    assert page.locator("#controls").count() == 0
+    assert page.locator("dd.removals").count() == 0
     assert cli("explain", "reproducer", "--cassette", DEMO_CASSETTE, "--api", api).exit_code == 0
     page.reload()
-    assert page.locator("#finding mark").all_inner_texts() == list(DEMO_CAUSES)
+    assert page.locator("#passages mark").all_inner_texts() == list(DEMO_CAUSES)
     rate = written("result.json")["rate"]
-    assert f"fails {rate['failures']}/{rate['samples']}" in page.locator("#pair").inner_text()
-    assert page.locator("#controls q").all_inner_texts() == list(DEMO_CAUSES)
-    assert "Removing it cures" in page.locator("#controls").inner_text()
+    assert f"fails {rate['failures']}/{rate['samples']}" in page.locator("#evidence").inner_text()
+    assert page.locator("dd.removals blockquote").all_inner_texts() == list(DEMO_CAUSES)
+    assert "Removing it cures" in page.locator("dd.removals").inner_text()
     assert page.locator("#map a").count() == 39
     assert page.locator("#search circle").count() > 5
     page.locator("#map a").first.click()
@@ -118,8 +121,8 @@ def test_markup_and_scripts_in_a_trace_stay_text(browser):
         show(page, render_report(reduction))
         assert page.evaluate("window.ran") is None
         assert page.locator("script, img, a:not([href^='#'])").count() == 0
-        assert MARKUP in page.locator("#finding mark").inner_text()
-        assert page.locator(".reply").inner_text() == f"{MARKUP}\\ud83d"
+        assert MARKUP in page.locator("#passages mark").inner_text()
+        assert page.locator(".bad_reply").inner_text() == f"{MARKUP}\\ud83d"
         assert loaded == [page.url]
 
 
@@ -136,7 +139,7 @@ def test_a_long_context_fits_a_phone_in_dark_mode(page):
     page.set_viewport_size({"width": 360, "height": 740})
     page.emulate_media(color_scheme="dark")
     show(page, html)
-    cause = page.locator("#pair .cause li")
+    cause = page.locator("#finding .cause blockquote")
     assert CAUSE in cause.inner_text() and cause.bounding_box()["y"] < 740
     page.locator("#context summary").first.click()
     assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -82,7 +82,7 @@ def test_not_bad_is_not_passed_off_as_good(said):
     text = said("week", *PREDICATE, "--good", "contains:tomorrow")
     for told in (text, Path("triage/triage.html").read_text()):
         assert "Add the fact or rule" in told
-        assert "Not shown to be a fair test" in told
+        assert "not shown to be passable" in told
         assert "is good in" in told
     good = stored()["causes"][0]["evidence"]["good"]
     assert good["successes"] == 0 < good["samples"]

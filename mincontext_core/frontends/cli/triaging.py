@@ -75,6 +75,8 @@ def _text(found: Triage, folder: Path) -> str:
 def _cause(cause: Cause, folder: Path, is_first_run: bool) -> str:
     state = "" if is_first_run else f", {cause.state}"
     lines = [f"{counted(cause.explained, 'trace')}{state}: {folder / cause.package}"]
+    if not cause.fair:
+        lines[0] += ", not shown to be passable"
     lines.append(indent(fields_text(cause.lead()), "  "))
     opening = "In all" if cause.current else "In earlier runs"
     lines += [f"  {opening}, {cause.evidence}."] if cause.evidence else []

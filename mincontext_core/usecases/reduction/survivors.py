@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from mincontext_core.artifacts.result import CONTRIBUTING, Excerpt, Passage, Role, Survivor
-from mincontext_core.artifacts.upgrade import likely_author
 from mincontext_core.context.nodes import Grain, Node
 from mincontext_core.context.places import json_path, place_of
 from mincontext_core.context.remains import Remains
@@ -78,7 +77,7 @@ def passage_of(tree: Tree, node: Node, text: str | None = None) -> Passage:
     return Passage(
         id=node.id,
         text=node.text.strip() if text is None else text,
-        author=likely_author(unit.kind, unit.home.name),
+        author=node.author,
         kind=unit.kind,
         name=unit.home.name,
         origin=unit.home.origin,
