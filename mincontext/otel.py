@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
-from mincontext_core.trace.loading import choose_call, load_call
+from mincontext_core.trace.loading import last_call
 from mincontext_core.trace.trace import Trace
 from mincontext_importers.formats.sdk import to_span
 from mincontext_importers.rebuild.calls import build_run
@@ -16,7 +16,7 @@ __all__ = ["SpanRecorder", "trace_from_spans"]
 def trace_from_spans(spans: Iterable[ReadableSpan], call: str | None = None) -> Trace:
     """The last model call among finished spans, or the one that a span or trace id names."""
     run = build_run(map(to_span, spans), "otel")
-    return load_call(run, choose_call(run, call))
+    return last_call(run, call)
 
 
 class SpanRecorder(SpanProcessor):

@@ -42,10 +42,8 @@ def is_message(value: Any) -> bool:
 
 
 def _is_call(call: Any) -> bool:
-    if not isinstance(call, dict) or not call.keys() & {"function", "custom"}:
-        return False
-    function = call.get("function")
-    return not (isinstance(function, dict) and isinstance(function.get("arguments"), dict))
+    inner = call.get("function") or call.get("custom") if isinstance(call, dict) else None
+    return isinstance(inner, dict) and not isinstance(inner.get("arguments"), dict)
 
 
 def _is_part(part: Any) -> bool:

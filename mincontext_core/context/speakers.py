@@ -57,6 +57,9 @@ _OFFERS_HELP = re.compile(
     r"\b(?:anything else|(?:help|assist) you\b[^.?]{0,12}\?|you need\?)", re.I
 )
 _DETAIL = re.compile(r"\W*+(?:(?:it|that)(?:['’]s| is)|my|the)\b|\S*[\d@]\S*\s*\Z|\S+\s*\Z", re.I)
+_FAREWELL = re.compile(
+    r"\b(?:(?:good)?bye|that['’]s all|thanks|thank you|(?-i:STOP|TERMINATE))\b", re.I
+)
 _LONGEST_ANSWER = 300
 _ENDS = 200
 """How much of a turn's end is read for a sign, so that long outputs cost nothing."""
@@ -81,6 +84,10 @@ def speech_by_turn(entries: Sequence[Entry]) -> dict[int, Speech]:
         turn: _speech(parts, said, is_wrapped=endings[_last_line(parts[-1])] > 1)
         for turn, said, parts in exchanges
     }
+
+
+def is_farewell(text: str) -> bool:
+    return len(text) <= _LONGEST_ANSWER and bool(_FAREWELL.search(text)) and "?" not in text
 
 
 def _speech(parts: list[str], said: str, is_wrapped: bool) -> Speech:

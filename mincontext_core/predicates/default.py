@@ -1,16 +1,19 @@
-"""The predicate for a user who gave none."""
+"""The predicate for a user who gave none, and hints for one whose predicate meets nothing."""
 
 import re
+from collections.abc import Sequence
 
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import advice
 from mincontext_core.context.splitting import sentences
-from mincontext_core.predicates.checks import answer_in
+from mincontext_core.predicates.checks import answer_in, checks_in
 from mincontext_core.predicates.parsing import parse_predicate
 from mincontext_core.predicates.predicate import Predicate
 from mincontext_core.trace.reply import Reply
 
+SILENCE = Reply(text="…", finish_reason="stop")
+"""A complete reply that says nothing. An empty one could not be judged."""
 _FIGURE = re.compile(r"(?<![\w#.,:-])[$€£]?\d+(?:[.,:]\d+)*(?:%| [^\W\d]{3,})|[$€£]\d+(?:[.,]\d+)*")
 """With its unit. A number without one is more likely an id, which a good reply has too."""
 _NAME = re.compile(r"(?<=[a-z] )[A-Z][\w-]{2,}(?: [A-Z][\w-]+)*")
@@ -34,6 +37,30 @@ def same_tool_call(recorded: Reply | None) -> Predicate:
         advice(" if a good reply would not say that. Or say what a good reply has, with "),
         advice("{good:contains:RIGHT WORDS}, or use plain words with {complaint:TEXT}."),
     )
+
+
+def why_unmet(predicate: Predicate, replies: Sequence[Reply]) -> str:
+    """A sentence, after a space, if the replies show the likely mistake. Otherwise nothing."""
+    calls = [call for reply in replies for call in reply.tool_calls]
+    as_text = [Reply(text=f"{call.name}\n{call.arguments}") for call in calls]
+    for name, argument in checks_in(predicate.file().test):
+        if name not in ("contains", "regex", "words"):
+            continue
+        check = parse_predicate({name: argument})
+        if any(map(check.holds, replies)):
+            continue
+        for call, text in zip(calls, as_text, strict=True):
+            if check.holds(Reply(text=call.name)):
+                return (
+                    f" {name} reads only a reply's text. For a call, use tool_called:{call.name}."
+                )
+            if check.holds(text):
+                pattern = argument if name == "regex" else re.sub(r"([^\w\s])", r"\\\1", argument)
+                return (
+                    f" {name} does not read tool calls, and this is in a call to "
+                    f"{one_line(call.name)}. Use arguments:{pattern}."
+                )
+    return ""
 
 
 def suggestion(recorded: Reply) -> str:

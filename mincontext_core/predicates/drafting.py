@@ -2,24 +2,24 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Any
+from typing import Any, NamedTuple
 
 from mincontext_core.base.answers import object_in
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
 from mincontext_core.predicates.checks import PLAIN_CHECKS, checks_in
+from mincontext_core.predicates.default import SILENCE
 from mincontext_core.predicates.parsing import parse_predicate
 from mincontext_core.predicates.predicate import Ask, Predicate
 from mincontext_core.trace.reply import Reply
 
-_LONGEST_QUOTE = 4000
+_SHORTEST_QUOTE, _LONGEST_QUOTE = 300, 4000
 _MOST_DRAFTS = 5
 _LONGEST_DIFFERENCE = 4
-_SILENCE = Reply(text="…", finish_reason="stop")
-"""A whole reply that says nothing. An empty one could not be judged."""
 _INSTRUCTIONS = """\
 A reviewer complained about an AI model's reply. Turn the complaint into tests of a reply.
 
@@ -44,8 +44,13 @@ Case: {"question": "Where do we meet?", "reply": "We meet in Room 4 at noon.", "
 Answer: {"bad": ["contains:Room 4"], "good": ["regex:(?i)library"], "good_reply": "We meet in the \
 library at noon."}
 
-Case: %s
+%sCase: %s
 Answer:"""
+_OF_A_RUN = """\
+The next case is a run of several steps. Add "step" to the answer: the number of the first step
+whose reply the complaint is about. The tests are of that reply.
+
+"""
 
 
 @dataclass(frozen=True)
@@ -54,39 +59,69 @@ class Case:
 
     complaint: str
     question: str
-    reply: Reply
+    replies: Mapping[int, Reply]
+    """The recorded replies, by step. The complaint is about one of them."""
     tools: Sequence[str]
     context: str
     """The text of the request. It is searched, and never sent."""
 
 
-def draft(case: Case, ask: Ask) -> tuple[Predicate | None, Predicate | None]:
+class Draft(NamedTuple):
+    bad: Predicate | None
+    good: Predicate | None
+    step: int | None
+    """The step whose recorded reply `bad` holds for, or else the one that the model named."""
+
+
+def draft(case: Case, ask: Ask) -> Draft:
     """The first bad and the first good predicate that pass the checks. Neither can run code."""
     answer = object_in(ask(_prompt(case)), "bad", "good", "good_reply")
+    named = next((step for step in case.replies if str(step) == str(answer.get("step"))), None)
+    for step in sorted(case.replies, key=lambda step: step != named):
+        # Most steps lack the good reply, so a lack can only bear out the step that was named.
+        others = [] if step == named or len(case.replies) == 1 else [SILENCE]
+        bad, good = _checked(answer, case, case.replies[step], others)
+        if bad:
+            return Draft(bad, good, step)
+    return Draft(
+        None, _checked(answer, case, case.replies[named or max(case.replies)], [])[1], named
+    )
+
+
+def _checked(
+    answer: Json, case: Case, reply: Reply, others: Sequence[Reply]
+) -> tuple[Predicate | None, Predicate | None]:
+    """The drafts that `reply` bears out. The bad one must not hold for `others`."""
     example = answer.get("good_reply")
     examples = [Reply(text=example)] if isinstance(example, str) and example else []
-    wrong, right = _difference(case.reply.text, examples[0].text) if examples else ([], [])
+    wrong, right = _difference(reply.text, examples[0].text) if examples else ([], [])
     goods = [*_plain(answer.get("good")), *_plain(right)]
-    good = next((each for each in goods if _is_good(each, case, examples)), None)
+    good = next((each for each in goods if _is_good(each, case, reply, examples)), None)
     # The words that a good reply must have are the least that such a reply says.
     examples += [Reply(text=text) for text in _arguments(good, "contains")] if good else []
     # A test that even an empty reply meets says no more than the absence of the good one.
-    examples += [_SILENCE] if good else []
+    examples += [SILENCE] if good else others
     bads = [*_plain(answer.get("bad")), *_plain(wrong if good else [])]
-    return next((each for each in bads if _separates(each, case.reply, examples)), None), good
+    return next((each for each in bads if _separates(each, reply, examples)), None), good
 
 
 def _prompt(case: Case) -> str:
-    calls = [{"name": call.name, "arguments": call.arguments} for call in case.reply.tool_calls]
-    shown = {
-        "question": case.question[-_LONGEST_QUOTE:],
-        "tools": list(case.tools),
-        "reply": (case.reply.text or case.reply.refusal or "")[:_LONGEST_QUOTE],
-        "tool_calls": calls,
-        "error": case.reply.error,
-        "complaint": case.complaint,
-    }
-    return _INSTRUCTIONS % json.dumps({k: v for k, v in shown.items() if v}, ensure_ascii=False)
+    shown: Json = {"question": case.question[-_LONGEST_QUOTE:], "tools": list(case.tools)}
+    if len(case.replies) == 1:
+        shown |= _shown(case.replies[min(case.replies)], _LONGEST_QUOTE)
+    else:
+        room = max(_SHORTEST_QUOTE, 4 * _LONGEST_QUOTE // len(case.replies))
+        shown["steps"] = [{"step": n, **_shown(each, room)} for n, each in case.replies.items()]
+    shown = {key: value for key, value in shown.items() if value} | {"complaint": case.complaint}
+    note = _OF_A_RUN if len(case.replies) > 1 else ""
+    return _INSTRUCTIONS % (note, json.dumps(shown, ensure_ascii=False))
+
+
+def _shown(reply: Reply, room: int) -> Json:
+    calls = [{"name": call.name, "arguments": call.arguments[:room]} for call in reply.tool_calls]
+    text = (reply.text or reply.refusal or "")[:room]
+    fields = {"reply": text, "tool_calls": calls, "error": reply.error}
+    return {key: value for key, value in fields.items() if value}
 
 
 def _difference(bad: str, good: str) -> tuple[list[str], list[str]]:
@@ -127,7 +162,7 @@ def _separates(predicate: Predicate, met: Reply | None, unmet: Sequence[Reply]) 
     return False
 
 
-def _is_good(predicate: Predicate, case: Case, examples: Sequence[Reply]) -> bool:
+def _is_good(predicate: Predicate, case: Case, reply: Reply, examples: Sequence[Reply]) -> bool:
     """It asks for something, which the reply lacks and which the model did not make up."""
     known = f"{case.complaint}\n{case.context}"
     tools = [t["name"] if isinstance(t, dict) else t for t in _arguments(predicate, "tool_called")]
@@ -135,7 +170,7 @@ def _is_good(predicate: Predicate, case: Case, examples: Sequence[Reply]) -> boo
     witness = next(iter(examples), Reply(text=known) if "regex" in predicate.names else None)
     return (
         "error" not in predicate.names
-        and _separates(predicate, witness if is_of_text else None, [case.reply, _SILENCE])
+        and _separates(predicate, witness if is_of_text else None, [reply, SILENCE])
         and all(text.casefold() in known.casefold() for text in _arguments(predicate, "contains"))
         and set(tools) <= set(case.tools)
     )

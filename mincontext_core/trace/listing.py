@@ -12,7 +12,7 @@ from typing import NoReturn
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError
 from mincontext_core.trace.importer import Searchable
-from mincontext_core.trace.loading import choose_call, load_call, load_run, load_trace
+from mincontext_core.trace.loading import last_call, load_run, load_trace, runs_in
 from mincontext_core.trace.query import Query
 from mincontext_core.trace.trace import Call, Run
 
@@ -59,22 +59,20 @@ def _is_a_triage(folder: Path) -> bool:
 
 def _calls_of(ref: str) -> list[Call]:
     try:
-        run = load_run(ref)
-        chosen = [choose_call(run)] if run.selected else _last_of_each_trace(run)
+        found = load_run(ref)
+        # Logged calls that name no trace need have nothing to do with each other.
+        runs = [replace(found, calls=calls) for calls in _by_trace(found.calls)]
+        runs = runs_in(found) if found.selected else runs
     except InputError as error:
         return [Call(ref, partial(_refuse, error), has_content=False)]
 
-    def name(call: Call) -> str:
-        return ref if len(chosen) == 1 else call.id if call.trace_id else f"{ref}#{call.id}"
+    def listed(run: Run) -> Call:
+        call = run.calls[run.meant[-1] - 1]
+        name = ref if len(runs) == 1 else call.id if call.trace_id else f"{ref}#{call.id}"
+        load = partial(last_call, run)
+        return replace(call, id=name, aliases=(call.id,), load=load, load_run=lambda: run)
 
-    return [
-        replace(call, id=name(call), aliases=(call.id,), load=partial(load_call, run, call))
-        for call in chosen
-    ]
-
-
-def _last_of_each_trace(run: Run) -> list[Call]:
-    return [choose_call(Run(calls)) for calls in _by_trace(run.calls)]
+    return list(map(listed, runs))
 
 
 def _by_trace(calls: list[Call]) -> list[list[Call]]:
@@ -92,9 +90,15 @@ def _joined(calls: list[Call], folder: Path) -> list[Call]:
         are_copies = all(part.has_content and part.aliases == first.aliases for part in parts)
         if len(parts) > 1 and not are_copies:
             load = partial(load_trace, folder, call=first.trace_id)
-            parts = [replace(first, id=str(first.trace_id), load=load, has_content=True)]
+            run = partial(_run_in, folder, first.trace_id)
+            whole = replace(first, id=str(first.trace_id), has_content=True)
+            parts = [replace(whole, load=load, load_run=run)]
         joined += parts
     return joined
+
+
+def _run_in(folder: Path, trace_id: str | None) -> Run:
+    return runs_in(load_run(folder, call=trace_id), trace_id)[-1]
 
 
 def _refuse(error: InputError) -> NoReturn:

@@ -1,8 +1,9 @@
-"""From whatever names a trace (a file, a link, an id, a value) to one model call."""
+"""From whatever names a trace (a file, a link, an id, a value) to its runs and their calls."""
 
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from mincontext_core.trace.own_formats import own_traces
 from mincontext_core.trace.trace import Call, Run, Trace
 from mincontext_core.trace.unreadable import why_unreadable
 
-Ref = str | Path | Json | list[Any] | Trace
+Ref = str | Path | Json | list[Any] | Trace | Run
 Tools = str | Path | list[Json] | None
 
 _LINK = re.compile("https?://", re.IGNORECASE)
@@ -34,29 +35,28 @@ def load_trace(
     tools: Tools = None,
     params: Json | None = None,
 ) -> Trace:
-    """One model call: the one that `call` or the link names, or else the last that has content.
+    """One model call: the one that `call` or the link names, or else the last.
 
     `ref` is a file, a folder, `-`, a link, `SOURCE:ID`, an id on `source`, or a parsed value.
     `tools` and `params` supply what the tracer did not record.
     """
     run = load_run(ref, source=source, project=project, call=call)
-    return supply(load_call(run, choose_call(run, call)), tools, params)
+    return supply(last_call(run, call), tools, params)
 
 
-def fetch_trace(
-    ref: str, *, source: str | None = None, project: str | None = None, call: str | None = None
-) -> Trace:
+def fetch_trace(ref: str, *, source: str | None = None, project: str | None = None) -> Trace:
     """Like `load_trace`, for a `ref` from someone else: it is never taken as a file."""
-    run = fetch_run(ref, source=source, project=project)
-    return load_call(run, choose_call(run, call))
+    return last_call(fetch_run(ref, source=source, project=project))
 
 
 def load_run(
     ref: Ref, *, source: str | None = None, project: str | None = None, call: str | None = None
 ) -> Run:
     """All model calls that `ref` leads to."""
+    if isinstance(ref, Run):
+        return ref
     if isinstance(ref, Trace):
-        return _run_of([ref])
+        return _run_of([ref], is_saved=False)
     if isinstance(ref, dict | list):
         return _read_value(ref, source, call)
     if isinstance(ref, str) and not _exists(ref):
@@ -92,26 +92,27 @@ def fetch_run(ref: str, *, source: str | None = None, project: str | None = None
     return run
 
 
-def choose_call(run: Run, call: str | None = None) -> Call:
-    """The call with this span id, or the last with content in this trace or in the whole run."""
-    wanted = call or run.selected
-    calls = run.calls
-    if wanted:
-        spellings = {wanted, wanted.lower().removeprefix("0x")}
-        calls = (
-            [each for each in calls if each.id in spellings]
-            or [each for each in calls if spellings.intersection(each.aliases)]
-            or [each for each in calls if each.trace_id in spellings]
-        )
-    if not calls:
-        which = f" {wanted!r}. `mincontext import --list` shows the calls" if wanted else ""
+def runs_in(found: Run, call: str | None = None) -> list[Run]:
+    """The runs among an importer's calls, the newest last, or the one that has `call`."""
+    groups: dict[str | int | None, list[Call]] = {}
+    for number, each in enumerate(found.calls):
+        key = number if each.is_conversation else each.trace_id
+        calls = groups.pop(key, []) if each.has_content else groups.get(key, [])
+        calls.append(each)
+        groups[key] = calls
+    wanted = call or found.selected
+    runs = [replace(found, calls=calls, selected=wanted) for calls in groups.values()]
+    runs = [run for run in runs if run.meant]
+    if not runs:
+        which = f" {wanted!r}. `mincontext show --steps` lists the calls" if wanted else ""
         raise InputError(f"There is no model call{which}.")
-    return next((each for each in reversed(calls) if each.has_content), calls[-1])
+    return sorted(runs, key=lambda run: any(each.has_content for each in run.calls))
 
 
-def load_call(run: Run, call: Call) -> Trace:
-    trace = call.load()
-    return trace.model_copy(update={"warnings": [*run.notes, *trace.warnings]})
+def last_call(found: Run, call: str | None = None) -> Trace:
+    """The call with this span id, or else the last in this span, this trace or the newest run."""
+    run = runs_in(found, call)[-1]
+    return run.step(run.meant[-1])
 
 
 def _exists(ref: str | Path) -> bool:
@@ -136,12 +137,16 @@ def _read(path: Path, source: str | None, call: str | None) -> Run:
     if (path / "request.json").is_file():
         path /= "request.json"
     if not path.is_dir() and files.starts_as_json(path) and (traces := _read_own(path)):
-        return _run_of(traces)
+        return _run_of(traces, is_saved=not _is_a_package(path))
     for _, importer in _importers(source):
         run: Run | None = importer.read(path, call)
         if run is not None:
             return run
     raise InputError(why_unreadable(path))
+
+
+def _is_a_package(path: Path) -> bool:
+    return path.name == "request.json" and path.with_name("result.json").is_file()
 
 
 def _read_own(path: Path) -> list[Trace]:
@@ -153,7 +158,7 @@ def _read_own(path: Path) -> list[Trace]:
                 return []
             start.append(value)
         start = [start]
-    traces, is_package = [], path.name == "request.json" and path.with_name("result.json").is_file()
+    traces, is_package = [], _is_a_package(path)
     for value in chain(start, values):
         if not (found := own_traces(value, str(path), was_sent=is_package)):
             return []
@@ -164,7 +169,7 @@ def _read_own(path: Path) -> list[Trace]:
 def _read_value(value: Json | list[Any], source: str | None, call: str | None) -> Run:
     files.check_depth(value, "The trace")
     if traces := own_traces(value, "The trace"):
-        return _run_of(traces)
+        return _run_of(traces, is_saved=True)
     try:
         data = to_bytes(value)
     except TypeError as error:
@@ -174,16 +179,21 @@ def _read_value(value: Json | list[Any], source: str | None, call: str | None) -
         return _read(path, source, call)
 
 
-def _run_of(traces: list[Trace]) -> Run:
-    return Run([_call_of(trace, number) for number, trace in enumerate(traces, 1)])
+def _run_of(traces: list[Trace], is_saved: bool) -> Run:
+    """`is_saved` is false for a call that was picked before, such as a package's request."""
+    calls = [_call_of(trace, number, is_saved) for number, trace in enumerate(traces, 1)]
+    was_picked = len(traces) == 1 and (traces[0].step or not is_saved)
+    return Run(calls, selected=calls[0].id if was_picked else None)
 
 
-def _call_of(trace: Trace, number: int) -> Call:
+def _call_of(trace: Trace, number: int, is_saved: bool) -> Call:
     source = trace.source
+    was_logged = source or trace.step or (trace.reply and not trace.reply_turns)
     return Call(
         id=(source and source.call_id) or str(number),
         load=lambda: trace,
         model=str(trace.request.get("model") or "") or None,
         start_time=source.start_time if source else None,
         trace_id=source.trace_id if source else None,
+        is_conversation=is_saved and not was_logged,
     )

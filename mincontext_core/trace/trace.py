@@ -1,11 +1,13 @@
-"""A trace: one model call as it was sent, and what is known about it."""
+"""A trace, which is one model call as it was sent, and a run, which is a list of such calls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import Field
 
+from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api, Json, Record, Text
 from mincontext_core.trace.reply import Reply
 
@@ -84,6 +86,8 @@ class Trace(Record):
     feedback: list[Feedback] = Field(default_factory=list)
     later_results: list[RecordedResult] = Field(default_factory=list)
     """Tool results that the run received after this call."""
+    step: int | None = None
+    """Its number in the run that it was taken from, counted from 1."""
     source: Source | None = None
     prompt: ManagedPrompt | None = None
     unrecorded: list[str] = Field(default_factory=list)
@@ -106,13 +110,71 @@ class Call:
     has_content: bool = True
     aliases: tuple[str, ...] = ()
     """Other span ids that mean this call."""
+    within: tuple[str, ...] = ()
+    """The ids of the spans around it. Such an id stands for all the calls in its span."""
+    read_reply: Callable[[], Reply | None] | None = None
+    """The recorded reply, where that costs less than `load`."""
+    is_conversation: bool = False
+    """It is a saved conversation, and so a run by itself."""
+    is_inferred: bool = False
+    """Only the history of a later, recorded call shows it."""
+    load_run: "Callable[[], Run] | None" = None
+    """Of a call that stands for a whole trace in a list of many."""
+
+    def run(self) -> "Run":
+        return self.load_run() if self.load_run else Run([self])
 
 
 @dataclass(frozen=True)
 class Run:
-    """The model calls that an importer found, oldest first."""
+    """Model calls, oldest first. They are the run's steps, and are numbered from 1.
+
+    An importer may return the calls of several traces as one. `runs_in` tells those apart.
+    """
 
     calls: list[Call]
     selected: str | None = None
-    """The call that the link or id pointed at, if it pointed at one."""
+    """The span that the link or id pointed at, if it pointed at one."""
     notes: list[str] = field(default_factory=list)
+    named_step: int | None = None
+    """The step that the user gave by its number."""
+
+    def __len__(self) -> int:
+        return len(self.calls)
+
+    @property
+    def id(self) -> str:
+        """What picks this run among those of its file."""
+        return self.calls[-1].trace_id or self.calls[-1].id
+
+    @property
+    def meant(self) -> list[int]:
+        """The steps that the user's reference stands for. Without one, all of them."""
+        numbered = list(enumerate(self.calls, 1))
+        if self.named_step or not self.selected:
+            return [self.named_step] if self.named_step else [number for number, _ in numbered]
+        spellings = {self.selected, self.selected.lower().removeprefix("0x")}
+        return (
+            [number for number, call in numbered if spellings.intersection(call.within)]
+            or [number for number, call in numbered if call.id in spellings]
+            or [number for number, call in numbered if spellings.intersection(call.aliases)]
+            or [number for number, call in numbered if call.trace_id in spellings]
+        )
+
+    def step(self, number: int) -> Trace:
+        """Raises InputError, with the cause and the remedy, if that call's record is damaged."""
+        trace = self.calls[number - 1].load()
+        return trace.model_copy(update={"step": number, "warnings": [*self.notes, *trace.warnings]})
+
+    def steps(self) -> Iterator[Trace]:
+        """Each step that can be rebuilt, oldest first."""
+        for number in range(1, len(self) + 1):
+            with suppress(InputError):
+                yield self.step(number)
+
+    def reply(self, number: int) -> Reply | None:
+        """The recorded reply of a step. It may be known even if the request is not."""
+        call = self.calls[number - 1]
+        with suppress(InputError):
+            return call.read_reply() if call.read_reply else call.load().reply
+        return None

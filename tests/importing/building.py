@@ -4,7 +4,7 @@ import itertools
 import json
 from datetime import UTC, datetime, timedelta
 
-from mincontext_core.trace.loading import choose_call, load_call
+from mincontext_core.trace.loading import last_call
 from mincontext_importers.rebuild.calls import build_run
 from mincontext_importers.spans.span import Span
 
@@ -34,4 +34,4 @@ def genai(*messages, **attributes):
 
 def trace_of(*spans, call=None, **options):
     run = build_run(spans, "otel", **options)
-    return load_call(run, choose_call(run, call))
+    return last_call(run, call)

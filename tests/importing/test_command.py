@@ -14,15 +14,16 @@ CASE = Case("langfuse/openai-chat-tools-v2")
 def test_it_says_which_call_was_taken_and_what_was_lost(cli):
     result = cli("import", "langfuse", CASE.export)
     assert json.loads(result.stdout)["source"]["call_id"] == CASE.about["call_id"]
-    assert f"Taking model call {CASE.about['call_id']}" in result.stderr
-    assert "number 3 of 3" in result.stderr
+    assert f"Taking step 3 of 3: model call {CASE.about['call_id']}" in result.stderr
     assert "--param" in result.stderr
 
 
 def test_a_listed_call_can_be_picked(cli):
     listing = json.loads(cli("import", "langfuse", CASE.export, "--list", "--json").stdout)
     assert listing["selected"] == listing["calls"][2]["id"] == CASE.about["call_id"]
-    assert f"*  {listing['selected']}" in cli("import", "langfuse", CASE.export, "--list").stdout
+    assert (
+        f"*  3     {listing['selected']}" in cli("import", "langfuse", CASE.export, "--list").stdout
+    )
     first = listing["calls"][0]["id"]
     cli(
         "import",

@@ -122,7 +122,7 @@ def test_first_bad_finds_the_earlier_calls_inside_one_request(cli):
     with ModelServer(hasty) as model:
         run = cli("reduce", TRACE, "--call", "first-bad", "--base-url", model.base_url)
     assert "Call 1 of 3 fails 0/" in run.stderr
-    assert any("were not recorded" in warning for warning in written("result.json")["warnings"])
+    assert any("not recorded" in str(warning) for warning in written("result.json")["warnings"])
     assert not any("41G" in prompt_of(request) for request in model.requests)
     assert causes() == [POISON]
 

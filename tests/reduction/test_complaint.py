@@ -12,12 +12,14 @@ from tests.support.model_server import ModelServer
 from tests.support.reducing import written
 from tests.support.returns import BAD, COMPLAINT, STALE, behave, is_draft, returns_trace
 
-CASE = Case(COMPLAINT, "How long?", Reply(text=BAD), ["track", "cancel"], "You have sixty days.")
+CASE = Case(
+    COMPLAINT, "How long?", {1: Reply(text=BAD)}, ["track", "cancel"], "You have sixty days."
+)
 
 
 def drafted(answer, case=CASE):
     text = answer if isinstance(answer, str) else json.dumps(answer)
-    return tuple(each and str(each) for each in draft(case, lambda question: text))
+    return tuple(each and str(each) for each in draft(case, lambda question: text)[:2])
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,7 @@ def test_a_corrected_reply_stands_in_for_faulty_drafts(corrected, expected):
 def test_a_tool_call_is_drafted_with_its_arguments():
     reply = Reply(tool_calls=[ToolCall(name="track", arguments='{"id": 1}')])
     bad, good = ({"tool_called": {"name": "track", "arguments": {"id": n}}} for n in (1, 2))
-    case = Case("wrong parcel", "Where is 2?", reply, ["track"], "")
+    case = Case("wrong parcel", "Where is 2?", {1: reply}, ["track"], "")
     assert all(drafted({"bad": [bad], "good": ["tool_called:track", good]}, case))
 
 

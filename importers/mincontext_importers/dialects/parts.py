@@ -109,7 +109,7 @@ def read_call(call: Json) -> Json:
     """A call in any form. Its id is empty where none was recorded."""
     function = call["function"] if isinstance(call.get("function"), dict) else call
     arguments = first(function, "arguments", "args", "input")
-    name = as_name(first(function, "name", "toolName")) or ""
+    name = as_name(first(function, "name", "toolName", "function", "tool")) or ""
     return tool_call(
         as_name(first(call, *_CALL_IDS)) or "", name, arguments or {}, _signature(call)
     )

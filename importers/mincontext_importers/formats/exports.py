@@ -12,7 +12,7 @@ from mincontext_core.base import files
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Setting
 from mincontext_core.base.records import Json
-from mincontext_core.trace.loading import choose_call
+from mincontext_core.trace.loading import runs_in
 from mincontext_core.trace.trace import Call, Run, Trace
 from mincontext_importers.dialects.attributes import requested_model
 from mincontext_importers.dialects.conventions import has_content
@@ -85,7 +85,7 @@ class _Export(Server):
         others = [
             self._unread(head)
             for (filled, _), _, head in sorted(newest)
-            if filled and _trace_of(head) != wanted
+            if _trace_of(head) != wanted and filled
         ]
         return replace(
             run, calls=sorted(others + run.calls, key=lambda each: each.start_time or "")
@@ -106,7 +106,8 @@ class _Export(Server):
             if self._shelf is None:
                 self._shelf = Shelf((_trace_of(span), span) for span in self._spans())
             spans = self._shelf.take(_trace_of(head))
-        return choose_call(self._run(spans, head.id, self), head.id).load()
+        run = runs_in(self._run(spans, head.id, self), head.id)[-1]
+        return run.calls[run.meant[-1] - 1].load()
 
     def earlier(self, response: str, span: Span) -> list[Span]:
         spans = map(interpreted, self._spans())

@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import islice
 from typing import ClassVar
 
 from mincontext_core.base.errors import EndpointError, InputError, MincontextError
-from mincontext_core.trace.loading import choose_call, load_call
-from mincontext_core.trace.trace import Call, Run, Trace
+from mincontext_core.trace.loading import last_call
+from mincontext_core.trace.trace import Call, Run
 from mincontext_importers.dialects.replies import response_id
 from mincontext_importers.platforms import connection
 from mincontext_importers.rebuild.calls import Server, build_run
@@ -79,13 +80,14 @@ class Fetch(Server, ABC):
 
 def found_call(fetch: Fetch, found_id: str, trace_id: str, start: object) -> Call:
     """The call that a span or trace stands for, which a search has shown to be there."""
-
-    def load() -> Trace:
-        run = fetch.run(patience=0)
-        return load_call(run, choose_call(run))
-
-    time = as_time(start)
-    return Call(found_id, load, start_time=time.isoformat() if time else None, trace_id=trace_id)
+    load_run, time = partial(fetch.run, patience=0), as_time(start)
+    return Call(
+        found_id,
+        lambda: last_call(load_run()),
+        start_time=time.isoformat() if time else None,
+        trace_id=trace_id,
+        load_run=load_run,
+    )
 
 
 @contextmanager

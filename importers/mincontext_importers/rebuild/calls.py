@@ -14,6 +14,7 @@ from mincontext_core.base.files import check_depth
 from mincontext_core.base.messages import Message
 from mincontext_core.trace.last_message import without_its_reply
 from mincontext_core.trace.loss import loss_warnings
+from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import Call, Feedback, Run, Source, Trace
 from mincontext_importers.dialects.attributes import requested_model
 from mincontext_importers.dialects.conventions import has_content
@@ -26,7 +27,7 @@ from mincontext_importers.rebuild.duplicates import group_calls
 from mincontext_importers.rebuild.history import Group, later_results, restore_history
 from mincontext_importers.rebuild.labels import find_labels
 from mincontext_importers.rebuild.loss import loss_by_token_count
-from mincontext_importers.rebuild.request import rebuild
+from mincontext_importers.rebuild.request import rebuild, recorded_reply
 from mincontext_importers.spans.span import Log, LoggedCall, Span
 from mincontext_importers.spans.values import as_dict, as_list
 from mincontext_importers.tracers import interpreted, profile_of
@@ -60,7 +61,7 @@ def build_run(
     server: Server | None = None,
     notes: Sequence[str] = (),
 ) -> Run:
-    """`selected` may be any span: it then stands for the last call below it, or else before it."""
+    """`selected` may be any span: it stands for the calls below it, or else the last before it."""
     with refusing_odd_shapes("A span"):
         recording = _Recording(_joined(spans), platform, server or Server())
         calls = [pair for trace in recording.traces for pair in trace.calls(recording)]
@@ -162,6 +163,8 @@ class _TraceSpans:
                 trace_id=span.trace_id,
                 has_content=has_content(span),
                 aliases=tuple(alias for alias in aliases[position] if alias != span.id),
+                within=tuple(i for each in span.ancestors() for i in (each.id, *each.aliases)),
+                read_reply=partial(_recorded_reply, group),
             )
             yield span, call
 
@@ -271,6 +274,11 @@ class _Recording:
         # A known tracer is trusted, since a model can repeat its own last message.
         is_known = profile_of(span).is_known(call.prompt)
         return rebuilt if is_known else without_its_reply(rebuilt)
+
+
+def _recorded_reply(group: Group) -> Reply | None:
+    with refusing_odd_shapes("Its reply"):
+        return recorded_reply(group)
 
 
 def _optional(hook: Callable[..., Any], problems: list[str]) -> Callable[..., Any]:

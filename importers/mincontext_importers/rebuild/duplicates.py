@@ -14,6 +14,7 @@ _MAX_CONCURRENT = 64
 
 def group_calls(spans: list[Span]) -> list[list[Span]]:
     """The model spans of one trace, oldest first, grouped by call. Each group's best is first."""
+    spans = _without_wrappers(spans)
     by_id = {span.id: span for span in spans}
     responses = {span.id: response_id(span) for span in spans}
     filled = {span.id for span in spans if has_prompt(span)}
@@ -48,6 +49,24 @@ def group_calls(spans: list[Span]) -> list[list[Span]]:
             merge(same[0], span)
     distinct = {id(group): group for group in groups.values()}.values()
     return [sorted(group, key=lambda span: _rank(span, by_id, filled)) for group in distinct]
+
+
+def _without_wrappers(spans: list[Span]) -> list[Span]:
+    """A span around several calls must not stand in for one whose prompt was not recorded."""
+    inner: dict[str | None, list[Span]] = defaultdict(list)
+    for span in spans:
+        inner[span.parent_id].append(span)
+
+    def wraps_an_unrecorded_call(calls: list[Span]) -> bool:
+        filled = [span for span in calls if has_prompt(span)]
+        return bool(filled) and any(
+            span.usage
+            and not any(_starts_within(span, o) or _starts_within(o, span) for o in filled)
+            for span in calls
+            if not has_prompt(span)
+        )
+
+    return [span for span in spans if not wraps_an_unrecorded_call(inner[span.id])]
 
 
 def _are_twins(one: Span, other: Span, filled: set[str]) -> bool:

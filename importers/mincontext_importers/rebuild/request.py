@@ -88,6 +88,10 @@ def rebuild(spans: list[Span]) -> Rebuilt:
         prompt.system = prompt.system.get("parts", prompt.system)
     if not is_known:
         prompt = _cautiously(prompt, spans[0], lost)
+    if not (prompt.is_request or (is_known and profile.title)):
+        # A framework's own fields on a message would be refused by the API.
+        fields = (as_dict(message).keys() for message in prompt.messages)
+        prompt.may_be_verbatim &= all("role" not in f or f <= _MESSAGE_FIELDS for f in fields)
     model = as_name(first(prompt.fields, "model", "model_name")) or requested_model(spans)
     model = model and profile.model(model)
     api = api_of(prompt, spans, model, [each.api(prompt) for each in profiles])
@@ -103,7 +107,7 @@ def rebuild(spans: list[Span]) -> Rebuilt:
     is_exact = is_known and (prompt.is_request or profile.is_faithful)
     warnings = [*prompt.warnings, *check_placeholders(request, turns, is_exact)]
     warnings += check_turns(turns, prompt, is_known)
-    reply = next(filter(None, (each.reply() for each in profiles)), None)
+    reply = recorded_reply(spans)
     unrecorded = find_unrecorded(request, api, prompt, profiles, reply, turns)
     warnings += (Message("In the rebuilt request, ", text, ".") for text in dict.fromkeys(lost))
     if "cohere" in provider_of(spans) and not prompt.is_request:
@@ -118,6 +122,10 @@ def rebuild(spans: list[Span]) -> Rebuilt:
         request["max_tokens"] = DEFAULT_MAX_TOKENS
         unrecorded = list(dict.fromkeys([*unrecorded, "param:max_tokens"]))
     return Rebuilt(api, request, reply, prompt, is_verbatim, unrecorded, warnings)
+
+
+def recorded_reply(spans: list[Span]) -> Reply | None:
+    return next(filter(None, (profile_of(span).reply() for span in spans)), None)
 
 
 def _cautiously(prompt: RecordedPrompt, span: Span, lost: list[str]) -> RecordedPrompt:
@@ -140,9 +148,7 @@ def _cautiously(prompt: RecordedPrompt, span: Span, lost: list[str]) -> Recorded
     if not (prompt.system or has_system) and (system := agents_instructions(span)):
         lost.append("the system prompt is that of the agent's span")
         prompt = replace(prompt, system=system)
-    # A framework's own fields on a message would be refused by the API.
-    is_plain = all("role" not in m or m.keys() <= _MESSAGE_FIELDS for m in map(as_dict, messages))
-    return replace(prompt, may_be_verbatim=prompt.may_be_verbatim and is_plain)
+    return prompt
 
 
 def _as_sent(prompt: RecordedPrompt, profile: Profile, api: Api, lost: list[str]) -> Json:

@@ -14,8 +14,12 @@ def trace_options(command: Command) -> Command:
     """They have the names of the fields of a LoadRequest."""
     options = [
         click.option(
-            "--call", metavar="ID", help="A span or trace id. Default: the last model call."
+            "--step",
+            type=click.IntRange(min=1),
+            metavar="N",
+            help="A model call by its number in the run, counted from 1.",
         ),
+        click.option("--call", metavar="ID", help="A model call, a span or a run, by its id."),
         click.option("--project", metavar="NAME", help="The project in which to look up an id."),
         click.option(
             "--tools",

@@ -34,7 +34,8 @@ Call = Context[Any, Any]
 TraceRef = Annotated[
     str, about("A link from LangSmith, Langfuse or Phoenix, SOURCE:ID, or a file.")
 ]
-CallId = Annotated[str | None, about("The span id of one model call. Default: the last.")]
+Step = Annotated[int | None, about("A model call by its number in the run, from 1.", ge=1)]
+CallId = Annotated[str | None, about("The span id of one model call, or the id of one run.")]
 Closing = Annotated[LastMessage | None, about("What a closing assistant message is.")]
 Turns = Annotated[int, about("Model turns that the failure takes to show.", ge=1)]
 MinRate = Annotated[float | None, about("The failure rate to hold the result to.")]

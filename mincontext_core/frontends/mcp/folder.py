@@ -7,8 +7,8 @@ from pathlib import Path
 from mincontext_core.base import plugins
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
-from mincontext_core.trace.loading import fetch_trace
-from mincontext_core.trace.trace import Trace
+from mincontext_core.trace.loading import fetch_run
+from mincontext_core.trace.trace import Run
 
 
 class Folder:
@@ -35,9 +35,9 @@ class Folder:
                 raise InputError(f"{one_line(given)!r} is hidden, so this server does not use it.")
         return path
 
-    def trace(self, ref: str, call: str | None = None) -> Trace | Path:
+    def trace(self, ref: str) -> Run | Path:
         """A link or id is fetched here, since loading would first try it as a file's name."""
-        return fetch_trace(ref, call=call) if _is_remote(ref) else self.path(ref)
+        return fetch_run(ref) if _is_remote(ref) else self.path(ref)
 
     def ref(self, ref: str) -> str:
         """For a use case that takes only names. Whatever it may read as a file is checked."""

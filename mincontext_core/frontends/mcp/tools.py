@@ -23,6 +23,7 @@ from mincontext_core.frontends.mcp.arguments import (
     Parameters,
     PatchOf,
     Pieces,
+    Step,
     TraceRef,
     Turns,
     Words,
@@ -61,13 +62,18 @@ class Tools:
         return [self.show, self.quote, self.reduce, self.fix, self.verify, self.triage, self.export]
 
     async def show(
-        self, context: Call, trace: TraceRef, call: CallId = None, last_message: Closing = None
+        self,
+        context: Call,
+        trace: TraceRef,
+        step: Step = None,
+        call: CallId = None,
+        last_message: Closing = None,
     ) -> results.Shown:
         """The question, the recorded reply, the feedback and the parts of a trace. It is free."""
 
         def work(session: Session, watcher: Watcher) -> results.Shown:
             request = ShowRequest(
-                trace=self._folder.trace(trace, call), call=call, last_message=last_message
+                trace=self._folder.trace(trace), step=step, call=call, last_message=last_message
             )
             subject = show_units(request, watcher)
             units, reply, full = subject.tree.units, subject.trace.reply, subject.candidate()
@@ -98,6 +104,7 @@ class Tools:
         predicate: Bad = None,
         good: Good = None,
         complaint: Words = None,
+        step: Step = None,
         call: CallId = None,
         last_message: Closing = None,
         keep: Pieces = None,
@@ -109,10 +116,11 @@ class Tools:
         out: Annotated[str, about("The folder for the package.")] = "reproducer",
     ) -> ReduceRequest:
         return ReduceRequest(
-            trace=self._folder.trace(trace, call),
+            trace=self._folder.trace(trace),
             predicate=_without_code(predicate),
             good=_without_code(good),
             complaint=complaint,
+            step=step,
             call=call,
             last_message=last_message,
             keep=keep or (),

@@ -40,6 +40,7 @@ _Failure = str | Json | list[Any] | Callable[[Any], bool] | None
 def load(
     ref: Ref,
     *,
+    step: int | None = None,
     call: str | None = None,
     project: str | None = None,
     tools: Tools = None,
@@ -48,10 +49,17 @@ def load(
 ) -> Trace:
     """One model call from a file, a link, `SOURCE:ID`, a request body or a list of messages.
 
-    `call` picks a span of the run. `tools` and `params` supply what the tracer did not record.
+    `step` picks a call of the run by its number, and `call` by its span. The default is the last.
+    `tools` and `params` supply what the tracer did not record.
     """
     request = loading.LoadRequest(
-        trace=ref, call=call, project=project, tools=tools, params=params, last_message=last_message
+        trace=ref,
+        step=step,
+        call=call,
+        project=project,
+        tools=tools,
+        params=params,
+        last_message=last_message,
     )
     return loading.load(request, Logger())
 
@@ -66,6 +74,7 @@ def reduce(
     one_sided: bool = False,
     connection: Connection | None = None,
     settings: SearchSettings | None = None,
+    step: int | None = None,
     call: str | None = None,
     project: str | None = None,
     tools: Tools = None,

@@ -7,11 +7,12 @@ from mincontext_core.artifacts.result import Complaint
 from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.notices import Notice
+from mincontext_core.base.records import Json
 from mincontext_core.frontends.service.causes import Causes
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.failure import choose_failure, what_to_write
 from mincontext_core.frontends.service.findings import files_of, find_fix, trace_of
-from mincontext_core.frontends.service.job import FOUND, Asked, Job
+from mincontext_core.frontends.service.job import FOUND, Asked, Job, JobRequest
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.places import show_status
 from mincontext_core.frontends.service.recognising import needs_reduction
@@ -21,8 +22,8 @@ from mincontext_core.frontends.service.triggers import load_trigger
 from mincontext_core.frontends.service.wording import for_reviewer
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.connection import Connection
-from mincontext_core.trace.loading import fetch_trace
-from mincontext_core.trace.trace import Source, Trace
+from mincontext_core.trace.loading import fetch_run, last_call
+from mincontext_core.trace.trace import Run, Source, Trace
 from mincontext_core.usecases.feedback import (
     FROM_COMMENT,
     Failure,
@@ -51,11 +52,7 @@ class Steps:
         if content := is_enough and lease.store.file(lease.job.id, "trace"):
             trace = restored(content)
         else:
-            place = request.clicked
-            ref = load_trigger(place.platform).ref(place) if place else request.ref
-            trace = fetch_trace(
-                ref or "", source=place.platform if place else None, project=request.project
-            )
+            trace = last_call(_fetch(request))
         lease.update({"trace": stored(trace)}, question=question_of(trace), reply=reply_of(trace))
         if trace.source and not request.brought_trace:
             lease.update(source=trace.source.as_json())
@@ -94,8 +91,16 @@ class Steps:
         lease.update(predicate=f"{said} (from {failure.origin})")
         show_status(lease, config, "running", "mincontext is looking for the cause.")
         rate = {"min_rate": asked.min_rate} if asked.min_rate else {}
+        # Only the last call is stored, and the failure or its cause may be in an earlier one.
+        has_earlier = (trace.step or 1) > 1 and not asked.brought_trace
+        supplied = {
+            "tools": asked.tools,
+            "params": asked.params,
+            "last_message": asked.last_message,
+        }
+        given: Json = {"trace": _fetch(asked), **supplied} if has_earlier else {"trace": trace}
         request = ReduceRequest(
-            trace=trace,
+            **given,
             predicate=failure.predicate,
             complaint=failure.complaint,
             good=None if asked.good is None else untrusted_predicate(asked.good),
@@ -144,6 +149,12 @@ class Steps:
         show_status(lease, self._config, "waiting", what_to_write(request))
         lease.postpone(until)
         return True
+
+
+def _fetch(request: JobRequest) -> Run:
+    place = request.clicked
+    ref = load_trigger(place.platform).ref(place) if place else request.ref
+    return fetch_run(ref or "", source=place.platform if place else None, project=request.project)
 
 
 def _work(job: Job, source: Source, failure: Failure) -> str:

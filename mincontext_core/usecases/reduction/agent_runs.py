@@ -1,10 +1,8 @@
-"""Runs of several model calls: finding the first bad one, and where a loop starts."""
+"""Replaying a run: finding the first step that fails live, and where a loop starts."""
 
 import contextlib
 from collections.abc import Callable, Iterable
 
-from mincontext_core.apis import APIS
-from mincontext_core.apis.outline import Entry
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError, NotReproducedError
 from mincontext_core.base.messages import Message
@@ -15,45 +13,33 @@ from mincontext_core.search.pair.bar import Bar
 from mincontext_core.search.problem import FULL
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
-from mincontext_core.trace.last_message import with_last_message
-from mincontext_core.trace.loading import choose_call, load_call
-from mincontext_core.trace.loss import supply
-from mincontext_core.trace.trace import RecordedResult, Run, Trace
-from mincontext_core.usecases.load import LoadRequest
+from mincontext_core.trace.conversation import (
+    INFERRED,
+    before,
+    outline,
+    reply_turns,
+    results_after,
+)
+from mincontext_core.trace.trace import Run, Trace
 
 _SAMPLES_TO_BELIEVE = 5
 """More than the search's own gate asks for, as a wrong pick here is never revisited."""
 _SELDOM = 0.12
-_INFERRED = (
-    "The run's earlier calls were not recorded. Each is taken to be the last call's conversation "
-    "up to one of the model's replies, with the same instructions, tools and parameters."
-)
 
 
-def calls_of(run: Run, request: LoadRequest) -> tuple[list[Trace], list[str]]:
-    """The calls of the run up to the chosen one, oldest first, and warnings about them."""
-    last = choose_call(run)
-    earlier = [
-        call for call in run.calls[: run.calls.index(last)] if call.trace_id == last.trace_id
-    ]
-    final = with_last_message(load_call(run, last), request.last_message)
-    traces, notes = [], []
-    for call in earlier:
+def calls_of(run: Run) -> tuple[list[Trace], list[str]]:
+    """The steps of the run up to the chosen one, oldest first, and warnings about them."""
+    last = run.meant[-1]
+    traces: list[Trace] = []
+    notes: list[str] = []
+    for number in range(1, last):
         try:
-            traces.append(load_call(run, call))
+            traces.append(run.step(number))
         except InputError as error:
-            notes.append(
-                Message(f"Call {call.id} cannot be replayed, so it is passed over. ", error)
-            )
-    # A lone request still shows its earlier calls: each assistant turn was the reply to one.
-    inferred = final.model_copy(update={"warnings": [*final.warnings, _INFERRED]})
-    traces = traces or [_before(inferred, turn) for turn in _reply_turns(final)]
-    supplied = [
-        _with_empty_earlier_results(supply(trace, request.tools, request.params))
-        for trace in [*traces, final]
-    ]
-    warnings = dict.fromkeys(warning for trace in supplied for warning in trace.warnings)
-    return supplied, notes + list(warnings)
+            notes.append(Message(f"Step {number} is passed over. ", error))
+    traces = list(map(_with_empty_earlier_results, [*traces, run.step(last)]))
+    warnings = dict.fromkeys(warning for trace in traces for warning in trace.warnings)
+    return traces, notes + list(warnings)
 
 
 def first_bad(
@@ -77,7 +63,7 @@ def first_bad(
         fails = settings is not None or Bar(samples, FULL).shows()
         fails = fails and gate(FULL) and samples.fill(FULL, _SAMPLES_TO_BELIEVE) and gate(FULL)
         trace, name = experiment.subject.trace, f"Call {number} of {total}"
-        if trace.source and trace.source.call_id and _INFERRED not in trace.warnings:
+        if trace.source and trace.source.call_id and INFERRED not in trace.warnings:
             name += f" ({trace.source.call_id})"
         if fails is None:
             last = one_line(experiment.trials_of(FULL)[-1].reply.summary(), 200)
@@ -101,9 +87,11 @@ def start_of_loop(trace: Trace, turns: int, call_was_chosen: bool) -> tuple[Trac
     start = trace.model_copy(update={"reply": None}) if trace.later_results else trace
     note = "from this call"
     if not (trace.later_results or call_was_chosen):
-        asked = max((e.turn for e in _outline(trace) if e.role == "user" and e.slots), default=-1)
-        if replies := [turn for turn in _reply_turns(trace) if turn > asked][1 - turns :]:
-            start = _before(trace, replies[0]).model_copy(update={"reply": trace.reply})
+        asked = max((e.turn for e in outline(trace) if e.role == "user" and e.slots), default=-1)
+        if replies := [each.start for each in reply_turns(trace) if each.start > asked][
+            1 - turns :
+        ]:
+            start = before(trace, replies[0])
             note = f"starting {counted(len(replies), 'call')} before this one"
     results = counted(len(start.later_results), "recorded tool result")
     return _with_empty_earlier_results(start), (
@@ -117,47 +105,7 @@ def _with_empty_earlier_results(trace: Trace) -> Trace:
     results = list(trace.later_results)
     # An earlier call may be malformed. That is for its replay to report.
     with contextlib.suppress(InputError):
-        for earlier in _results_after(trace, -1):
+        for earlier in results_after(trace, -1):
             if not any(same_call(earlier.as_json(), known.as_json()) for known in results):
                 results.append(earlier.model_copy(update={"output": ""}))
     return trace.model_copy(update={"later_results": results})
-
-
-def _outline(trace: Trace) -> list[Entry]:
-    api = APIS[trace.api]
-    api.prepare(trace.request)  # Refuses a malformed request.
-    return api.outline(trace.request)
-
-
-def _reply_turns(trace: Trace) -> list[int]:
-    """Where each of the model's own replies starts in the conversation."""
-    api = APIS[trace.api]
-    turns = trace.request.get(api.turns_key)
-    own = (
-        [isinstance(t, dict) and api.is_reply(t) for t in turns] if isinstance(turns, list) else []
-    )
-    asked = next((e.turn for e in _outline(trace) if e.role == "user"), len(own))
-    return [turn for turn in range(asked + 1, len(own)) if own[turn] and not own[turn - 1]]
-
-
-def _results_after(trace: Trace, turn: int) -> list[RecordedResult]:
-    return [
-        RecordedResult(
-            name=entry.name,
-            arguments=entry.arguments.text,
-            output="".join(slot.text for slot in entry.slots),
-        )
-        for entry in _outline(trace)
-        if entry.turn > turn and entry.arguments
-    ]
-
-
-def _before(trace: Trace, turn: int) -> Trace:
-    """The call that was answered at `turn`, with the tool results that came after it."""
-    key = APIS[trace.api].turns_key
-    changes = {
-        "request": {**trace.request, key: trace.request[key][:turn]},
-        "later_results": _results_after(trace, turn) + trace.later_results,
-        "reply": None,
-    }
-    return trace.model_copy(update=changes)

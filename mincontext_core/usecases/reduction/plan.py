@@ -22,12 +22,12 @@ from mincontext_core.predicates.default import same_tool_call
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.settings import SearchSettings
-from mincontext_core.trace.loading import load_run
-from mincontext_core.trace.trace import Trace
+from mincontext_core.trace.trace import Run, Trace
 from mincontext_core.usecases.interface import Listener
-from mincontext_core.usecases.load import FIRST_BAD, LoadRequest, load
+from mincontext_core.usecases.load import FIRST_BAD, LoadRequest, Runs
 from mincontext_core.usecases.reduction.agent_runs import calls_of, start_of_loop
-from mincontext_core.usecases.reduction.complaint import express
+from mincontext_core.usecases.reduction.complaint import express, judge_of
+from mincontext_core.usecases.reduction.steps import first_failing
 
 _PINS_SHOWN = 5
 _OF_AN_ARGUMENT = "json_path:tool_calls[0].function.arguments.NAME==VALUE"
@@ -65,18 +65,34 @@ class Plan:
     export_target: str | None
     complaint: Complaint | None
     one_sided: bool
+    run: Run
+    """All steps, with the user's tools and parameters. A subject's trace has its own number."""
 
 
 def make_plan(
     request: ReduceRequest, connection: Connection, listener: Listener, ledger: Ledger | None = None
 ) -> Plan:
     """With a `ledger`, a complaint costs one model call. A quote has none."""
-    traces = _traces(request, listener)
+    runs = Runs(request)
+    run, step = runs.last()
+    request, complaint, drafted_for = _with_drafts(request, run, ledger, listener)
+    predicate = _predicate(request, run, listener)
+    if request.call == FIRST_BAD:
+        traces, warnings = calls_of(run)
+        for warning in warnings:
+            listener.warn(warning)
+    else:
+        # A loop's failure is in no single reply, and a quote's complaint has no predicate yet.
+        is_said = request.predicate is not None or request.predicate_file
+        if drafted_for:
+            step = drafted_for
+        elif is_said and request.turns == 1 and (ledger or not request.complaint):
+            judge = partial(judge_of, ledger, predicate.judge_model) if ledger else None
+            run, step = first_failing(runs, predicate, listener, judge)
+        traces = [_start(request, runs.take(run, step, listener), listener)]
     target = export_target(request.export, traces[-1])
-    request, complaint = _with_drafts(request, traces[-1], ledger, listener)
-    predicate = _predicate(request, traces[-1], listener)
     subjects = _subjects(request, traces, connection)
-    return Plan(subjects, len(traces), predicate, target, complaint, request.one_sided)
+    return Plan(subjects, len(traces), predicate, target, complaint, request.one_sided, run)
 
 
 def about_a_forced_call(subject: Subject, predicate: Predicate) -> Message | None:
@@ -110,53 +126,49 @@ def announce(subject: Subject, listener: Listener) -> None:
         listener.remark(f"Pinned {len(pins) - _PINS_SHOWN} more.")
 
 
-def _traces(request: ReduceRequest, listener: Listener) -> list[Trace]:
-    if request.call == FIRST_BAD:
-        run = load_run(request.trace, source=request.source, project=request.project)
-        traces, warnings = calls_of(run, request)
-        for warning in warnings:
-            listener.warn(warning)
-        return traces
-    was_chosen = request.call_was_chosen or bool(request.call)
-    start, remark = start_of_loop(load(request, listener), request.turns, was_chosen)
+def _start(request: ReduceRequest, trace: Trace, listener: Listener) -> Trace:
+    was_chosen = request.call_was_chosen or bool(request.call or request.step)
+    start, remark = start_of_loop(trace, request.turns, was_chosen)
     if remark:
         listener.remark(remark)
-    return [start]
+    return start
 
 
 def _with_drafts(
-    request: ReduceRequest, trace: Trace, ledger: Ledger | None, listener: Listener
-) -> tuple[ReduceRequest, Complaint | None]:
+    request: ReduceRequest, run: Run, ledger: Ledger | None, listener: Listener
+) -> tuple[ReduceRequest, Complaint | None, int | None]:
+    """The request with predicates for its complaint, and the step that they were drafted for."""
     if not request.complaint:
-        return request, None
+        return request, None, None
     if request.predicate is not None or request.predicate_file:
         raise InputError(advice("Say what is wrong with {complaint} or {predicate}, not both."))
     if ledger is None:
         listener.remark("If the complaint turns out to need a judge, the calls double.")
-        return request.model_copy(update={"predicate": {"contains": request.complaint}}), None
-    subject = Subject(trace, api=ledger.connection.api, model=ledger.connection.model)
-    bad, good, complaint = express(request.complaint.strip(), subject, ledger)
+        return request.model_copy(update={"predicate": {"contains": request.complaint}}), None, None
+    export_target(request.export, run.step(run.meant[-1]))  # A bad one must cost nothing.
+    (bad, good, step), complaint = express(request.complaint.strip(), run, ledger)
     listener.drafted(bad, good, complaint)
     good = good if request.good is None else request.good
-    return request.model_copy(update={"predicate": bad, "good": good}), complaint
+    return request.model_copy(update={"predicate": bad, "good": good}), complaint, step
 
 
-def _predicate(request: ReduceRequest, trace: Trace, listener: Listener) -> Predicate:
+def _predicate(request: ReduceRequest, run: Run, listener: Listener) -> Predicate:
     if request.good is None:
-        return _failure(request, trace, listener)
+        return _failure(request, run, listener)
     good = parse_predicate(request.good, allow_script=True)
     if request.predicate is None and not request.predicate_file:
         return good.absence()
-    return _failure(request, trace, listener).with_good(good)
+    return _failure(request, run, listener).with_good(good)
 
 
-def _failure(request: ReduceRequest, trace: Trace, listener: Listener) -> Predicate:
+def _failure(request: ReduceRequest, run: Run, listener: Listener) -> Predicate:
     if request.predicate is not None and request.predicate_file:
         raise InputError(advice("Give {predicate} or {predicate_file}, not both."))
     if request.predicate_file:
         return read_predicate(request.predicate_file, allow_script=request.allow_script)
     if request.predicate is not None:
         return parse_predicate(request.predicate, allow_script=True)
+    trace = run.step(run.meant[-1])
     if request.turns > 1 and not trace.reply:
         raise InputError(advice("Say what the failure of these turns is, with {predicate}."))
     failure = same_tool_call(trace.reply)

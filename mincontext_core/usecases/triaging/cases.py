@@ -13,7 +13,7 @@ from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.problem import Depth
-from mincontext_core.trace.trace import Trace
+from mincontext_core.trace.trace import Run
 from mincontext_core.usecases.interface import QUIET
 from mincontext_core.usecases.reduction.plan import ReduceRequest, make_plan
 from mincontext_core.usecases.triaging.known import KnownCause, leads_in
@@ -26,10 +26,10 @@ OTHER_CAUSES = (
 @dataclass(eq=False)
 class TriageCase:
     entry: ListedTrace
-    load: Callable[[], Trace]
+    load: Callable[[], Run]
     """The request is rebuilt when it is needed, so that only its distinct texts stay in memory."""
     fields: dict[str, Any]
-    """Those of its ReduceRequest, but the trace."""
+    """Those of its ReduceRequest, but the trace. They gain the step, once that is chosen."""
     texts: Sequence[str] = ()
     looks: dict[str, int] = field(default_factory=dict)
     """How often each cause, by its package, was tried on it."""
@@ -44,6 +44,7 @@ class TriageCase:
         plan = make_plan(request, ledger.connection, QUIET, ledger)
         self._predicate = plan.predicate
         subject = next(plan.subjects)
+        self.fields["step"] = subject.trace.step
         if without:
             subject = _without(subject, without, request.settings.depth)
         return PairExperiment(subject, ledger, plan.predicate)

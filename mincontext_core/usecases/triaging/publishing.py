@@ -24,7 +24,7 @@ class Publisher:
     def __init__(self, request: TriageRequest, survey: Survey, listener: Listener) -> None:
         """A target that cannot be is refused before anything is spent."""
         self._dataset, self._listener = request.dataset, listener
-        self._target = str(export_target(request.export, survey.cases[0].load()))
+        self._target = str(export_target(request.export, survey.first_trace))
         self._exporter = cache(_exporter)
 
     def publish(self, cause: Cause, folder: TriageFolder, session: Session) -> None:

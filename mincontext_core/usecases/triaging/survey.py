@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from mincontext_core.artifacts.exporter import Destination
 from mincontext_core.artifacts.triage import ListedTrace, Unexplained
 from mincontext_core.base import plugins
 from mincontext_core.base.display import one_line
-from mincontext_core.base.errors import EndpointError, InputError
+from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.base.records import Json
@@ -27,12 +28,15 @@ from mincontext_core.trace.listing import calls_in, find_calls
 from mincontext_core.trace.loading import Tools
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.query import Query
-from mincontext_core.trace.trace import Call, Trace
+from mincontext_core.trace.trace import Call, Run, Trace
 from mincontext_core.usecases.feedback import NoPredicateError, failure_of
-from mincontext_core.usecases.interface import UseCaseRequest
+from mincontext_core.usecases.interface import QUIET, UseCaseRequest
+from mincontext_core.usecases.load import LoadRequest, Runs, load
+from mincontext_core.usecases.reduction.steps import first_failing
 from mincontext_core.usecases.triaging.cases import Pending, TriageCase
 
 _FETCHED_AT_ONCE = 4
+_SUPPLIED = ("tools", "params", "last_message")
 
 
 class TriageRequest(UseCaseRequest):
@@ -91,15 +95,34 @@ class Survey:
         self.cases = [each for each in found if isinstance(each, TriageCase)]
         self.unusable = [each for each in found if isinstance(each, Unexplained)]
 
+    @property
+    def first_trace(self) -> Trace:
+        case = self.cases[0]
+        given = {name: case.fields.get(name) for name in ("step", *_SUPPLIED)}
+        return load(LoadRequest(trace=case.load(), **given))
+
     def _read(self, numbered: tuple[int, Call], stopping: threading.Event) -> list[Never]:
         (number, call), to = numbered, self._connection
-        entry, load = ListedTrace(ref=call.id), partial(self.load, call)
+        entry = ListedTrace(ref=call.id)
+        fields = {name: getattr(self._request, name) for name in (*_SUPPLIED, "settings")}
         try:
-            trace = load()
+            found = call.run()
+            runs = Runs(LoadRequest(trace=found, **{name: fields[name] for name in _SUPPLIED}))
+            run, step = runs.last()
+            with suppress(InputError):  # An earlier step may be whole, and show the failure.
+                entry.source = run.step(step).source
+            failure = self._common or self._own(run.step(step))
+            if "predicate" in failure and not failure["predicate"].asks_model:
+                run, step = first_failing(runs, failure["predicate"], QUIET)
+                fields["step"] = step
+            trace = run.step(step)
             entry.source = trace.source
             subject = Subject(trace, api=to.api, model=to.model, depth=self._request.settings.depth)
             entry.question = one_line(subject.question, 200)
-            fields = self._common or self._own(trace)
+        except NotReproducedError as error:
+            self._found[number] = Unexplained(
+                **dict(entry), outcome="not_reproduced", reason=Message(error)
+            )
         except NoPredicateError as error:
             remedy = advice(" Comment on the trace, or pass {predicate} or {good} for all.")
             reason = Message(error, remedy)
@@ -108,12 +131,14 @@ class Survey:
             outcome: Any = "damaged" if isinstance(error, InputError) else "error"
             self._found[number] = Unexplained(**dict(entry), outcome=outcome, reason=Message(error))
         else:
-            said = {name: str(value) for name, value in fields.items()}
+            said = {name: str(value) for name, value in failure.items()}
             entry.failure = said.get("predicate") or said.get("complaint") or f"not({said['good']})"
             entry.fingerprint = digest([subject.tree.request, said, subject.api])[:32]
-            if trace.source and trace.source.platform in plugins.names("exporters"):
-                load = partial(_as_it_is, trace)  # It would be fetched from its platform again.
-            case = TriageCase(entry, load, {**fields, "settings": self._request.settings})
+            # A platform's run would be fetched again, so it is kept.
+            is_remote = trace.source and trace.source.platform in plugins.names("exporters")
+            case = TriageCase(
+                entry, partial(_as_it_is, found) if is_remote else call.run, failure | fields
+            )
             self._found[number] = case
             self.pending.add(case, number, (unit.text for unit in subject.tree.entries))
             self.models.add(subject.model)
@@ -151,5 +176,5 @@ def list_traces(request: TriageRequest) -> Sequence[Call]:
     return calls
 
 
-def _as_it_is(trace: Trace) -> Trace:
-    return trace
+def _as_it_is(run: Run) -> Run:
+    return run

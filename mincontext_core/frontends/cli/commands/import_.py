@@ -7,17 +7,17 @@ import click
 from click.core import ParameterSource
 
 from mincontext_core.base import plugins
-from mincontext_core.base.display import one_line
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.base.writing import write_file
 from mincontext_core.frontends.cli.commands import reduce
 from mincontext_core.frontends.cli.listener import Terminal
-from mincontext_core.frontends.cli.terminal import say, show, show_json, table
+from mincontext_core.frontends.cli.steps import list_steps
+from mincontext_core.frontends.cli.terminal import say, show_json
 from mincontext_core.frontends.cli.trace_options import trace_options
-from mincontext_core.trace.trace import Call, Trace
+from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases import load as loading
 
-_TRACE_OPTIONS = ("call", "project", "tools", "params", "last_message")
+_TRACE_OPTIONS = ("step", "call", "project", "tools", "params", "last_message")
 _OWN_OPTIONS = {"output", "list_calls", "then_reduce", "as_json", *_TRACE_OPTIONS}
 
 
@@ -63,14 +63,16 @@ def command(
     picked = {name: options.pop(name) for name in _TRACE_OPTIONS}
     request, terminal = loading.LoadRequest(trace=ref, source=source, **picked), Terminal()
     if list_calls:
-        _list(*loading.list_calls(request, terminal), options["as_json"])
+        list_steps(request, options["as_json"], terminal)
     elif then_reduce and output is None:
         reduce_and_tell(terminal, **dict(request), **options)
     else:
         trace = loading.load(request, terminal)
         _write(trace, output, print_it=options["as_json"] and not then_reduce)
         if then_reduce:
-            reduce_and_tell(terminal, trace=trace, call_was_chosen=bool(request.call), **options)
+            reduce_and_tell(
+                terminal, trace=trace, call_was_chosen=bool(request.call or request.step), **options
+            )
 
 
 def _check_usage(
@@ -83,23 +85,6 @@ def _check_usage(
         is_given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
         if is_given and option.name in options.keys() - _OWN_OPTIONS and not then_reduce:
             raise click.UsageError(f"{option.opts[-1]} is an option of reduce. Add --reduce.")
-
-
-def _list(calls: list[Call], chosen: Call, as_json: bool) -> None:
-    if as_json:
-        fields = ("id", "trace_id", "name", "model", "start_time", "has_content")
-        listed = [{name: getattr(call, name) for name in fields} for call in calls]
-        show_json({"calls": listed, "selected": chosen.id})
-        return
-    rows = [("", "CALL", "STARTED (UTC)", "MODEL", "NAME", "TRACE", "")]
-    for call in calls:
-        started = (call.start_time or "")[:19].replace("T", " ")
-        about = (one_line(text or "-", 40) for text in (call.model, call.name, call.trace_id))
-        model, name, trace_id = about
-        remark = "" if call.has_content else "no prompt recorded"
-        rows.append(("*" * (call is chosen), call.id, started, model, name, trace_id, remark))
-    show(table(rows))
-    say("* is the call that would be taken. Pick another with --call.")
 
 
 def _write(trace: Trace, output: Path | None, print_it: bool) -> None:

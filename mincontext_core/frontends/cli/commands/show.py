@@ -12,6 +12,7 @@ from mincontext_core.experiments.subject import Subject
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import api_option, json_option
 from mincontext_core.frontends.cli.search_options import pin_options
+from mincontext_core.frontends.cli.steps import list_steps
 from mincontext_core.frontends.cli.terminal import show, show_json
 from mincontext_core.frontends.cli.trace_options import trace_options
 from mincontext_core.usecases.show import ShowRequest, show_body, show_units
@@ -26,6 +27,7 @@ from mincontext_core.usecases.show import ShowRequest, show_body, show_units
     metavar="N",
     help="Levels of the tree to print. 1 is the units, then come paragraphs and sentences.",
 )
+@click.option("--steps", "as_steps", is_flag=True, help="List the steps of the run.")
 @json_option
 @click.option("--request", "as_request", is_flag=True, help="Print the recorded request body.")
 @click.option(
@@ -34,13 +36,15 @@ from mincontext_core.usecases.show import ShowRequest, show_body, show_units
 @api_option
 @pin_options
 @trace_options
-def command(levels: int, as_json: bool, as_request: bool, **fields: Any) -> None:
-    """Print the units of a trace, or its request.
+def command(levels: int, as_steps: bool, as_json: bool, as_request: bool, **fields: Any) -> None:
+    """Print the units of a model call, or its request. By default it is the last of its run.
 
-    For a stepfork bundle it lists the events, unless --call or --request is given.
+    For a stepfork bundle it lists the events, unless --step, --call or --request is given.
     """
     request = ShowRequest(**fields)
-    if not (as_request or request.call or request.patch) and is_bundle(
+    if as_steps:
+        return list_steps(request, as_json, Terminal())
+    if not (as_request or request.step or request.call or request.patch) and is_bundle(
         path := Path(fields["trace"])
     ):
         return _show_bundle(path, as_json)
@@ -72,7 +76,7 @@ def _as_json(node: Node, levels: int) -> Json:
     if unit := node.unit:
         entry |= {"name": unit.name, "origin": unit.origin.as_json() if unit.origin else None}
         entry["within"] = node.owner.home.id if node.owner else None
-    entry["text"] = node.text
+    entry |= {"author": node.author, "text": node.text}
     if parts := _parts(node, levels):
         entry["parts"] = [_as_json(part, levels - 1) for part in parts]
     return entry

@@ -1,0 +1,82 @@
+"""Which step of a run to reduce: the first whose recorded reply shows the failure."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from mincontext_core.base.errors import InputError, NotReproducedError
+from mincontext_core.base.messages import advice
+from mincontext_core.base.notices import Notice
+from mincontext_core.context.speakers import is_farewell
+from mincontext_core.predicates import Ask, Predicate
+from mincontext_core.predicates.default import SILENCE, why_unmet
+from mincontext_core.trace.conversation import outline
+from mincontext_core.trace.reply import Reply
+from mincontext_core.trace.trace import Run, Trace
+from mincontext_core.usecases.interface import Listener
+from mincontext_core.usecases.load import Runs
+
+
+def recorded_replies(run: Run) -> Iterator[tuple[int, Reply]]:
+    """By step. A call that a tracer saw comes before those that only its history shows."""
+    for number in sorted(run.meant, key=lambda number: run.calls[number - 1].is_inferred):
+        if reply := run.reply(number):
+            yield number, reply
+
+
+def first_failing(
+    runs: Runs, predicate: Predicate, listener: Listener, judge: Callable[[Run], Ask] | None = None
+) -> tuple[Run, int]:
+    """The run and the step. Without a `judge`, a predicate that needs one gets the last step.
+
+    Raises NotReproducedError if there are steps to choose from, and the predicate fits none.
+    """
+    last_run, last = runs.last()
+    has_choice = len(runs) > 1 or len(last_run.meant) > 1
+    if predicate.asks_model and not (judge and has_choice):
+        return last_run, last
+    if _is_a_lack(predicate) and not predicate.sees_context:
+        return last_run, last
+    replies: list[Reply] = []
+    for run in runs:
+        ask = judge(run) if judge and predicate.asks_model else None
+        for number, reply in recorded_replies(run):
+            # A script that was written for one step's reply may not cope with another's.
+            with suppress(InputError):
+                request = run.step(number).request if predicate.sees_context else None
+                if predicate.holds(reply, ask, request):
+                    return run, number
+                replies.append(reply)
+    if replies and (last_run.reply(last) or not runs.is_named):
+        _about_no_match(runs, predicate, replies, has_choice, listener)
+    return last_run, last
+
+
+def _is_a_lack(predicate: Predicate) -> bool:
+    """Most steps on the way lack what the final answer should have, so that points to none."""
+    with suppress(InputError):
+        return not predicate.asks_model and bool(predicate.holds(SILENCE))
+    return False
+
+
+def _about_no_match(
+    runs: Runs, predicate: Predicate, replies: Sequence[Reply], has_choice: bool, listener: Listener
+) -> None:
+    run, last = runs.last()
+    why = why_unmet(predicate, replies)
+    which = "The recorded reply does not show" if len(replies) == 1 else "No recorded reply shows"
+    notice = Notice(
+        code="not_recorded",
+        text=f"{which} the failure ({predicate}).{why}",
+    )
+    # A request that ends in a question may be one whose bad reply nobody saved.
+    is_over = has_choice and (run.reply(last) is not None or _ends_in_farewell(run.step(last)))
+    if runs.is_named or not (why or is_over):
+        listener.warn(notice)
+        return
+    notice.remedies.append(advice("To replay a step all the same, name it with {step:N}."))
+    raise NotReproducedError(notice)
+
+
+def _ends_in_farewell(trace: Trace) -> bool:
+    last = max(outline(trace), key=lambda entry: entry.turn)
+    return last.role == "user" and any(is_farewell(slot.text) for slot in last.slots)
