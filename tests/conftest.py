@@ -18,7 +18,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _FOREIGN = ("LANGSMITH_", "LANGCHAIN_", "LANGFUSE_", "PHOENIX_", "OTEL_", "OPENAI_", "ANTHROPIC_")
-_FOREIGN += ("AWS_", "GOOGLE_", "GEMINI_", "CLOUDSDK_", "CLOUD_ML_", "CLAUDE_CODE_USE_")
+_FOREIGN += ("AZURE_", "AWS_", "GOOGLE_", "GEMINI_", "CLOUDSDK_", "CLOUD_ML_", "CLAUDE_CODE_USE_")
 for _name in [name for name in os.environ if name.startswith((*_FOREIGN, "MINCONTEXT_"))]:
     del os.environ[_name]
 # Nothing listens on the discard port, so an SDK that a test forgot to configure stays on loopback.

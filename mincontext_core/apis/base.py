@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 from enum import IntEnum
 from typing import Any
 
+from mincontext_core.apis.clouds import cloud_of
 from mincontext_core.apis.converter import Converter
-from mincontext_core.apis.credentials import Signer
+from mincontext_core.apis.credentials import Signer, cloud_signer
 from mincontext_core.apis.outline import Entry
 from mincontext_core.apis.wire import Wire
 from mincontext_core.base.records import Api, Json
@@ -65,8 +66,8 @@ class ModelApi(ABC):
     def with_tools(self, request: Json, tools: list[Json]) -> Json:
         """The request with these tools, as `function_tool` writes them, in place of its own."""
 
-    def configured_url(self) -> str | None:
-        return self.wire.configured_url()
+    def configured_url(self, key_variable: str | None = None) -> str | None:
+        return self.wire.configured_url(key_variable)
 
     def required_word(self, request: Json) -> re.Pattern[str] | None:
         """What some message must contain for the API to accept the request."""
@@ -74,7 +75,20 @@ class ModelApi(ABC):
 
     def signer(self, base_url: str) -> Signer | None:
         """For an endpoint that takes a cloud's credentials. It is used if there is no key."""
-        return None
+        return cloud_signer(cloud_of(base_url), base_url)
+
+
+def with_system_turns_in_place(turns: list[Json], filler: Any) -> list[Json]:
+    """Claude takes a system turn only after the user's, and before its own or at the end."""
+    placed: list[Json] = []
+    for turn in turns:
+        role, before = turn.get("role"), placed[-1].get("role") if placed else None
+        if before == "system" and role not in ("assistant", "system"):
+            placed.append({"role": "assistant", "content": filler})
+        if role == "system" and before not in ("user", "system"):
+            placed.append({"role": "user", "content": filler})
+        placed.append(turn)
+    return placed
 
 
 def objects(value: Any) -> list[tuple[int, Json]]:

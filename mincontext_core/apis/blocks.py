@@ -9,6 +9,7 @@ from typing import Any
 from mincontext_core.apis.base import SYSTEM_ROLES, ModelApi, objects
 from mincontext_core.apis.converter import TEXT_TYPES
 from mincontext_core.apis.edits import Path
+from mincontext_core.apis.effects import hosted_tools
 from mincontext_core.apis.outline import Entry, Slot
 from mincontext_core.apis.output_schema import output_schema_entries
 from mincontext_core.apis.tools import tidy_tools, tool_entries
@@ -21,9 +22,6 @@ _CLIENT_OPTIONS = ("extra_body", "extra_headers", "extra_query", "timeout")
 """An SDK's own arguments, which a logged call may hold. They were never part of the body."""
 _NOT_REPLAYED = ("stream", "stream_options", "n", "seed", "prediction", *_CLIENT_OPTIONS)
 _FILE_TYPES = ("file", "input_file", "document", "search_result")
-_CLIENT_TOOLS = re.compile(
-    "function|custom|namespace|computer|(local_)?shell|apply_patch|bash|text_editor|memory"
-)
 
 
 class BlockApi(ModelApi):
@@ -41,8 +39,7 @@ class BlockApi(ModelApi):
                 warnings.append("Citations are not replayed: they point at text that may be cut.")
         if request.get("seed") is not None:
             warnings.append("The recorded seed is not sent, or every trial would be the same one.")
-        types = {str(tool.get("type") or "custom") for tool in body.get("tools") or ()}
-        hosted = sorted(kind for kind in types if not _CLIENT_TOOLS.match(kind))
+        hosted = sorted({str(tool["type"]) for tool in hosted_tools(body)})
         hosted += [
             key for key in ("web_search_options", "mcp_servers") if body.get(key) is not None
         ]

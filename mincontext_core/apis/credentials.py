@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from mincontext_core.apis.clouds import BEDROCK_KEYS, VERTEX_KEYS, aws_region
+from mincontext_core.apis.clouds import BEDROCK_KEYS, CLAUDE_ON_GOOGLE, VERTEX_KEYS, aws_region
 from mincontext_core.base.errors import EndpointError, InputError
 
 Signer = Callable[[str, bytes], dict[str, str]]
@@ -14,9 +14,10 @@ Signer = Callable[[str, bytes], dict[str, str]]
 def cloud_signer(cloud: str | None, base_url: str) -> Signer | None:
     if cloud is None:
         return None
-    extra, keys = ("vertex", VERTEX_KEYS) if cloud == "vertex" else ("bedrock", BEDROCK_KEYS)
+    is_googles = cloud in ("vertex", CLAUDE_ON_GOOGLE)
+    extra, keys = ("vertex", VERTEX_KEYS) if is_googles else ("bedrock", BEDROCK_KEYS)
     try:
-        return _google_signer() if cloud == "vertex" else _aws_signer(cloud, base_url)
+        return _google_signer() if is_googles else _aws_signer(cloud, base_url)
     except ImportError:
         raise InputError(
             f"To use your cloud credentials, run `pip install 'mincontext[{extra}]'`. "

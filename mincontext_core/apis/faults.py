@@ -4,7 +4,7 @@ import json
 import re
 import time
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from mincontext_core.apis.wire import dicts_in
 from mincontext_core.base.jsontext import Json, decoded
@@ -21,10 +21,35 @@ _BAD_SETUP = re.compile(
     "FAILED_PRECONDITION|model identifier is invalid|on-demand throughput|model_not_found|"
     "is not a valid model ID"
 )
+_UNSUPPORTED = re.compile(
+    r"Unsupported (?:parameter|value): '(temperature|top_p|stop|\w+_penalty)'"
+)
+_ALLOWANCES = (
+    ("x-ratelimit-limit-tokens", "x-ratelimit-remaining-tokens", True),
+    ("anthropic-ratelimit-input-tokens-limit", "anthropic-ratelimit-input-tokens-remaining", False),
+)
+
+
+class Allowance(NamedTuple):
+    """A rate limit in tokens a minute, as a response reports it."""
+
+    limit: int
+    left: int
+    counts_cached: bool
+
+
+def allowance_in(headers: Any) -> Allowance | None:
+    for limit_name, left_name, counts_cached in _ALLOWANCES:
+        limit, left = headers.get(limit_name, ""), headers.get(left_name, "")
+        if limit.isdecimal() and left.isdecimal() and int(limit):
+            return Allowance(int(limit), int(left), counts_cached)
+    return None
 
 
 class Fault:
-    """`kind` is quota, key, limit, passing, rejected (this one request) or setup."""
+    """`kind` is limit or passing if the request is worth sending again, and rejected if the fault
+    is this one request's. Else it is quota, key, size, api, parameter or setup.
+    """
 
     def __init__(self, status: int, headers: Any, content: bytes) -> None:
         text = content.decode(errors="replace")
@@ -36,6 +61,8 @@ class Fault:
                 self.wait = float(detail["retryDelay"][:-1])
         inside = f" inside a {status}" if status != self.status else ""
         self.message = f"HTTP {self.status}{inside}: {_message_in(error) or text or '(empty)'}"
+        unsupported = _UNSUPPORTED.search(self.message)
+        self.parameter = unsupported[1] if unsupported else None
         self.kind = self._kind(text, headers.get("x-should-retry"))
 
     def _kind(self, text: str, should_retry: str | None) -> str:
@@ -44,6 +71,12 @@ class Fault:
             return "quota"
         if status in (401, 403) or (status == 400 and _BAD_KEY.search(text)):
             return "key"
+        if status in (413, 429) and re.search("Request too large for .* per min", text):
+            return "size"
+        if status == 400 and "use /v1/responses" in self.message:
+            return "api"
+        if status == 400 and self.parameter:
+            return "parameter"
         passes = status in (408, 409, 424, 429) or status >= 500
         if should_retry == "true" or (passes and should_retry != "false"):
             return "limit" if status == 429 else "passing"

@@ -26,6 +26,7 @@ _SCRIPT_PARTS = (
     "apis/clouds.py",
     "apis/wire.py",
     "apis/faults.py",
+    "apis/effects.py",
     "apis/openai_chat/wire.py",
     "apis/openai_responses/wire.py",
     "apis/anthropic_messages/wire.py",

@@ -16,7 +16,9 @@ from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from mincontext_core.apis.clouds import variable
+from mincontext_core.apis.effects import tools_with_effects
 from mincontext_core.apis.faults import Fault, holds_error
+from mincontext_core.apis.wire import AmbiguousEndpointError
 from mincontext_core.apis.wires import COMPATIBLE, WIRES
 from mincontext_core.base.jsontext import Json, decoded, to_bytes
 from mincontext_core.predicates.checks import (
@@ -35,6 +37,7 @@ from mincontext_core.sampling.playback import RECORDED_FRESH, play
 from mincontext_core.sampling.turns import Trajectory
 
 _ATTEMPTS = 5
+_CACHEABLE_BYTES = 4096
 _JUDGES = ("judge", "judge_in_context")
 
 
@@ -64,12 +67,15 @@ class Model:
         self.api, self.wire, self._timeout = api, WIRES[api], options.timeout
         self._cassette = _read(options.cassette) if options.cassette else None
         self.headers: dict[str, str] = {}
-        base_url = base_url or self.wire.configured_url()
-        names = self.wire.keys_for(base_url or "") if key_name is None else (key_name,)
-        self._key = variable(*names) or ""
-        self._url = base_url or (self._key and self.wire.vendor_url) or ""
+        self._marks_prompts = options.trials != 1
         if options.cassette:
             return
+        try:
+            self._url = base_url or self.wire.configured_url(key_name) or ""
+        except AmbiguousEndpointError as error:
+            _stop(2, f"{error} Choose with --base-url.")
+        names = self.wire.keys_for(self._url) if key_name is None else (key_name,)
+        self._key = variable(*names) or ""
         if not self._url:
             region = "" if self.wire.vendor_url else " and AWS_REGION"
             _stop(2, f"set {names[0]}{region}, or pass --base-url or --cassette.")
@@ -78,10 +84,19 @@ class Model:
         self._opener = _opener_for(self._url)
 
     def ask(self, request: Json, index: int) -> Json:
-        if self._cassette is None:
-            return self._post(request)
-        reply = play(self._cassette, request, index)
-        return reply or _stop(4, "the cassette has no reply for this request or trial.")
+        if self._cassette is not None:
+            reply = play(self._cassette, request, index)
+            return reply or _stop(4, "the cassette has no reply for this request or trial.")
+        mark, plain = self.wire.cache_mark(request), self.wire.unmarked(request)
+        if index < RECORDED_FRESH and self.wire.question_limit:
+            plain = self.wire.with_limit(plain, self.wire.question_limit)
+        is_long = len(to_bytes(plain)) >= _CACHEABLE_BYTES
+        if not (mark and is_long and self._marks_prompts and index >= RECORDED_FRESH):
+            return self._post(plain)
+        places = [place for place, _ in self.wire.blocks(plain) if place]
+        reply = self._post(self.wire.with_marks(plain, mark, places[-1:]))
+        self._marks_prompts = not reply.get("error")
+        return reply if self._marks_prompts else self._post(plain)
 
     def _post(self, request: Json) -> Json:
         url = self.wire.url(self._url, request["model"])
@@ -100,7 +115,7 @@ class Model:
                 problem = (fault.message.replace(self._key, "***") if self._key else fault.message)[
                     :2000
                 ]
-                if fault.kind == "rejected":
+                if fault.kind == "rejected" or (status == 403 and "cach" in problem):
                     return {"text": "", "tool_calls": [], "error": problem}
                 if fault.kind not in ("limit", "passing"):
                     break
@@ -190,6 +205,11 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--trials", type=int, help="how many replies to ask for")
     parser.add_argument("--timeout", type=float, default=600, help="seconds for one reply")
     parser.add_argument("--allow-script", action="store_true", help="let the predicate run code")
+    parser.add_argument(
+        "--allow-hosted-tools",
+        action="store_true",
+        help="let the provider run tools that change things",
+    )
     options = parser.parse_args()
     if options.trials is not None and options.trials < 1:
         parser.error("--trials must be at least 1")
@@ -214,7 +234,12 @@ def _reproduce(folder: Path) -> int:
     good = (predicate.get("good") or {}).get("test")
     _refuse_what_cannot_run({"all": [predicate["test"], good or {}]}, options.allow_script)
     if options.max_tokens:
-        WIRES[result["api"]].set_limit(request, options.max_tokens)
+        request = WIRES[result["api"]].with_limit(request, options.max_tokens)
+    if (tools := tools_with_effects(request)) and not (
+        options.allow_hosted_tools or options.cassette
+    ):
+        problem = f"the provider would run this request's {' and '.join(tools)} for real."
+        _stop(2, f"{problem} If that is safe, pass --allow-hosted-tools.")
     request["model"] = options.model or request.get("model")
     options.judge_model = options.judge_model or predicate.get("judge_model") or request["model"]
     model = judge = Model(result["api"], options, options.base_url, options.api_key_env)

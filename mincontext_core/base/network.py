@@ -1,8 +1,10 @@
 """HTTP clients that work behind a company's proxy."""
 
 import os
+import socket
 import ssl
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -28,6 +30,20 @@ def http_client(*, secure: bool = True, **options: Any) -> httpx.Client:
             "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is no http://, https:// or socks5:// address, "
             "or NO_PROXY is not a list of hosts."
         ) from None
+
+
+def keep_alive(event: str, details: dict[str, Any]) -> None:
+    """httpx's `trace` hook. A NAT drops a connection that is silent while a model thinks.
+
+    A transport's own socket options would turn off the proxies of the environment.
+    """
+    if event.endswith("connect_tcp.complete"):
+        connection = details["return_value"].get_extra_info("socket")
+        with suppress(OSError):
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):
+                if hasattr(socket, name):
+                    connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), 60)
 
 
 def is_proxied(url: str) -> bool:

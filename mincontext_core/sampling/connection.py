@@ -14,6 +14,8 @@ from mincontext_core.base.records import Api
 Count = Annotated[int, Field(gt=0, lt=1e9)]
 Amount = Annotated[float, Field(gt=0, lt=1e9)]
 Dollars = Annotated[float, Field(ge=0, lt=1e9)]
+Rates = Annotated[tuple[Dollars, ...], Field(min_length=2, max_length=3)]
+DEFAULT_CALLS, DEFAULT_USD = 2_000, 20.0
 _CONFIG = ConfigDict(use_attribute_docstrings=True, extra="forbid")
 
 
@@ -40,11 +42,13 @@ class Connection:
     max_choices: Count = 10
     """The most choices (n) to ask for in one request. 1 never sends n."""
     max_calls: Annotated[int, Field(ge=0)] | None = None
-    """Never make more calls than this."""
+    """Never make more calls than this. Default: 2,000."""
     max_cost: Amount | None = None
-    """Stop before spending more US dollars."""
-    price: tuple[Dollars, Dollars] | None = None
-    """Dollars for a million input and output tokens, instead of the list price."""
+    """Never spend more US dollars than this. Default: 20, if the price is known."""
+    price: Rates | None = None
+    """Dollars for a million input, output and cached input tokens, instead of the list price."""
+    allow_hosted_tools: bool = False
+    """Let the provider run tools that can change things, such as an MCP server's."""
     cache: bool = True
     """Read and write the reply cache."""
     judge_model: str | None = None

@@ -1,6 +1,7 @@
 """The provider for HTTP endpoints of every API."""
 
 import json
+import re
 import time
 from contextlib import suppress
 from typing import Any
@@ -11,16 +12,20 @@ import httpx
 from mincontext_core import __version__
 from mincontext_core.apis import APIS
 from mincontext_core.apis.clouds import variable
-from mincontext_core.apis.faults import Fault, holds_error
+from mincontext_core.apis.faults import Fault, allowance_in, holds_error
+from mincontext_core.apis.openai_chat.wire import with_new_limit_name
+from mincontext_core.apis.tokens import estimate_prompt
 from mincontext_core.apis.wires import COMPATIBLE, is_greedy
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import digest, to_bytes
 from mincontext_core.base.messages import Message, advice
-from mincontext_core.base.network import TRUST, http_client, is_proxied
+from mincontext_core.base.network import TRUST, http_client, is_proxied, keep_alive
 from mincontext_core.base.records import Api, Json
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.gateway import GatewayWatch
+from mincontext_core.sampling.limiter import limiter_for
+from mincontext_core.sampling.prefixes import CACHEABLE_TOKENS, Prefixes
 from mincontext_core.sampling.provider import (
     NoAnswerError,
     RateLimitError,
@@ -30,7 +35,7 @@ from mincontext_core.sampling.provider import (
 from mincontext_core.trace.reply import Reply, Usage
 
 _KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
-_RATE_LIMIT_ATTEMPTS = 20
+_RENAME = re.compile(r"Use \W?max_completion_tokens\W? instead")
 
 
 class HttpProvider:
@@ -66,7 +71,11 @@ class HttpProvider:
         self._secrets = [secret for secret in hidden if secret and len(secret) > 5]
         self.max_choices = connection.max_choices if self._wire.choices_key else 1
         self._gateway = GatewayWatch()
-        self._marks_for_caching = True
+        self._prefixes = Prefixes(self._wire)
+        self._takes_marks: dict[str, bool] = {}
+        """By model, once it is known."""
+        self._refused_with_marks: set[str] = set()
+        self._wants_new_limit_name: set[str] = set()
         self._client = http_client(
             secure=parts.scheme == "https",
             timeout=httpx.Timeout(self._timeout, connect=min(self._timeout, 15)),
@@ -74,19 +83,48 @@ class HttpProvider:
         )
 
     def complete(self, request: Json, index: int, count: int, reused: bool) -> list[Reply]:
-        body = {**request, str(self._wire.choices_key): count} if count > 1 else request
-        marked = self._wire.marked_for_caching(body) if reused and self._marks_for_caching else body
-        response, content = self._post(marked)
-        if marked is not body and response.is_client_error and b"cach" in content.lower():
-            self._marks_for_caching = False
-            raise TransientError("the endpoint does not take a mark for caching", wait=0)
+        model, mark = str(request.get("model")), self._wire.cache_mark(request)
+        body = self._wire.unmarked(request)
+        if count > 1:
+            body = {**body, str(self._wire.choices_key): count}
+        if model in self._wants_new_limit_name:
+            body = with_new_limit_name(body)
+        is_refused = self._takes_marks.get(model) is False
+        if not mark or is_refused or estimate_prompt(body) < CACHEABLE_TOKENS:
+            return self._answer(body)
+        if self._refused_with_marks and digest(body) in self._refused_with_marks:
+            replies = self._answer(body)
+            self._takes_marks.setdefault(model, False)
+            return replies
+        with self._prefixes.marks(body, reused) as places:
+            marked = self._wire.with_marks(body, mark, places)
+            replies = self._answer(marked, None if marked is body else body)
+        if places:
+            self._takes_marks[model] = True
+        return replies
+
+    def _answer(self, body: Json, unmarked: Json | None = None) -> list[Reply]:
+        model, sent_at = str(body.get("model")), time.monotonic()
+        response, content = self._post(body)
+        if allowance := allowance_in(response.headers):
+            limiter_for(self.address, model).heard(allowance, sent_at)
         answer = _loads(content)
         if not response.is_success or holds_error(answer):
-            raise self._error(Fault(response.status_code, response.headers, content))
+            fault = Fault(response.status_code, response.headers, content)
+            if "max_tokens" in body and _RENAME.search(fault.message):
+                # A deployment's name does not tell which model it is.
+                self._wants_new_limit_name.add(model)
+                raise TransientError(self._scrubbed(fault.message), wait=0)
+            if unmarked and (fault.kind == "rejected" or _names_caching(fault)):
+                # The refusal of a mark does not always say that it is about the mark.
+                self._refused_with_marks.add(digest(unmarked))
+                raise TransientError(self._scrubbed(fault.message), wait=0)
+            raise self._error(fault)
+        replies = self._replies(answer, content)
         replies = self._replies(answer, content)
         named = answer.get("id") or answer.get("responseId")
         response_id = str(named or response.headers.get("x-amzn-requestid"))
-        if not is_greedy(request) and self._gateway.sees_a_cache(
+        if not is_greedy(body) and self._gateway.sees_a_cache(
             response.request.content, response_id, to_bytes(response_id) + content
         ):
             raise EndpointError(
@@ -108,7 +146,9 @@ class HttpProvider:
         headers.update(self._headers)
         deadline = time.monotonic() + self._timeout
         try:
-            with self._client.stream("POST", url, content=sent, headers=headers) as response:
+            with self._client.stream(
+                "POST", url, content=sent, headers=headers, extensions={"trace": keep_alive}
+            ) as response:
                 chunks = []
                 for chunk in response.iter_bytes():
                     chunks.append(chunk)
@@ -141,6 +181,8 @@ class HttpProvider:
         with suppress(ValueError, LookupError, TypeError, AttributeError):  # It is then estimated.
             usage = Usage(**{name: n for name, n in self._wire.usage(body).items() if n})
             first.usage = usage if usage.prompt_tokens else None
+        if first.finish_reason == "PUP_LIMITED_DISABLED":
+            raise EndpointError(f"{self.address} has disabled this account for prohibited use.")
         if any(reply.finish_reason == "error" for reply in replies):
             raise TransientError("the reply ended in an error")
         return replies
@@ -149,17 +191,28 @@ class HttpProvider:
         problem = one_line(self._scrubbed(fault.message), 500)
         if fault.kind == "quota":
             return EndpointError(f"The quota or credit at {self.address} is used up ({problem}).")
+        if fault.kind == "size":
+            return EndpointError(
+                f"One request is larger than the rate limit at {self.address}, so waiting cannot "
+                f"help ({problem}). Raise the account's limit, or use another account."
+            )
+        if fault.kind == "api":
+            remedy = advice("Pass {api}.", api="openai-responses")
+            return EndpointError(f"{self.address} answered {problem.rstrip('.')}. ", remedy)
+        if fault.kind == "parameter":
+            remedy = advice("Leave it out with {param}.", param=f"{fault.parameter}=null")
+            return EndpointError(f"{self.address} answered {problem.rstrip('.')}. ", remedy)
         if fault.kind == "limit":
-            return RateLimitError(problem, attempts=_RATE_LIMIT_ATTEMPTS, wait=fault.wait)
+            return RateLimitError(problem, wait=fault.wait)
         if fault.kind == "passing":
             return TransientError(problem, wait=fault.wait)
         if fault.kind == "rejected":
             return RejectedError(problem)
-        remedy: str = advice("Check {base_url}, which often ends in /v1, and {model}")
+        remedy = advice("Check {base_url}, which often ends in /v1, and {model}")
         if fault.kind == "key" and self._sign:
-            remedy = "Check your cloud credentials, and their access to this model"
+            remedy = Message("Check your cloud credentials, and their access to this model")
         elif fault.kind == "key" and self._key_variable:
-            remedy = f"{'Check' if self._key else 'Set'} the key in {self._key_variable}"
+            remedy = Message(f"{'Check' if self._key else 'Set'} the key in {self._key_variable}")
         elif fault.kind == "key":
             remedy = advice("Name its key with {judge_api_key_env}")
         if self._api != COMPATIBLE and not self._sign:
@@ -171,6 +224,11 @@ class HttpProvider:
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return text
+
+
+def _names_caching(fault: Fault) -> bool:
+    """Bedrock answers 403 to a mark for a model that has no cache."""
+    return fault.kind in ("key", "setup") and "cach" in fault.message.lower()
 
 
 def _loads(content: bytes) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from mincontext_core.base.records import Json
 from mincontext_core.trace.reply import Usage
@@ -11,21 +11,30 @@ Price = Callable[[Usage], float]
 
 
 DEARER_TIERS = ("priority", "fast", "ultrafast")
+_WRITE_FEE = 0.25
+"""What the vendors that count cache writes add to the price of those tokens."""
+_ROUTE = re.compile(r"(azure|azure_ai|gemini|vertex_ai|bedrock|openai|anthropic)/(\w+/)?")
+"""How gateways such as LiteLLM name the provider."""
 _ON_BEDROCK = re.compile(r"([a-z-]+\.)?[a-z]+\d*\.[a-z]")
 
 
 def price_of(
-    model: str, given: tuple[float, float] | None = None, request: Json | None = None
+    model: str, given: tuple[float, ...] | None = None, request: Json | None = None
 ) -> Price | None:
     """The user's price, else the list price. None if it is unknown, which is not free."""
     if given:
-        return lambda used: (
-            (used.prompt_tokens * given[0] + used.completion_tokens * given[1]) / 1e6
-        )
+        return partial(_given_price, given)
     asked = next(
         filter(None, map((request or {}).get, ("speed", "service_tier", "serviceTier"))), ""
     )
     return _list_price(model, str(asked.get("type") if isinstance(asked, dict) else asked).lower())
+
+
+def _given_price(rates: tuple[float, ...], used: Usage) -> float:
+    plain, output, cached, *_ = (*rates, rates[0])
+    read = min(used.cache_read_tokens, used.prompt_tokens)
+    unread = used.prompt_tokens - read + _WRITE_FEE * used.cache_write_tokens
+    return (unread * plain + read * cached + used.completion_tokens * output) / 1e6
 
 
 @cache
@@ -51,6 +60,7 @@ def _list_price(model: str, asked_tier: str) -> Price | None:
     try:
         asked, usual = (price(Usage(prompt_tokens=1000, tier=t)) for t in (None, "default"))
     except LookupError:
-        return None
+        route = _ROUTE.match(model)
+        return _list_price(model[route.end() :], asked_tier) if route else None
     # The list falls back on the standard price for a tier that it lacks.
     return None if asked_tier in DEARER_TIERS and asked == usual else price

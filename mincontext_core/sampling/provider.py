@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from mincontext_core.apis import APIS
 from mincontext_core.apis.clouds import variable
+from mincontext_core.apis.wire import AmbiguousEndpointError
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, advice
@@ -58,14 +59,16 @@ class Provider(Protocol):
 
 def open_provider(api: Api, connection: Connection) -> Provider:
     wire = APIS[api].wire
-    base_url = connection.base_url or APIS[api].configured_url()
+    try:
+        base_url = connection.base_url or APIS[api].configured_url(connection.api_key_env)
+    except AmbiguousEndpointError as error:
+        remedy = advice(" Choose with {base_url} or {api_key_env}, or unset one.")
+        raise InputError(error, remedy) from None
     if connection.api_key_env and not variable(connection.api_key_env):
         raise InputError(
             advice("The variable named by {api_key_env} is not set. "),
             "It takes a variable's name, not a key.",
         )
-    if connection.api_key_env or variable(*wire.key_variables):
-        base_url = base_url or wire.vendor_url
     if not base_url:
         needed = wire.key_variables[0] if wire.vendor_url else "AWS_REGION"
         raise InputError(

@@ -12,21 +12,23 @@ from mincontext_core.predicates.checks import is_whole
 from mincontext_core.sampling.budget import Budget
 from mincontext_core.sampling.cache import ReplyCache
 from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.playback import RECORDED_FRESH
 from mincontext_core.sampling.pool import run_jobs
+from mincontext_core.sampling.prefixes import CACHEABLE_TOKENS
 from mincontext_core.sampling.provider import (
-    Provider,
     RateLimitError,
     RejectedError,
     TransientError,
 )
-from mincontext_core.sampling.sender import Prompt, Sender
+from mincontext_core.sampling.sender import Endpoint, Prompt, Sender
 from mincontext_core.trace.reply import Reply
 
 NO_ANSWER = "no answer: "
 """Starts the error of a request that never got through, unlike one that the API refused."""
 
 _BY_THE_MODEL = ("length", "content_filter")
-_CACHEABLE_TOKENS = 1024
+_WORTH_A_WAIT_TOKENS = 30_000
+"""One request goes ahead to fill the provider's cache if the others then read this much of it."""
 _SAFE_CHOICES = 4
 """The `n` that small servers commonly allow. It is tried once before `n` is given up."""
 _SUSPICIOUS_REJECTIONS = 3
@@ -48,21 +50,14 @@ class _Job:
     reused: bool
 
 
-@dataclass
-class Choices:
-    """The largest `n` that an endpoint may take. Runs share it, so that only one is refused."""
-
-    most: int
-
-
 class Sampler:
     def __init__(
         self,
-        provider: Provider,
-        choices: Choices,
+        endpoint: Endpoint,
         connection: Connection,
         budget: Budget,
         cache: ReplyCache | None,
+        proof: bool = False,
         is_the_failure: Callable[[Reply], bool | None] | None = None,
         on_errors: bool = False,
     ) -> None:
@@ -70,15 +65,16 @@ class Sampler:
 
         With `on_errors`, a rejected request is also sampled like any other.
         """
-        self.provider, self._budget, self._cache = provider, budget, cache
+        self.provider, self._endpoint, self._budget = endpoint.provider, endpoint, budget
+        self._cache, self._proof = cache, proof
         self.samples: dict[str, dict[int, Sample]] = {}
         """Every reply of this run, by request hash and repeat index."""
         self.cache_problem: str | None = None
         """Why replies could not be stored."""
         self._is_the_failure, self._on_errors = is_the_failure, on_errors
         self._concurrency = connection.concurrency
-        self._sender = Sender(provider, budget, connection.price)
-        self._choices, self._affordable = choices, choices.most
+        self._sender = Sender(endpoint, budget, connection)
+        self._affordable = endpoint.most_choices
         self._choices_proven = 1  # Not shared, since a gateway's models may differ.
         self._sent: set[str] = set()
         self._rejections: dict[str, Reply] = {}
@@ -95,11 +91,15 @@ class Sampler:
         for prompt, indexes in wanted:
             missing.setdefault(prompt.hash, (prompt, set()))[1].update(indexes)
         jobs = [job for prompt, indexes in missing.values() for job in self._plan(prompt, indexes)]
-        if jobs and not self._sent:
-            # One plain request goes first, so that a wrong key or model costs one call.
-            run_jobs([replace(jobs[0], indexes=jobs[0].indexes[:1])], self._work, 1)
-            return self.draw(wanted)
-        run_jobs(jobs, self._work, self._concurrency)
+        try:
+            if jobs and not (self._sent or self._endpoint.has_answered):
+                # One plain request goes first, so that a wrong key or model costs one call.
+                run_jobs([replace(jobs[0], indexes=jobs[0].indexes[:1])], self._work, 1)
+                return self.draw(wanted)
+            run_jobs(jobs, self._work, self._concurrency)
+        except BaseException:
+            self._endpoint.has_stopped_a_run = True
+            raise
         return [[self.samples[p.hash][index].reply for index in indexes] for p, indexes in wanted]
 
     def replies(self) -> list[tuple[str, int, Reply]]:
@@ -116,19 +116,30 @@ class Sampler:
             have = self.samples.setdefault(prompt.hash, {})
             indexes = indexes - have.keys()
             if indexes and self._cache:
-                stored = self._cache.get(self.provider.address, prompt.hash)
-                found = {index for index in indexes & stored.keys() if self._counts(stored[index])}
-                have |= {index: Sample(stored[index], cached=True) for index in found}
-                self._budget.count_cached(len(found))
-                indexes -= found
-                if any(not stored[index].error for index in found):
-                    self._remember_as_good(prompt)
-        again = len(indexes) > 1 or prompt.hash in self._sent
+                indexes -= self._load(prompt, indexes, self._cache)
+        # The first prompt of a run is the original, and one that is confirmed is sampled on.
+        will_repeat = not self._sent or max(indexes, default=0) >= RECORDED_FRESH
+        again = len(indexes) > 1 or bool(have) or will_repeat
         for start in sorted(index for index in indexes if index - 1 not in indexes):
             end = start
             while end in indexes:
                 end += 1
-            yield _Job(prompt, range(start, end), again and prompt.tokens >= _CACHEABLE_TOKENS)
+            yield _Job(prompt, range(start, end), again and prompt.tokens >= CACHEABLE_TOKENS)
+
+    def _load(self, prompt: Prompt, indexes: set[int], cache: ReplyCache) -> set[int]:
+        """Take what the cache has of these samples. Returns their indexes."""
+        stored = cache.get(self.provider.address, prompt.hash, self._proof)
+        found = {
+            index: Sample(reply, cached=True, observed_at=drawn_at)
+            for index, (reply, drawn_at) in stored.items()
+            if index in indexes and self._counts(reply)
+        }
+        if found:
+            self.samples[prompt.hash] |= found
+            self._budget.count_cached(len(found), min(s.observed_at for s in found.values()))
+        if any(not sample.reply.error for sample in found.values()):
+            self._remember_as_good(prompt)
+        return set(found)
 
     def _work(self, job: _Job, stopping: threading.Event) -> list[_Job]:
         prompt, indexes = job.prompt, job.indexes
@@ -136,10 +147,11 @@ class Sampler:
             self._keep(prompt, dict.fromkeys(indexes, rejection))
             return []
         is_single = is_greedy(prompt.request) or self._on_errors
-        size = 1 if is_single else min(self._choices.most, self._affordable)
+        size = 1 if is_single else min(self._endpoint.most_choices, self._affordable)
         # A prompt is in the provider's cache only once it has been answered, and until `n` is
         # known to work, each try of it may be wasted. Then one request goes ahead of the rest.
-        warming = job.reused and len(indexes) > 2 and prompt.hash not in self._sent
+        is_worth_a_wait = (len(indexes) - 1) * prompt.tokens >= _WORTH_A_WAIT_TOKENS
+        warming = job.reused and is_worth_a_wait and not self._endpoint.has_cached(prompt)
         if len(indexes) > size and not warming and size <= self._choices_proven:
             starts = range(0, len(indexes), size)
             return [_Job(prompt, indexes[at : at + size], job.reused) for at in starts]
@@ -155,16 +167,18 @@ class Sampler:
             replies = self._sender.send(
                 prompt, job.indexes, stopping, reused=job.reused, patient=not trying_n
             )
-        except BudgetError:
-            if count == 1 or stopping.is_set():
+        except BudgetError as refusal:
+            if stopping.is_set() or (count == 1 and not self._budget.may_go_on(refusal)):
                 raise
             # Smaller requests use the budget to its end.
-            self._affordable = min(self._affordable, count // 2)
+            self._affordable = min(self._affordable, count // 2) or self._endpoint.most_choices
             return 0
         except (RejectedError, TransientError, EndpointError) as error:
             if trying_n and not isinstance(error, RateLimitError):
                 fewer = _SAFE_CHOICES if count > _SAFE_CHOICES else 1
-                self._choices.most = min(self._choices.most, max(fewer, self._choices_proven))
+                self._endpoint.most_choices = min(
+                    self._endpoint.most_choices, max(fewer, self._choices_proven)
+                )
                 return 0
             if isinstance(error, EndpointError):
                 raise
@@ -177,7 +191,7 @@ class Sampler:
             self._remember_as_good(prompt)
             self._choices_proven = max(self._choices_proven, len(replies))
             if len(replies) < count:
-                self._choices.most = len(replies)
+                self._endpoint.most_choices = len(replies)
         self._keep(prompt, by_index, round((time.monotonic() - started) * 1000))
         return len(replies)
 
@@ -210,14 +224,14 @@ class Sampler:
         if not self._cache or not lasting:
             return replies
         try:
-            self._cache.put(self.provider.address, prompt.hash, lasting)
-            stored = self._cache.get(self.provider.address, prompt.hash)
+            self._cache.put(self.provider.address, prompt.hash, lasting, self._proof)
+            stored = self._cache.get(self.provider.address, prompt.hash, self._proof)
         except InputError as error:
             # The disk may be full. The replies are paid for, so the run goes on with them.
             self.cache_problem = error.message
             return replies
-        both = lasting.keys() & stored.keys()
-        return replies | {index: stored[index] for index in both if self._counts(stored[index])}
+        both = {index: stored[index].reply for index in lasting.keys() & stored.keys()}
+        return replies | {index: reply for index, reply in both.items() if self._counts(reply)}
 
     def _counts(self, reply: Reply) -> bool:
         """Whether a later run may rely on it. An endpoint's passing trouble must not outlive it."""

@@ -1,33 +1,44 @@
 """One request, paid from the budget and sent until it is answered."""
 
+import random
+import re
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import cast
 
-from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential, wait_random
-
+from mincontext_core.apis.effects import tools_with_effects
 from mincontext_core.apis.tokens import estimate_prompt, reply_limit
+from mincontext_core.apis.wire import Wire
 from mincontext_core.base.errors import BudgetError, EndpointError, InputError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
 from mincontext_core.sampling.budget import Budget
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.limiter import Limiter, Ticket, limiter_for
+from mincontext_core.sampling.prefixes import CACHED_SECONDS
 from mincontext_core.sampling.prices import DEARER_TIERS, Price, price_of
 from mincontext_core.sampling.provider import (
     NoAnswerError,
     Provider,
     RateLimitError,
+    RejectedError,
     TransientError,
 )
 from mincontext_core.trace.reply import Reply, Usage
 
 FIRST_BACKOFF_SECONDS = 0.5
+PATIENCE_SECONDS = 600
+"""For so long a rate limit may let nothing through. Gemini counts dollars over ten minutes."""
 _LONGEST_BACKOFF_SECONDS = 8
-_LONGEST_HINT_SECONDS = 120
-_ASSUMED_REPLY_TOKENS = 2000
-"""Held for a reply that has no limit, until replies have been seen."""
+_LONGEST_REPLY_TOKENS = 128_000
+"""The most that hosted models write when a request sets no limit."""
+_ROOMY_REPLY_TOKENS, _SHORTEST_REPLY_TOKENS = 4096, 64
+"""The range of the limit that a cap may add. Every model takes the first as a limit."""
+_ABOUT_THE_LIMIT = re.compile(r"(max|budget)\w*tokens", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -35,6 +46,8 @@ class Prompt:
     """A request, with what is costly to work out about it."""
 
     request: Json = field(repr=False)
+    limit: int | None = None
+    """The token limit to send it with. It is no part of the address of its replies."""
 
     @cached_property
     def hash(self) -> str:
@@ -45,14 +58,36 @@ class Prompt:
         return estimate_prompt(self.request)
 
 
+class Endpoint:
+    """A provider, with what the runs of one session have learned about it."""
+
+    def __init__(self, provider: Provider, wire: Wire | None) -> None:
+        self.provider, self.wire = provider, wire
+        """A cassette has no wire: it runs no tool, and must get each request unchanged."""
+        self.most_choices = provider.max_choices
+        """The largest `n` that it may take."""
+        self.has_answered = self.has_stopped_a_run = False
+        self.cached_at: dict[str, float] = {}
+        """When each prompt last went to the provider's cache, by the wall clock."""
+        self._limiters: dict[str, Limiter] = {}
+
+    def has_cached(self, prompt: Prompt) -> bool:
+        return time.time() < self.cached_at.get(prompt.hash, 0) + CACHED_SECONDS
+
+    def limiter(self, prompt: Prompt) -> Limiter:
+        model = str(prompt.request.get("model"))
+        return self._limiters.setdefault(model, limiter_for(self.provider.address, model))
+
+
 class Sender:
-    def __init__(
-        self, provider: Provider, budget: Budget, price: tuple[float, float] | None
-    ) -> None:
-        self._provider, self._budget, self._given_price = provider, budget, price
-        self._resume_at = 0.0
-        self._prompt_ratio: float | None = None
-        self._longest_reply: int | None = None
+    def __init__(self, endpoint: Endpoint, budget: Budget, connection: Connection) -> None:
+        self._endpoint, self._budget, self._connection = endpoint, budget, connection
+        self._counted: dict[str, int] = {}
+        """The endpoint's own count of each prompt that it has answered."""
+        self._prompt_ratio = 2.5
+        """The most tokens for one that is estimated. Numbers in JSON come to about two."""
+        self._longest_reply = 0
+        self._takes_a_limit = True
         self._tier: str | None = None
 
     def send(
@@ -68,61 +103,131 @@ class Sender:
 
         Unless `patient`, only a rate limit is waited out.
         """
-
-        def is_worth_retrying(error: BaseException) -> bool:
-            if not isinstance(error, TransientError):
-                return False
-            return patient or isinstance(error, RateLimitError) or error.wait == 0
-
-        def pause(seconds: float) -> None:
-            own_resume_at = time.monotonic() + seconds
-            while (left := max(self._resume_at, own_resume_at) - time.monotonic()) > 0:
-                if stopping.wait(min(left, 0.2)) or self._budget.cancelled.is_set():
-                    raise BudgetError("The run was cancelled.")
-
-        pause(0)
-        retrying = Retrying(
-            pause, _is_used_up, self._wait, retry_if_exception(is_worth_retrying), reraise=True
-        )
-        return retrying(self._send_once, prompt, indexes, reused)
-
-    def _wait(self, state: RetryCallState) -> float:
-        error = _error_of(state)
-        if error.wait is None or _is_used_up(state):
-            growing = wait_exponential(FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS)
-            return (growing + wait_random(0, FIRST_BACKOFF_SECONDS))(state)
-        if error.wait > _LONGEST_HINT_SECONDS:
-            address = self._provider.address
-            raise EndpointError(f"{address} asks to wait {error.wait:.0f} s (", error, ").")
-        if isinstance(error, RateLimitError):
-            # The limit is the account's, so the other threads wait too.
-            self._resume_at = max(self._resume_at, time.monotonic() + error.wait)
-        return error.wait
-
-    def _send_once(self, prompt: Prompt, indexes: range, reused: bool) -> list[Reply]:
-        count = len(indexes)
-        with self._budget.reserve(
-            count, self._at_most(prompt, count), self._price(prompt)
-        ) as charge:
+        self._check_consent(prompt)
+        limiter, attempts = self._endpoint.limiter(prompt), 0
+        while True:
+            ticket = self._wait_for_turn(limiter, prompt, stopping)
             try:
-                replies = self._provider.complete(prompt.request, indexes.start, count, reused)
+                replies = self._send_within_the_cap(prompt, indexes, reused)
+            except RateLimitError as error:
+                self._check_hint(error)
+                limiter.refused(ticket, error.wait, FIRST_BACKOFF_SECONDS)
+                if limiter.blocked_seconds > PATIENCE_SECONDS:
+                    problem = f"for {PATIENCE_SECONDS / 60:g} minutes it let nothing through"
+                    raise RateLimitError(f"{problem} ({error})") from None
+                self._budget.tell_of_waiting(f"{self._endpoint.provider.address} answered {error}")
+            except TransientError as error:
+                attempts += 1
+                if attempts >= error.attempts or not (patient or error.wait == 0):
+                    raise
+                self._check_hint(error)
+                self._pause(_backoff(attempts) if error.wait is None else error.wait, stopping)
+            else:
+                limiter.answered(ticket)
+                self._endpoint.has_answered = True
+                if reused:
+                    self._endpoint.cached_at[prompt.hash] = time.time()
+                return replies
+
+    def _check_consent(self, prompt: Prompt) -> None:
+        is_harmless = self._connection.allow_hosted_tools or not self._endpoint.wire
+        if not is_harmless and (tools := tools_with_effects(prompt.request)):
+            raise InputError(
+                f"The provider would run this request's {' and '.join(tools)} for real on every "
+                "trial, which could change your data. Nothing of it was sent. ",
+                advice("If that is safe, pass {allow_hosted_tools}."),
+            )
+
+    def _check_hint(self, error: TransientError) -> None:
+        if error.wait and error.wait > PATIENCE_SECONDS:
+            address = self._endpoint.provider.address
+            raise EndpointError(f"{address} asks to wait {error.wait:.0f} s (", error, ").")
+
+    def _wait_for_turn(self, limiter: Limiter, prompt: Prompt, stopping: threading.Event) -> Ticket:
+        is_cached = self._endpoint.has_cached(prompt)
+        tokens = self._counted.get(prompt.hash, prompt.tokens)
+        while not isinstance(turn := limiter.admit(tokens, is_cached), Ticket):
+            if turn > _LONGEST_BACKOFF_SECONDS:
+                address = self._endpoint.provider.address
+                self._budget.tell_of_waiting(f"{address} takes the next request in {turn:.0f} s")
+            self._pause(min(turn, 1), stopping)
+        return turn
+
+    def _pause(self, seconds: float, stopping: threading.Event) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            if stopping.wait(min(left, 0.2)) or self._budget.cancelled.is_set():
+                raise BudgetError("The run was cancelled.")
+
+    def _send_within_the_cap(self, prompt: Prompt, indexes: range, reused: bool) -> list[Reply]:
+        *larger, smallest = self._limits(prompt, len(indexes))
+        for limit in larger:
+            with suppress(BudgetError):
+                return self._send_once(prompt, indexes, reused, limit)
+        return self._send_once(prompt, indexes, reused, smallest)
+
+    def _limits(self, prompt: Prompt, count: int) -> Iterator[int | None]:
+        """The token limits to try against the budget, in order. None leaves the request as it is.
+
+        The longest reply that a request allows is held from the budget. Where that is a large
+        part of what is left, a lower limit lets requests go on side by side.
+        """
+        price, limit = self._price(prompt), max(_ROOMY_REPLY_TOKENS, 2 * self._longest_reply)
+        if not (price and self._endpoint.wire and self._takes_a_limit):
+            yield None
+            return
+        own = self._own_limit(prompt)
+        if own <= limit or price(self._at_most(prompt, 1, own)) <= self._budget.usd_left / 4:
+            yield None
+        elif count > 1:
+            yield limit
+        if count > 1:
+            return  # Fewer choices are tried before a tighter limit.
+        while limit > max(self._longest_reply, _SHORTEST_REPLY_TOKENS):
+            if limit < own:
+                yield limit
+            limit = limit * 3 // 4
+
+    def _send_once(
+        self, prompt: Prompt, indexes: range, reused: bool, limit: int | None
+    ) -> list[Reply]:
+        count, request, wire = len(indexes), prompt.request, self._endpoint.wire
+        if wire and (sent_limit := limit or prompt.limit):
+            request = wire.with_limit(request, sent_limit)
+        at_most = self._at_most(prompt, count, limit or self._own_limit(prompt))
+        with self._budget.reserve(count, at_most, self._price(prompt)) as charge:
+            try:
+                replies = self._endpoint.provider.complete(request, indexes.start, count, reused)
             except NoAnswerError:
-                said = count * (self._longest_reply or 0)
+                said = count * self._longest_reply
                 charge.usage = Usage(prompt_tokens=prompt.tokens, completion_tokens=said)
                 charge.unanswered, charge.estimated = count, True
                 raise
+            except RejectedError as error:
+                if not (limit and _ABOUT_THE_LIMIT.search(str(error))):
+                    raise
+                self._takes_a_limit = False
+                raise TransientError(str(error), wait=0) from None
             replies = replies[:count]
             usage = replies[0].usage
             said = sum(len(reply.summary()) // 4 + 1 for reply in replies)
             charge.replies, charge.estimated = len(replies), usage is None
             charge.usage = usage or Usage(prompt_tokens=prompt.tokens, completion_tokens=said)
             self._learn(prompt, charge.usage, len(replies))
+        if limit and any(reply.finish_reason == "length" for reply in replies):
+            # The application would have got more, so this is no sample of its request.
+            self._longest_reply = max(self._longest_reply, limit)
+            raise TransientError("the reply was longer than the cap allows", attempts=20, wait=0)
         return replies
+
+    def _own_limit(self, prompt: Prompt) -> int:
+        usual = _LONGEST_REPLY_TOKENS if self._endpoint.wire else 0
+        return prompt.limit or reply_limit(prompt.request) or usual
 
     def _price(self, prompt: Prompt) -> Price | None:
         model = str(prompt.request.get("model"))
-        price = price_of(model, self._given_price, prompt.request)
-        if price is None and self._budget.max_cost is not None:
+        price = price_of(model, self._connection.price, prompt.request)
+        if price is None and self._budget.needs_a_price:
             raise InputError(
                 advice("{max_cost} needs a price, and none is known for "),
                 repr(model),
@@ -132,32 +237,26 @@ class Sender:
             )
         return price
 
-    def _at_most(self, prompt: Prompt, count: int) -> Usage:
-        """Generous: bytes/4 can be half the true count, and a cache write costs a quarter more.
-
-        Some endpoints bill the prompt once for each choice.
-        """
-        ratio = 2.5 if self._prompt_ratio is None else 1.25 * self._prompt_ratio
-        seen = _ASSUMED_REPLY_TOKENS if self._longest_reply is None else 3 * self._longest_reply
-        # Not every server counts thinking towards the limit.
-        reply = max(reply_limit(prompt.request) or seen, self._longest_reply or 0)
+    def _at_most(self, prompt: Prompt, count: int, limit: int) -> Usage:
+        """Some endpoints bill the prompt for each choice, or let thinking pass the limit."""
+        tokens = self._counted.get(prompt.hash) or round(prompt.tokens * self._prompt_ratio) + 1
         return Usage(
-            prompt_tokens=count * (round(prompt.tokens * ratio) + 1),
-            completion_tokens=reply * count,
+            prompt_tokens=count * tokens,
+            cache_write_tokens=count * tokens,
+            completion_tokens=count * max(limit, self._longest_reply),
             tier=self._tier,
         )
 
     def _learn(self, prompt: Prompt, usage: Usage, count: int) -> None:
         if usage.tier in DEARER_TIERS:
             self._tier = usage.tier  # An account may have it as its default.
+        if count == 1:
+            self._counted[prompt.hash] = usage.prompt_tokens
         ratio = usage.prompt_tokens / max(1, prompt.tokens * count)
-        self._prompt_ratio = max(ratio, self._prompt_ratio or 0)
-        self._longest_reply = max(usage.completion_tokens // count + 1, self._longest_reply or 0)
+        self._prompt_ratio = max(ratio, self._prompt_ratio)
+        self._longest_reply = max(usage.completion_tokens // count, self._longest_reply)
 
 
-def _error_of(state: RetryCallState) -> TransientError:
-    return cast(TransientError, state.outcome and state.outcome.exception())
-
-
-def _is_used_up(state: RetryCallState) -> bool:
-    return state.attempt_number >= _error_of(state).attempts
+def _backoff(attempts: int) -> float:
+    growing = min(FIRST_BACKOFF_SECONDS * 2.0 ** (attempts - 1), _LONGEST_BACKOFF_SECONDS)
+    return growing + random.uniform(0, FIRST_BACKOFF_SECONDS)

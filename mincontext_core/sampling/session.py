@@ -2,12 +2,12 @@
 
 import dataclasses
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Self
 
 from mincontext_core.apis.wires import COMPATIBLE, WIRES
-from mincontext_core.base.errors import EndpointError
+from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.records import Api
 from mincontext_core.predicates import Ask, Predicate
@@ -15,10 +15,13 @@ from mincontext_core.sampling.budget import Account, Budget
 from mincontext_core.sampling.cache import DiskCache, ReplyCache, default_cache_folder
 from mincontext_core.sampling.cassette import CassetteProvider
 from mincontext_core.sampling.connection import Connection
-from mincontext_core.sampling.provider import Provider, open_provider
-from mincontext_core.sampling.sampler import Choices, Sampler
-from mincontext_core.sampling.sender import Prompt
+from mincontext_core.sampling.provider import open_provider
+from mincontext_core.sampling.sampler import Sampler
+from mincontext_core.sampling.sender import Endpoint, Prompt
 from mincontext_core.trace.reply import Reply
+
+_THINKING_TOKENS = 16_000
+"""The limit for a question to a model whose thinking used up the usual one."""
 
 
 class Session:
@@ -32,33 +35,35 @@ class Session:
     ) -> None:
         """Without a `cache`, the one on disk is used, unless the connection turns caching off."""
         self.connection = connection
-        self.budget = budget or Budget(connection.max_calls, connection.max_cost)
+        self.budget = budget or Budget.of(connection)
         self.slots = threading.Semaphore(connection.concurrency)
-        self._providers: dict[tuple[Api, bool], Provider] = {}
-        self._choices: dict[str, Choices] = {}
+        self._endpoints: dict[tuple[Api, bool], Endpoint] = {}
         self._cache, self._resources, self._lock = cache, ExitStack(), threading.Lock()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self._resources.close()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        is_cut_short = isinstance(error, KeyboardInterrupt | InputError) or any(
+            endpoint.has_stopped_a_run for endpoint in self._endpoints.values()
+        )
+        with self._resources:
+            if isinstance(self._cache, DiskCache) and not is_cut_short:
+                with suppress(InputError):  # A full disk must not cost the user the result.
+                    self._cache.finish()
 
-    def provider(self, api: Api, connection: Connection) -> Provider:
+    def endpoint(self, api: Api, connection: Connection) -> Endpoint:
         """`connection` is the session's own, or that of its judge."""
         key = api, connection is self.connection
         with self._lock:
-            if key not in self._providers:
-                self._providers[key] = (
-                    CassetteProvider(connection.cassette)
+            if key not in self._endpoints:
+                self._endpoints[key] = (
+                    Endpoint(CassetteProvider(connection.cassette), None)
                     if connection.cassette
-                    else open_provider(api, connection)
+                    else Endpoint(open_provider(api, connection), WIRES[api])
                 )
-                self._resources.callback(self._providers[key].close)
-            return self._providers[key]
-
-    def choices(self, provider: Provider) -> Choices:
-        return self._choices.setdefault(provider.address, Choices(provider.max_choices))
+                self._resources.callback(self._endpoints[key].provider.close)
+            return self._endpoints[key]
 
     def cache(self) -> ReplyCache | None:
         with self._lock:
@@ -71,7 +76,9 @@ class Session:
 class Ledger:
     """The replies that one run drew from a session, and what it paid for them."""
 
-    def __init__(self, session: Session, *, cached: bool = True) -> None:
+    def __init__(self, session: Session, *, cached: bool = True, proof: bool = False) -> None:
+        """A `proof` uses no stored reply but its own unfinished run's, and a search's newest."""
+        self._proof = proof
         self.connection, self._session, self._cached = session.connection, session, cached
         self.account = Account(session.budget, session.slots)
         self._samplers: dict[tuple[Api, str], Sampler] = {}
@@ -101,7 +108,12 @@ class Ledger:
         sampler = self._sampler(api, "judge", connection)
 
         def ask(question: str) -> str:
-            [[reply]] = sampler.draw([(Prompt(WIRES[api].question(model, question)), range(1))])
+            wire = WIRES[api]
+            asked = Prompt(wire.question(model, question), wire.question_limit)
+            [[reply]] = sampler.draw([(asked, range(1))])
+            if reply.finish_reason == "length" and wire.question_limit:
+                asked = Prompt(wire.with_limit(asked.request, _THINKING_TOKENS))
+                [[reply]] = sampler.draw([(asked, range(1))])
             if reply.error and all(answer.error for answer in self.judge_answers()):
                 raise EndpointError(f"The judge, {model}, could not be used: {reply.error}")
             return reply.text
@@ -119,13 +131,14 @@ class Ledger:
         self, api: Api, role: str, connection: Connection, predicate: Predicate | None = None
     ) -> Sampler:
         if (api, role) not in self._samplers:
-            provider = self._session.provider(api, connection)
+            endpoint = self._session.endpoint(api, connection)
             cache = self._session.cache() if self._cached else None
             is_the_failure = partial(_holds, predicate) if predicate else None
             on_errors = predicate is not None and "error" in predicate.names
-            choices = self._session.choices(provider)
+            # A judge's verdict on one wording does not age as the model under test does.
+            proof = self._proof and role != "judge"
             self._samplers[api, role] = Sampler(
-                provider, choices, connection, self.account, cache, is_the_failure, on_errors
+                endpoint, connection, self.account, cache, proof, is_the_failure, on_errors
             )
         return self._samplers[api, role]
 

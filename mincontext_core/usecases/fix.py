@@ -60,7 +60,9 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
     predicate = parse_predicate(reduction.package.predicate, allow_script=request.allow_script)
     own = None if request.patch is None else Patch.of(request.patch)
     _check_output(request.output)
-    finder = FixFinder(reduction, predicate, Ledger(session), list(_protected(request)), listener)
+    finder = FixFinder(
+        reduction, predicate, Ledger(session, proof=True), list(_protected(request)), listener
+    )
     fixing = finder.run(own, request.fix_model)
     for warning in fixing.warnings:
         listener.warn(warning)

@@ -185,6 +185,62 @@ def test_claude_on_vertex(model, environment):
     assert_equal_posts(model, "authorization", "anthropic-beta")
 
 
+@pytest.mark.parametrize(
+    ("variable", "key", "header"),
+    [
+        ("AZURE_OPENAI_API_KEY", "dummy", "api-key"),
+        ("AZURE_OPENAI_AD_TOKEN", "eyJ.a.b", "authorization"),
+    ],
+)
+def test_azure_is_chosen_by_its_own_variables(
+    model, environment, monkeypatch, variable, key, header
+):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    environment(AZURE_OPENAI_ENDPOINT=model.root, **{variable: key})
+    request = {"model": "prod-chat", **ASKED}
+    replay("openai-chat", request)
+    assert model.posts[0][0] == "/openai/v1/chat/completions"
+    assert model.headers[0][header].endswith(key)
+    environment(OPENAI_API_KEY="other")
+    with pytest.raises(InputError, match="OPENAI_API_KEY and AZURE_OPENAI_ENDPOINT"):
+        open_provider("openai-chat", Connection())
+    replay("openai-chat", request, api_key_env=variable)
+    assert len(model.posts) == 2 and "other" not in str(model.headers)
+
+
+def test_openai_on_bedrock(model, environment, monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    environment(**AWS, AWS_BEDROCK_BASE_URL=f"{model.root}/openai/v1")
+    replay("openai-chat", {"model": "openai.gpt-oss-120b", **ASKED})
+    assert_signed(model, "bedrock-mantle")
+
+
+def test_claude_on_foundry(model, environment):
+    environment(ANTHROPIC_FOUNDRY_BASE_URL=f"{model.root}/anthropic")
+    environment(ANTHROPIC_FOUNDRY_API_KEY="dummy-key")
+    anthropic.AnthropicFoundry().messages.create(model="m", **ASKED)
+    replay("anthropic-messages", {"model": "m", **ASKED})
+    assert_equal_posts(model, "x-api-key")
+
+
+def test_claude_on_aws(model, environment):
+    environment(**AWS, ANTHROPIC_AWS_BASE_URL=model.root, ANTHROPIC_AWS_WORKSPACE_ID="w")
+    anthropic.AnthropicAWS().messages.create(model="m", **ASKED)
+    replay("anthropic-messages", {"model": "m", **ASKED})
+    assert_equal_posts(model, "anthropic-workspace-id")
+    assert_signed(model, "aws-external-anthropic")
+
+
+@pytest.mark.usefixtures("service_account")
+def test_claude_on_google_cloud(model, environment):
+    environment(ANTHROPIC_GOOGLE_CLOUD_BASE_URL=f"{model.root}/v1/{PLACE}/workspaces/w/invoke")
+    environment(ANTHROPIC_GOOGLE_CLOUD_WORKSPACE_ID="w")
+    client = anthropic.AnthropicGoogleCloud(token_provider=lambda: "dummy-token")
+    client.messages.create(model="m", **ASKED)
+    replay("anthropic-messages", {"model": "m", **ASKED})
+    assert_equal_posts(model, "authorization")
+
+
 @pytest.mark.parametrize("variable", ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"])
 def test_claude_with_betas_and_ids_in_headers(model, environment, variable):
     environment(**{variable: "dummy-key"}, ANTHROPIC_BASE_URL=model.root)

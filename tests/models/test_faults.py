@@ -74,7 +74,7 @@ def test_an_outage_keeps_the_best_so_far_and_resumes(cli, fault, reason):
         assert cli(*reduce_arguments(model)).exit_code == 3
         stopped = written("result.json")
         assert (stopped["status"], stopped["minimal"]) == ("stopped", False)
-        assert reason in stopped["reason"]
+        assert reason in str(stopped["reason"])
         assert CAUSE in prompt_of(written("request.json"))
         model.behave = healthy
         assert cli(*reduce_arguments(model)).exit_code == 0
@@ -85,7 +85,7 @@ def test_an_outage_keeps_the_best_so_far_and_resumes(cli, fault, reason):
 def test_a_hung_endpoint_ends_the_run(cli):
     with ModelServer(after(5, lambda *_: model.closing.wait() and "")) as model:
         assert cli(*reduce_arguments(model, "--timeout", 0.5)).exit_code == 3
-    assert "no reply within 0.5 s" in written("result.json")["reason"]
+    assert "no reply within 0.5 s" in str(written("result.json")["reason"])
 
 
 @pytest.mark.parametrize("status", [400, 500])
@@ -202,7 +202,7 @@ def test_a_caching_gateway_stops_the_run(cli, prefix):
     stored = {}
     with Gateway(healthy) as model:
         assert cli(*reduce_arguments(model)).exit_code == 3
-    assert "not independent" in written("result.json")["reason"]
+    assert "not independent" in str(written("result.json")["reason"])
 
 
 @pytest.mark.parametrize(

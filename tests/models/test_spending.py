@@ -1,8 +1,13 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from mincontext import BudgetError, Connection
+from mincontext_core.sampling.sender import Prompt
+from mincontext_core.sampling.session import Ledger, Session
 from tests.support.model_server import FAILURE, ModelServer, Status, fails_with, prompt_of
 from tests.support.reducing import CAUSE, causes, reduce_arguments, small_request, written
 
@@ -88,15 +93,67 @@ def test_replies_that_repeat_need_few_trials_and_get_no_interval(cli):
     assert model.samples < 35
 
 
-def test_a_long_anthropic_prompt_is_marked_for_caching_only_when_it_is_reused(cli):
-    request = small_request()
-    request["messages"][0]["content"] += "\n\n" + "Padding that weighs. " * 400
-    with ModelServer(healthy) as model:
-        flags = ("--api", "anthropic-messages", "--stats-mode", "mxn", "--strategy", "ddmin")
-        assert cli(*reduce_arguments(model, *flags, request=request)).exit_code == 0
-    marked = [request for request in model.requests if "cache_control" in request]
-    assert marked and all(len(prompt_of(request)) > 4000 for request in marked)
-    assert "cache_control" not in written("request.json")
+class Wordy(ModelServer):
+    """A reply has 30,000 tokens unless the request's limit cuts it."""
+
+    written = 0
+
+    def answer(self, api, request, headers):
+        body = super().answer(api, request, headers)
+        tokens = min(30_000, request.get("max_tokens", 30_000))
+        for choice in body["choices"] if tokens < 30_000 else ():
+            choice["finish_reason"] = "length"
+        said = tokens * len(body["choices"])
+        self.written += said
+        return body | {"usage": {"prompt_tokens": 1, "completion_tokens": said}}
+
+
+@pytest.mark.parametrize("cap", [0.1, 1, 4])
+def test_long_replies_do_not_pass_the_cap_and_a_cut_one_is_no_sample(cli, cap):
+    with Wordy(healthy, max_n=10) as model:
+        run = cli(*reduce_arguments(model, "--max-cost", cap, "--price", "0,10"))
+    assert run.exit_code == 3 and "could pass the budget" in run.output
+    assert 0 < model.written * 10 / 1e6 <= cap
+    assert "token limit" not in run.output
+
+
+def test_runs_side_by_side_do_not_pass_a_shared_cap():
+    def draw(number):
+        with suppress(BudgetError):
+            prompt = Prompt(small_request(user=str(number)))
+            Ledger(session).sampler("openai-chat").draw([(prompt, range(4))])
+
+    with Wordy(healthy) as model:
+        connection = Connection(base_url=model.base_url, max_cost=1, price=(0, 10), max_choices=1)
+        with Session(connection) as session, ThreadPoolExecutor(8) as pool:
+            list(pool.map(draw, range(8)))
+    assert 0.5 < model.written * 10 / 1e6 <= 1
+
+
+def test_the_default_cap_is_twenty_dollars(cli):
+    with Wordy(healthy, max_n=10) as model:
+        run = cli(*reduce_arguments(model, "--price", "0,75"))
+    assert run.exit_code == 3 and "budget of $20. That is the default" in run.output
+    assert 10 < model.written * 75 / 1e6 <= 20
+
+
+@pytest.mark.parametrize("answers", [[True, True], [True, False]])
+def test_at_a_default_cap_the_user_is_asked_once(answers):
+    asked, prompt = [], Prompt(small_request(max_tokens=30_000))
+    with Wordy(healthy) as model:
+        connection = Connection(base_url=model.base_url, price=(0, 100), max_choices=1)
+        with Session(connection) as session:
+            session.budget.ask = lambda question: asked.append(question) or answers[len(asked) - 1]
+            with suppress(BudgetError):
+                Ledger(session).sampler("openai-chat").draw([(prompt, range(15))])
+    assert len(asked) == 2 and "Allow another $20?" in asked[0]
+    assert 30 < model.written * 100 / 1e6 <= (60 if all(answers) else 40)
+
+
+def test_a_request_that_the_cap_covers_goes_out_unchanged(cli):
+    with ModelServer(healthy, max_n=10) as model:
+        assert cli(*reduce_arguments(model, request=small_request(model="gpt-4o"))).exit_code == 0
+    assert not any("max_tokens" in request for request in model.requests)
 
 
 def test_the_judge_is_paid_from_the_budget_once_for_each_wording(cli, monkeypatch):

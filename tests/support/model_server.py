@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
+from tests.support.prompt_cache import PromptCache, unmarked
 from tests.support.strict_api import misplaced, violation
 
 FAILURE = "I have cancelled it."
@@ -23,9 +24,9 @@ SUCCESS = "It is on its way."
 SIGNATURE = "c2lnbmVk"
 _VERTEX = r"/v1(?:beta1)?/projects/[^/]+/locations/[^/]+/publishers"
 _ROUTES = {
-    "/v1/chat/completions": "openai-chat",
+    "(?:/openai)?/v1/chat/completions": "openai-chat",
     "/v1/responses": "openai-responses",
-    "(?:/anthropic)?/v1/messages": "anthropic-messages",
+    "(?:/anthropic|/v1/projects/.*/invoke)?/v1/messages": "anthropic-messages",
     "/model/([^/]+)/invoke": "anthropic-messages",
     _VERTEX + "/anthropic/models/([^/]+):rawPredict": "anthropic-messages",
     "/v1(?:beta)?/models/([^/]+):generateContent": "gemini",
@@ -68,7 +69,7 @@ def prompt_of(request):
     keys = ("system", "instructions", "messages", "input", "tools")
     others = ("systemInstruction", "system_instruction", "contents", "toolConfig")
     prompt = [*map(request.get, keys), *filter(None, map(request.get, others))]
-    return json.dumps(prompt, ensure_ascii=False)
+    return json.dumps(unmarked(prompt), ensure_ascii=False)
 
 
 def fails_with(*causes, rate=1.0, otherwise=0.0, reply=FAILURE):
@@ -97,6 +98,7 @@ class ModelServer(ThreadingHTTPServer):
         """`posts` are the path, the headers and the bytes of each request, on any route."""
         self.closing = threading.Event()
         """A behaviour that hangs waits for this."""
+        self.cache = PromptCache()
         self._draws, self._lock = Counter(), threading.Lock()
 
     @property
@@ -121,6 +123,10 @@ class ModelServer(ThreadingHTTPServer):
         self.requests.clear()
         self._draws.clear()
 
+    def told(self):
+        """The headers of a reply."""
+        return {}
+
     def handle_error(self, request, client_address):
         """Clients that time out or are killed hang up."""
 
@@ -139,9 +145,11 @@ class ModelServer(ThreadingHTTPServer):
         draws = [
             random.Random(f"{self.seed}/{first + i}/{prompt!a}").random() for i in range(count)
         ]
+        entries = self.cache.bill(request)
         replies = [self.behave(request, draw) for draw in draws]
         if error := next((reply for reply in replies if isinstance(reply, Status | Raw)), None):
             return error
+        self.cache.keep(entries)
         with self._lock:
             self.samples += count
         return _BODIES[api](replies, len(prompt) // 4, str(request.get("model")))
@@ -280,7 +288,7 @@ class _Handler(BaseHTTPRequestHandler):
         content = self.rfile.read(int(self.headers["Content-Length"]))
         headers = {name.lower(): value for name, value in self.headers.items()}
         answer = self.server.route(self.path, headers, content)
-        status = answer if isinstance(answer, Status) else Status(200)
+        status = answer if isinstance(answer, Status) else Status(200, headers=self.server.told())
         if status is answer:
             answer = {"error": {"message": status.message, "type": status.type}}
         elif isinstance(answer, Raw):

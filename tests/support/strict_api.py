@@ -3,6 +3,7 @@
 import json
 
 from tests.support import strict_converse, strict_gemini
+from tests.support.prompt_cache import marks_in
 
 _OWN_RULES = {
     "gemini": strict_gemini.broken_rules,
@@ -12,6 +13,8 @@ _OWN_RULES = {
 
 def violation(api, request):
     """The first broken rule, or None."""
+    if api != "gemini" and marks_in(request) > 4:
+        return "a maximum of 4 blocks with cache_control may be provided"
     if api in _OWN_RULES:
         return next(_OWN_RULES[api](request, _schema), None)
     conversation = {
@@ -28,6 +31,8 @@ def misplaced(api, body, model_is_in_the_path):
         return "model: extra inputs are not permitted"
     if api == "anthropic-messages" and model_is_in_the_path != ("anthropic_version" in body):
         return "anthropic_version is required on a cloud, and unknown elsewhere"
+    if str(body.get("anthropic_version")).startswith("bedrock") and "cache_control" in body:
+        return "cache_control: extra inputs are not permitted"
     if body.keys() & {"betas", "workspace_id"}:
         return "betas and workspace_id are headers"
     return None
@@ -38,6 +43,8 @@ def _common(api, request):
         yield "this fake does not stream"
     if api != "openai-chat" and request.keys() & {"n", "seed"}:
         yield "unknown parameter: n or seed"
+    if "astra" in str(request.get("model")) and request.get("temperature", 1) != 1:
+        yield "Unsupported value: 'temperature' does not support 0.7 with this model."
     wanted = request.get("response_format") or (request.get("text") or {}).get("format")
     spoken = json.dumps(request.get("messages") or request.get("input")).lower()
     if wanted == {"type": "json_object"} and "json" not in spoken:
@@ -77,8 +84,12 @@ def _schema(schema, root, strict):
 
 def _chat(request):
     messages, model = request.get("messages") or [], str(request.get("model"))
-    if "max_tokens" in request and model.startswith(("o3", "gpt-5")):
-        yield "max_tokens is not supported with this model"
+    if "max_tokens" in request and model.startswith(
+        ("o3", "gpt-5", "gpt-6", "reasoning-deployment")
+    ):
+        yield "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
+    if model.startswith("gpt-6") and request.get("tools"):
+        yield "Function tools with reasoning_effort are not supported. Please use /v1/responses."
     asked = max((at for at, m in enumerate(messages) if m["role"] == "user"), default=0)
     steps = [m["tool_calls"] for m in messages[asked:] if m.get("tool_calls")]
     if model.startswith("gemini-3") and not all("extra_content" in calls[0] for calls in steps):
@@ -135,6 +146,7 @@ def _anthropic(request):
         yield "this model does not support prefill"
     if "system" in request:
         yield from _blocks(request["system"])
+    yield from strict_converse.misplaced_system_turns(messages)
     unanswered = []
     for message in messages:
         content = message.get("content")

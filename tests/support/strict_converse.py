@@ -1,6 +1,7 @@
 """Why Bedrock's Converse would refuse a request."""
 
 import re
+from itertools import pairwise
 
 _FIELDS = {"model", "messages", "system", "inferenceConfig", "toolConfig", "guardrailConfig"}
 _FIELDS |= {"additionalModelRequestFields", "outputConfig", "serviceTier", "requestMetadata"}
@@ -12,7 +13,9 @@ def broken_rules(request, schema_rules):
     if "system" in request:
         yield from _blocks(request["system"])
     messages = request.get("messages") or []
-    if [m["role"] for m in messages] != ["user", *["assistant", "user"] * (len(messages) // 2)]:
+    yield from misplaced_system_turns(messages)
+    roles = [message["role"] for message in messages if message["role"] != "system"]
+    if roles != ["user", *["assistant", "user"] * (len(roles) // 2)]:
         yield "a conversation must start and end with the user, and alternate"
     unanswered = []
     for blocks in (message["content"] for message in messages):
@@ -28,11 +31,24 @@ def broken_rules(request, schema_rules):
             yield "toolConfig must be defined when using toolUse and toolResult"
         if not all(re.fullmatch(r"[\w.:-]{1,64}", each, re.ASCII) for each in unanswered):
             yield "a toolUseId does not match the pattern"
+        for block, following in pairwise(blocks):
+            if (
+                "cachePoint" in following
+                and block.get("document", {}).get("format", "pdf") != "pdf"
+            ):
+                yield "messages.0.content.2.type: Field required"
         keys = {key for block in blocks for key in block}
         if "document" in keys and "text" not in keys:
             yield "a text block must be included when using documents"
     if "toolConfig" in request:
         yield from _tools(request["toolConfig"], schema_rules)
+
+
+def misplaced_system_turns(messages):
+    """Claude's rule, on Messages too."""
+    roles = "".join(message["role"][0] for message in messages)
+    if re.search("(^|a)s|su", roles):
+        yield "a system message must follow a user turn, and be last or precede an assistant turn"
 
 
 def _blocks(blocks):

@@ -6,7 +6,7 @@ from typing import Any
 
 from mincontext_core.apis.anthropic_messages.conversion import DEFAULT_MAX_TOKENS, MessagesConverter
 from mincontext_core.apis.anthropic_messages.wire import MessagesWire
-from mincontext_core.apis.base import Evidence, objects
+from mincontext_core.apis.base import Evidence, objects, with_system_turns_in_place
 from mincontext_core.apis.blocks import (
     BlockApi,
     Exchanges,
@@ -14,11 +14,9 @@ from mincontext_core.apis.blocks import (
     content_entries,
     text_slots,
 )
-from mincontext_core.apis.clouds import cloud_of
-from mincontext_core.apis.credentials import Signer, cloud_signer
 from mincontext_core.apis.edits import apply_edits
 from mincontext_core.apis.outline import Entry, Slot
-from mincontext_core.apis.wire import without
+from mincontext_core.apis.wire import CLAUDE_MARK, FILLER, without, without_marks
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.base.records import Json
 
@@ -53,6 +51,8 @@ class AnthropicMessages(BlockApi):
 
     def tidy(self, candidate: Json, original: Json) -> Json | None:
         tidied = super().tidy(candidate, original)
+        if tidied and tidied["messages"] is not original["messages"]:
+            tidied["messages"] = with_system_turns_in_place(tidied["messages"], FILLER)
         last = tidied["messages"][-1] if tidied else {}
         if tidied and self.is_reply(last) and last is not original["messages"][-1]:
             # A prefill must not end in white space.
@@ -61,9 +61,6 @@ class AnthropicMessages(BlockApi):
             )
             tidied = apply_edits(tidied, {slot.path: slot.text.rstrip() for slot in slots[-1:]})
         return tidied
-
-    def signer(self, base_url: str) -> Signer | None:
-        return cloud_signer(cloud_of(base_url), base_url)
 
     def prepare(self, request: Json) -> tuple[Json, list[str]]:
         """Betas come as the SDK's argument, as Bedrock's field or in a header."""
@@ -79,7 +76,8 @@ class AnthropicMessages(BlockApi):
         return super().prepare(request)
 
     def _prepare(self, body: Json, warnings: list[str]) -> Json:
-        body = _without_cache_marks(body)
+        # Recorded marks would bill a cache write for every candidate.
+        body = without_marks(body, *CLAUDE_MARK)
         if "betas" not in body and (fields := ", ".join(sorted(body.keys() & _BETA_FIELDS))):
             why = f"The request has {fields}, but no beta was recorded. If the API asks for one, "
             warnings.append(Message(why, advice("pass {param:betas=NAME}.")))
@@ -153,13 +151,3 @@ def _without_thinking(message: Json) -> Json:
         return message
     kept = [b for b in content if not (isinstance(b, dict) and b.get("type") in _THINKING)]
     return {**message, "content": kept}
-
-
-def _without_cache_marks(holder: Json) -> Json:
-    """Recorded marks would bill a cache write for every candidate. The provider sets its own."""
-    cleaned = {key: value for key, value in holder.items() if key != "cache_control"}
-    for key in cleaned.keys() & {"messages", "system", "tools", "content"}:
-        if isinstance(cleaned[key], list):
-            items = cleaned[key]
-            cleaned[key] = [_without_cache_marks(i) if isinstance(i, dict) else i for i in items]
-    return cleaned

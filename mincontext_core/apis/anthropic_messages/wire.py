@@ -7,15 +7,21 @@ from urllib.parse import quote
 
 from mincontext_core.apis.clouds import (
     BEDROCK_KEYS,
-    VERTEX_KEYS,
+    CLAUDE_ON_AWS,
     aws_region,
     bedrock_url,
+    claude_on_aws_url,
+    claude_on_google_url,
+    cloud_keys,
     cloud_of,
+    is_entra_token,
     is_on,
+    is_on_azure,
     variable,
     vertex_url,
 )
 from mincontext_core.apis.wire import (
+    CLAUDE_MARK,
     Wire,
     bearer,
     call_of,
@@ -33,6 +39,7 @@ _IN_HEADERS = {
     "workspace_id": "anthropic-workspace-id",
     "user_profile_id": "anthropic-user-profile-id",
 }
+_FOUNDRY_URL = "ANTHROPIC_FOUNDRY_BASE_URL"
 _CLAUDE_NUMBER = re.compile(r"claude-(?:[a-z]+-)?(\d)(?:-(\d\d?))?(?!\d)")
 
 
@@ -45,23 +52,40 @@ class MessagesWire(Wire):
     turns_key = "messages"
     prompt_keys = ("system", "messages", "tools")
     limit_keys = ("max_tokens",)
+    marked_keys, question_limit = ("tools", "system"), 4096
 
-    def configured_url(self) -> str | None:
+    def configured_url(self, key_variable: str | None = None) -> str | None:
+        # Bedrock's token serves other APIs too, so it counts only if nothing else is set.
+        bedrock = bedrock_url(aws_region()) if variable(*BEDROCK_KEYS) else None
+        bedrock = bedrock and routed(bedrock, "/model")
+        is_named = key_variable in BEDROCK_KEYS and not any(self.cloud_urls().values())
+        return (bedrock if is_named else super().configured_url(key_variable)) or bedrock
+
+    def cloud_urls(self) -> dict[str, str | None]:
         project, region = variable("ANTHROPIC_VERTEX_PROJECT_ID"), variable("CLOUD_ML_REGION")
-        bedrock = variable("ANTHROPIC_BEDROCK_BASE_URL")
-        if not bedrock and (is_on("CLAUDE_CODE_USE_BEDROCK") or variable(*BEDROCK_KEYS)):
-            bedrock = bedrock_url(aws_region())
-        if variable(self.url_variable, *self.key_variables):
-            return variable(self.url_variable)
-        if project and region:
-            return vertex_url(project, region, "v1", variable("ANTHROPIC_VERTEX_BASE_URL"))
-        return variable("ANTHROPIC_BEDROCK_MANTLE_BASE_URL") or (
-            bedrock and routed(bedrock, "/model")
+        vertex_root, resource = map(
+            variable, ("ANTHROPIC_VERTEX_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE")
         )
+        bedrock, bedrock_name = variable("ANTHROPIC_BEDROCK_BASE_URL"), "ANTHROPIC_BEDROCK_BASE_URL"
+        if not bedrock and is_on("CLAUDE_CODE_USE_BEDROCK"):
+            bedrock, bedrock_name = bedrock_url(aws_region()), "CLAUDE_CODE_USE_BEDROCK"
+        return {
+            "ANTHROPIC_VERTEX_PROJECT_ID": project
+            and region
+            and vertex_url(project, region, "v1", vertex_root),
+            bedrock_name: bedrock and routed(bedrock, "/model"),
+            "ANTHROPIC_BEDROCK_MANTLE_BASE_URL": variable("ANTHROPIC_BEDROCK_MANTLE_BASE_URL"),
+            "ANTHROPIC_FOUNDRY_RESOURCE": resource
+            and f"https://{resource}.services.ai.azure.com/anthropic",
+            _FOUNDRY_URL: variable(_FOUNDRY_URL),
+            "ANTHROPIC_AWS_WORKSPACE_ID": claude_on_aws_url(),
+            "ANTHROPIC_GOOGLE_CLOUD_WORKSPACE_ID": claude_on_google_url(),
+        }
 
     def keys_for(self, base_url: str) -> tuple[str, ...]:
-        cloud = cloud_of(base_url)
-        return VERTEX_KEYS if cloud == "vertex" else BEDROCK_KEYS if cloud else self.key_variables
+        if is_on_azure(base_url, _FOUNDRY_URL):
+            return ("ANTHROPIC_FOUNDRY_API_KEY",)
+        return cloud_keys(base_url) or self.key_variables
 
     def url(self, base_url: str, model: str) -> str:
         cloud = cloud_of(base_url)
@@ -81,9 +105,14 @@ class MessagesWire(Wire):
                 headers[name] = quote(text, ",")
         if cloud != "vertex":
             headers["anthropic-version"] = "2023-06-01" if _samples(request) else _VERSION
+        if cloud == CLAUDE_ON_AWS and (workspace := variable("ANTHROPIC_AWS_WORKSPACE_ID")):
+            headers["anthropic-workspace-id"] = workspace
+        if not key or key == variable("ANTHROPIC_AUTH_TOKEN") or is_entra_token(key):
+            return headers
+        if cloud == CLAUDE_ON_AWS or is_on_azure(base_url, _FOUNDRY_URL):
+            return {**without(headers, "Authorization"), "x-api-key": key}
         # Some compatible servers read only this header, and others, such as vLLM, only the first.
-        is_compatible = not cloud and not base_url.startswith(self.vendor_url)
-        if key and is_compatible and key != variable("ANTHROPIC_AUTH_TOKEN"):
+        if not cloud and not base_url.startswith(self.vendor_url):
             headers["x-api-key"] = key
         return headers
 
@@ -100,8 +129,8 @@ class MessagesWire(Wire):
             body |= {name: request[field] for field, name in moved.items() if request.get(field)}
         return {**without(body, "model"), "anthropic_version": earlier if is_earlier else _VERSION}
 
-    def marked_for_caching(self, request: Json) -> Json:
-        return {**request, "cache_control": {"type": "ephemeral"}}
+    def cache_mark(self, request: Json) -> Json:
+        return CLAUDE_MARK
 
     def is_response(self, body: Json) -> bool:
         return "stop_reason" in body

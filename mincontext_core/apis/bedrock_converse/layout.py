@@ -37,7 +37,7 @@ class BedrockConverse(KeyedApi):
             return Evidence.PROOF
         return Evidence.FIELD if body.keys() & _OWN_FIELDS else Evidence.NONE
 
-    def configured_url(self) -> str | None:
+    def configured_url(self, key_variable: str | None = None) -> str | None:
         return self.wire.configured_url() or bedrock_url(profile_region())
 
     def signer(self, base_url: str) -> Signer | None:
@@ -160,10 +160,15 @@ def _name(tool: Json) -> str:
 
 def _tool_entries(request: Json) -> Iterator[Entry]:
     forced = _at(request, ("toolConfig", "toolChoice", "tool", "name"))
+    changes = (b.get("toolAddition") or b.get("toolRemoval") for b in blocks_of(request))
+    changed = [_at(change, ("tool", "name")) for change in changes]
     for index, tool in objects(_at(request, ("toolConfig", "tools"))):
         frame, spec = ("toolConfig", "tools", index), tool.get("toolSpec")
         path = (*frame, "toolSpec")
         schema = (*path, "inputSchema", "json") if _at(spec, ("inputSchema", "json")) else None
         entry = tool_entry(_name(tool), spec if isinstance(spec, dict) else {}, frame, path, schema)
-        entry.required_because = "toolChoice names it" if entry.name == forced else None
+        if entry.name == forced:
+            entry.required_because = "toolChoice names it"
+        elif entry.name in changed:
+            entry.required_because = "a turn adds or removes it"
         yield entry

@@ -1,5 +1,6 @@
 """What Converse demands of a request that was cut or converted."""
 
+from mincontext_core.apis.base import with_system_turns_in_place
 from mincontext_core.apis.keyed import opened_by_the_user
 from mincontext_core.apis.wire import FILLER, without
 from mincontext_core.base.records import Json
@@ -8,7 +9,8 @@ from mincontext_core.base.records import Json
 def alternating(turns: list[Json]) -> list[Json]:
     """The user and the model take turns, and nothing that needs text is without it."""
     merged: list[Json] = []
-    for turn in opened_by_the_user(turns, "content", "assistant"):
+    placed = with_system_turns_in_place(turns, [{"text": FILLER}])
+    for turn in opened_by_the_user(placed, "content", "assistant"):
         if merged and merged[-1].get("role") == turn.get("role"):
             if any("toolResult" in block for block in merged[-1]["content"]):
                 # Only some models take text in the same turn as a result.

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from mincontext_core.apis.clouds import BEDROCK_KEYS, aws_region, bedrock_url
+from mincontext_core.apis.openai_chat.wire import charges_for_writes
 from mincontext_core.apis.wire import (
     FILLER,
     Wire,
@@ -29,8 +30,9 @@ class ConverseWire(Wire):
     turns_key = "messages"
     prompt_keys = ("system", "messages", "toolConfig")
     limit_keys = ("maxTokens",)
+    marked_keys, question_limit = ("system",), 4096
 
-    def configured_url(self) -> str | None:
+    def configured_url(self, key_variable: str | None = None) -> str | None:
         return bedrock_url(aws_region())
 
     def url(self, base_url: str, model: str) -> str:
@@ -42,12 +44,20 @@ class ConverseWire(Wire):
     def body(self, base_url: str, request: Json) -> Json:
         return with_a_tool(without(request, "model"))  # A replayed loop may have added calls.
 
-    def marked_for_caching(self, request: Json) -> Json:
-        if not re.search("claude|nova", str(request.get("model"))):
-            return request
-        *earlier, last = request["messages"]
-        marked = {**last, "content": [*last["content"], {"cachePoint": {"type": "default"}}]}
-        return {**request, "messages": [*earlier, marked]}
+    def cache_mark(self, request: Json) -> Json | None:
+        """A profile's name does not tell its model, so the mark is tried."""
+        model = str(request.get("model"))
+        may_cache = re.search("claude|nova|application-inference-profile|prompt-router", model)
+        return (
+            {"cachePoint": {"type": "default"}} if may_cache or charges_for_writes(model) else None
+        )
+
+    def _takes_mark(self, turn: Json, block: Json) -> bool:
+        document = block.get("document")
+        return not isinstance(document, dict) or document.get("format") == "pdf"
+
+    def _marked(self, block: Json, mark: Json) -> list[Json]:
+        return [block, mark]
 
     def is_response(self, body: Json) -> bool:
         return "stopReason" in body and "output" in body

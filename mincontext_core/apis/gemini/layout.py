@@ -43,6 +43,8 @@ class Gemini(KeyedApi):
         body, warnings, config = dict(request), [], self.wire.settings(request)
         if config.get("seed") is not None:
             warnings.append("The recorded seed is not sent, or every trial would be the same one.")
+        if body.get("store"):
+            body["store"] = False  # Hundreds of trials do not belong in the project's logs.
         if config:
             kept = without(config, "seed", spelt(config, "candidateCount"))
             body[spelt(body, "generationConfig")] = kept

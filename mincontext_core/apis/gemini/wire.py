@@ -26,9 +26,9 @@ class GeminiWire(Wire):
     prompt_keys = ("systemInstruction", "system_instruction", "contents", "tools")
     limit_keys = ("maxOutputTokens", "max_output_tokens")
 
-    def configured_url(self) -> str | None:
+    def configured_url(self, key_variable: str | None = None) -> str | None:
         if not is_on("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI"):
-            return variable(self.url_variable)
+            return super().configured_url(key_variable)
         root, project = variable("GOOGLE_VERTEX_BASE_URL"), variable("GOOGLE_CLOUD_PROJECT")
         if not project:  # Vertex's express mode takes a key.
             return routed(root or "https://aiplatform.googleapis.com", "/v1beta1/publishers/google")
@@ -89,10 +89,13 @@ class GeminiWire(Wire):
         def count(*kinds: str) -> int:
             return sum(body["usageMetadata"].get(f"{kind}TokenCount") or 0 for kind in kinds)
 
+        used = body["usageMetadata"]
+        tier = str(used.get("serviceTier") or used.get("trafficType") or "").lower()
         return {
             "prompt_tokens": count("prompt", "toolUsePrompt"),
             "completion_tokens": count("candidates", "thoughts"),
             "cache_read_tokens": count("cachedContent"),
+            "tier": tier.removeprefix("on_demand").strip("_") or None,
         }
 
     def question(self, model: str, text: str) -> Json:

@@ -1,14 +1,29 @@
 """Chat Completions on the wire."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import urlsplit
 
-from mincontext_core.apis.wire import Wire, bearer, call_of, dicts_in, joined, reply_of, routed
+from mincontext_core.apis.clouds import cloud_keys, is_entra_token, is_on_azure, variable
+from mincontext_core.apis.wire import (
+    CLAUDE_MARK,
+    Place,
+    Wire,
+    bearer,
+    call_of,
+    dicts_in,
+    joined,
+    reply_of,
+    routed,
+    without_marks,
+)
 from mincontext_core.base.jsontext import Json
 
 _REFUSES_MAX_TOKENS = re.compile(r"(ft:)?(o\d|gpt-([5-9]|[12]\d)\b)")
+_GPT_NUMBER = re.compile(r"gpt-(\d)(?:\.(\d+))?(?!\d)")
+_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+_AZURE_URL = "AZURE_OPENAI_ENDPOINT"
+_AZURE_KEYS = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN")
 
 
 class OpenAIWire(Wire):
@@ -17,10 +32,35 @@ class OpenAIWire(Wire):
     key_variables, url_variable = ("OPENAI_API_KEY",), "OPENAI_BASE_URL"
     vendor_url = "https://api.openai.com/v1"
 
+    def cloud_urls(self) -> dict[str, str | None]:
+        azure = variable(_AZURE_URL)
+        return {
+            _AZURE_URL: azure and routed(azure, "/openai/v1", "/openai"),
+            "AWS_BEDROCK_BASE_URL": variable("AWS_BEDROCK_BASE_URL"),
+        }
+
+    def keys_for(self, base_url: str) -> tuple[str, ...]:
+        keys = _AZURE_KEYS if is_on_azure(base_url, _AZURE_URL) else cloud_keys(base_url)
+        # The clouds' guides put their key in OpenAI's variable, beside a URL that the user names.
+        is_a_clouds_own = keys and base_url in self.cloud_urls().values()
+        return keys if is_a_clouds_own else (*keys, *self.key_variables)
+
     def headers(self, base_url: str, key: str, request: Json) -> dict[str, str]:
-        if key and (urlsplit(base_url).hostname or "").endswith(".azure.com"):
+        if key and is_on_azure(base_url, _AZURE_URL) and not is_entra_token(key):
             return {"api-key": key}
         return bearer(key)
+
+    def cache_mark(self, request: Json) -> Json | None:
+        return _BREAKPOINT if charges_for_writes(str(request.get("model"))) else None
+
+    def unmarked(self, request: Json) -> Json:
+        return without_marks(request, *_BREAKPOINT, *CLAUDE_MARK, "prompt_cache_options")
+
+    def with_marks(self, request: Json, mark: Json, places: Iterable[Place]) -> Json:
+        marked = super().with_marks(request, mark, places)
+        # Otherwise a prompt that is sent only once would pay for a write too.
+        explicit = {"prompt_cache_options": {"mode": "explicit"}}
+        return {**marked, **explicit} if mark == _BREAKPOINT else marked
 
     def usage(self, body: Json) -> Json:
         used = body["usage"]
@@ -48,6 +88,12 @@ class ChatWire(OpenAIWire):
 
     def body(self, base_url: str, request: Json) -> Json:
         return with_accepted_limit(request)
+
+    def cache_mark(self, request: Json) -> Json | None:
+        """Gateways pass Claude's mark on. The application's own shows it behind any name."""
+        had_marks = without_marks(request, *CLAUDE_MARK) != request
+        is_claude = had_marks or "claude" in str(request.get("model")).lower()
+        return super().cache_mark(request) or (CLAUDE_MARK if is_claude else None)
 
     def is_response(self, body: Json) -> bool:
         return "choices" in body
@@ -102,8 +148,18 @@ def with_signature(call: Json, signature: str) -> Json:
     return {**call, "extra_content": {"google": {"thought_signature": signature}}}
 
 
+def charges_for_writes(model: str) -> bool:
+    """GPT models from 5.6 on do, and cache only up to a mark. Earlier ones cache any prefix."""
+    number = _GPT_NUMBER.search(model)
+    return bool(number and (int(number[1]), int(number[2] or 0)) >= (5, 6))
+
+
 def with_accepted_limit(request: Json) -> Json:
     """OpenAI's reasoning models take the token limit only as max_completion_tokens."""
     if "max_tokens" not in request or not _REFUSES_MAX_TOKENS.match(str(request.get("model"))):
         return request
+    return with_new_limit_name(request)
+
+
+def with_new_limit_name(request: Json) -> Json:
     return {re.sub("^max_tokens$", "max_completion_tokens", k): v for k, v in request.items()}

@@ -44,6 +44,15 @@ class ResponsesWire(OpenAIWire):
             [{"role": "user", "content": text}] if isinstance(text, str) else super().turns(request)
         )
 
+    def _listed(self, content: Any) -> list[Json]:
+        is_text = isinstance(content, str)
+        return [{"type": "input_text", "text": content}] if is_text else super()._listed(content)
+
+    def _takes_mark(self, turn: Json, block: Json) -> bool:
+        is_said = turn.get("role") not in (None, "assistant")
+        is_input = is_said or turn.get("type") == "function_call_output"
+        return is_input and super()._takes_mark(turn, block)
+
     def tool_items(self, turn: Json) -> Iterator[tuple[Any, Json]]:
         if turn.get("type") in ("function_call", "function_call_output"):
             yield turn.get("call_id"), turn

@@ -99,7 +99,7 @@ def _model(connection: Connection, model: str | None) -> Iterator[str]:
             else f"Set {' or '.join(keys)}, or pass --base-url."
         )
     with Session(connection) as session:
-        address = session.provider(api, connection).address
+        address = session.endpoint(api, connection).provider.address
         if not model or connection.cassette:
             raise _SkippedError(f"{address} was not asked, since no model is named for it.")
         question = Prompt(WIRES[api].question(model, _QUESTION))

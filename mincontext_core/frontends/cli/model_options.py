@@ -45,12 +45,18 @@ def _parse(context: click.Context, option: click.Parameter, text: str | None) ->
     try:
         return TypeAdapter(kind).validate_python(text.split(",") if is_price else text)
     except ValidationError as error:
-        problem = "write two prices, as in 2.50,10" if is_price else error.errors()[0]["msg"]
+        problem = (
+            "write two or three prices, as in 2.50,10,0.25"
+            if is_price
+            else error.errors()[0]["msg"]
+        )
         raise click.BadParameter(f"{problem}.") from None
 
 
 def _option(name: str) -> Any:
     field, flag = OPTIONS[name], str(Setting(name))
+    if field.annotation is bool:
+        return click.option(flag, is_flag=True, help=field.description)
     metavar = next((shown for end, shown in _METAVARS.items() if name.endswith(end)), "N")
     default = "" if field.default is None else f"  [default: {field.default}]"
     return click.option(
@@ -59,7 +65,7 @@ def _option(name: str) -> Any:
 
 
 _METAVARS = {"url": "URL", "model": "NAME", "env": "NAME", "cassette": "FILE"}
-_METAVARS |= {"timeout": "SECONDS", "cost": "USD", "price": "IN,OUT"}
+_METAVARS |= {"timeout": "SECONDS", "cost": "USD", "price": "IN,OUT[,CACHED]"}
 _OWN_FORM = {
     "api": api_option,
     "headers": click.option(

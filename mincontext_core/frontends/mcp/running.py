@@ -63,7 +63,7 @@ class Runner:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._budget = Budget(connection.max_calls, connection.max_cost)
+        self._budget = Budget.of(connection)
         self._slots = threading.Semaphore(connection.concurrency)
 
     async def run(self, context: Context[Any, Any], work: Callable[[Session, Watcher], T]) -> T:
@@ -93,7 +93,8 @@ class Runner:
     def _spending(self, budget: Budget) -> str:
         total, cap = self._budget.cost, self._budget
         used = f"{total.calls + total.failed_calls:,} of {cap.max_calls:,} calls"
-        dollars = f" and ${total.usd or 0:.4f} of ${cap.max_cost:g}" if cap.max_cost else ""
+        is_capped = cap.max_cost and total.usd is not None
+        dollars = f" and ${total.usd:.4f} of ${cap.max_cost:g}" if is_capped else ""
         return f"{budget.cost}. This server has used {used}{dollars}."
 
 

@@ -12,9 +12,8 @@ from mincontext_core import __version__
 from mincontext_core.frontends.mcp.folder import Folder
 from mincontext_core.frontends.mcp.running import Runner
 from mincontext_core.frontends.mcp.tools import Tools
-from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.connection import DEFAULT_CALLS, Connection
 
-DEFAULT_CALLS = 2_000
 _INSTRUCTIONS = """\
 mincontext finds, by experiment, which part of an LLM call's context makes it give a bad reply.
 The usual path: show, to read the recorded reply; reduce, to find the cause; fix, to get a change

@@ -17,13 +17,13 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_text
 from mincontext_core.base.records import Api, Record
 from mincontext_core.predicates import Predicate, parse_predicate
-from mincontext_core.sampling.connection import OPTIONS, Connection, Count, Dollars
+from mincontext_core.sampling.connection import OPTIONS, Connection, Count, Dollars, Rates
 from mincontext_core.sampling.session import Session
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.query import FeedbackCondition
 
 TOKEN_VARIABLE = "MINCONTEXT_TOKEN"
-JOB_CALLS, JOB_USD, DAY_USD = 2_000, 20.0, 200.0
+DAY_USD = 200.0
 
 
 def _is_set(variable: str) -> str:
@@ -117,7 +117,7 @@ class Route(_Table):
     api_key_env: Variable | None = _option("api_key_env")
     model: str | None = _option("model")
     api: Api | None = _option("api")
-    price: tuple[Dollars, Dollars] | None = _option("price")
+    price: Rates | None = _option("price")
     concurrency: Count | None = None
     """By default, that of the flags."""
 
@@ -227,7 +227,7 @@ class Config(_Table):
 def check_endpoint(connection: Connection) -> None:
     """Raises InputError for a fault that shows without a request."""
     with Session(connection) as session:
-        session.provider(connection.api or COMPATIBLE, connection)
+        session.endpoint(connection.api or COMPATIBLE, connection)
 
 
 def read_token() -> str:

@@ -5,6 +5,7 @@ can change, so a new job must not be answered from an old set.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 
 import sqlalchemy as sa
@@ -13,6 +14,7 @@ from ulid import ULID
 from mincontext_core.frontends.service.database import Database, jobs, replies
 from mincontext_core.frontends.service.job import ACTIVE
 from mincontext_core.frontends.service.lease import Lease
+from mincontext_core.sampling.cache import Stored
 from mincontext_core.trace.reply import Reply
 
 SHARED_SECONDS = 3600
@@ -30,21 +32,33 @@ class StoredReplies:
             jobs.c.subject == subject, jobs.c.replies_id > _made_ago(SHARED_SECONDS)
         )
         self._id = database.value(own) or (share and database.value(recent)) or str(ULID())
+        self._job_id = lease.job.id
         lease.update(subject=subject, replies_id=self._id)
 
-    def get(self, endpoint: str, request_hash: str) -> dict[int, Reply]:
-        query = sa.select(replies.c.repeat, replies.c.reply).where(
-            replies.c.replies_id == self._id,
-            replies.c.endpoint == endpoint,
-            replies.c.request == request_hash,
+    def get(self, endpoint: str, request_hash: str, proof: bool) -> dict[int, Stored]:
+        """The first job that proves a fix takes over the search's replies. Later ones draw anew."""
+        query = sa.select(replies.c.endpoint, replies.c.repeat, replies.c.reply).where(
+            replies.c.replies_id == self._id, replies.c.request == request_hash
         )
-        return {index: Reply.model_validate(reply) for index, reply in self._database.rows(query)}
+        found: defaultdict[str, dict[int, Reply]] = defaultdict(dict)
+        for filed_under, index, reply in self._database.rows(query):
+            found[filed_under][index] = Reply.model_validate(reply)
+        if proof and found.keys() == {endpoint}:
+            self.put(endpoint, request_hash, found[endpoint], proof)
+            proof = False
+        drawn_at = ULID.from_str(self._id).datetime
+        own = found[self._name(endpoint, proof)]
+        return {index: Stored(reply, drawn_at) for index, reply in own.items()}
 
-    def put(self, endpoint: str, request_hash: str, new: Mapping[int, Reply]) -> None:
-        key = {"replies_id": self._id, "endpoint": endpoint, "request": request_hash}
+    def put(self, endpoint: str, request_hash: str, new: Mapping[int, Reply], proof: bool) -> None:
+        name = self._name(endpoint, proof)
+        key = {"replies_id": self._id, "endpoint": name, "request": request_hash}
         rows = [key | {"repeat": index, "reply": reply.as_json()} for index, reply in new.items()]
         with self._database.writing() as connection:
             connection.execute(self._database.insert(replies).on_conflict_do_nothing(), rows)
+
+    def _name(self, endpoint: str, proof: bool) -> str:
+        return f"proof of {self._job_id} at {endpoint}" if proof else endpoint
 
 
 def forget_stale_replies(database: Database) -> None:

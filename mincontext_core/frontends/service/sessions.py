@@ -8,8 +8,6 @@ from mincontext_core.base.jsontext import digest
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.frontends.service.config import (
     DAY_USD,
-    JOB_CALLS,
-    JOB_USD,
     Config,
     JobSettings,
 )
@@ -18,7 +16,7 @@ from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.replies import StoredReplies
 from mincontext_core.frontends.service.spending import Caps, JobBudget
 from mincontext_core.predicates import Predicate
-from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.connection import DEFAULT_CALLS, DEFAULT_USD, Connection
 from mincontext_core.sampling.prices import price_of
 from mincontext_core.sampling.session import Session
 from mincontext_core.trace.trace import Trace
@@ -51,8 +49,8 @@ class Sessions:
     def _caps(self, settings: JobSettings, is_priced: bool) -> tuple[Caps, Caps]:
         """Of the job and of the day. A cap in dollars that someone set is never dropped."""
         flags, day = self._flags, self._config.day
-        calls = _first(settings.max_calls, flags.max_calls, JOB_CALLS)
-        usd = _first(settings.max_cost, flags.max_cost, JOB_USD if is_priced else None)
+        calls = _first(settings.max_calls, flags.max_calls, DEFAULT_CALLS)
+        usd = _first(settings.max_cost, flags.max_cost, DEFAULT_USD if is_priced else None)
         if day.max_cost is not None and usd is None:
             usd = day.max_cost  # The job then says that it needs a price.
         return Caps(int(calls or 0), usd), Caps(day.max_calls, _first(day.max_cost, DAY_USD))

@@ -57,6 +57,8 @@ class JobBudget(Budget):
         return Cost(
             calls=earlier.calls + now.calls,
             cached_calls=max(0, now.cached_calls - earlier.calls),
+            cached_since=now.cached_since if now.cached_calls > earlier.calls else None,
+            cache_read_tokens=now.cache_read_tokens,
             failed_calls=earlier.failed_calls + now.failed_calls,
             prompt_tokens=earlier.prompt_tokens + now.prompt_tokens,
             completion_tokens=earlier.completion_tokens + now.completion_tokens,

@@ -103,7 +103,7 @@ class Fixer:
 
 
 def _check(patch: Patch, case: TriageCase, result: Result, session: Session) -> PatchCheck:
-    ledger, attempt = Ledger(session), Attempt(patch=patch, author="mincontext")
+    ledger, attempt = Ledger(session, proof=True), Attempt(patch=patch, author="mincontext")
     experiment = case.experiment(ledger)
     proving = Proving(experiment.subject, result, experiment.predicate, ledger)
     if proving.admit(attempt):
