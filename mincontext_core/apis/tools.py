@@ -7,6 +7,7 @@ from typing import Any
 
 from mincontext_core.apis.edits import Path, value_at
 from mincontext_core.apis.outline import Entry, Slot
+from mincontext_core.apis.wire import dicts_in
 from mincontext_core.base.records import Json
 
 _LISTS = {"tools": ("tool_choice", "parallel_tool_calls"), "functions": ("function_call",)}
@@ -14,6 +15,7 @@ _LISTS = {"tools": ("tool_choice", "parallel_tool_calls"), "functions": ("functi
 
 
 def tool_entries(request: Json) -> Iterator[Entry]:
+    changed = _changed_by_turns(request)
     for key, (choice_key, *_) in _LISTS.items():
         forced = set(_names_in(request.get(choice_key)))
         for index, tool in enumerate(request.get(key) or ()):
@@ -25,7 +27,17 @@ def tool_entries(request: Json) -> Iterator[Entry]:
             entry = tool_entry(name, fields, (key, index), path, schema)
             if name in forced:
                 entry.required_because = f"{choice_key} names it"
+            elif name in changed:
+                entry.required_because = "a turn adds or removes it"
             yield entry
+
+
+def _changed_by_turns(request: Json) -> set[str]:
+    blocks = (
+        b for turn in dicts_in(request.get("messages")) for b in dicts_in(turn.get("content"))
+    )
+    changes = [block for block in blocks if block.get("type") in ("tool_addition", "tool_removal")]
+    return set(_names_in([change.get("tool") for change in changes]))
 
 
 def tool_entry(name: str, fields: Json, frame: Path, path: Path, schema: Path | None) -> Entry:
