@@ -1,7 +1,8 @@
 """What a use case reports, on standard error. Progress is a live line only on a terminal."""
 
+import os
 import sys
-import time
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -20,14 +21,20 @@ class Terminal(Listener):
         self._warned: set[str] = set()
         self._budget: Budget | None = None
         self._latest: str | None = None
-        self._live, self._last_line = ExitStack(), 0.0
+        self._live = ExitStack()
+        self._is_asking = False
 
     @contextmanager
     def showing_progress(self, budget: Budget) -> Iterator[None]:
-        self._budget, self._last_line = budget, time.monotonic()
+        self._budget, budget.tell, has_ended = budget, self.remark, threading.Event()
+        if not sys.stderr.isatty():
+            threading.Thread(target=self._log, args=(budget, has_ended), daemon=True).start()
+        elif sys.stdin.isatty():
+            budget.ask = self._confirm
         try:
             yield
         finally:
+            has_ended.set()
             self._clear()
 
     def remark(self, text: str) -> None:
@@ -53,13 +60,25 @@ class Terminal(Listener):
         bar = ("#" * (_BAR * done // max(total, 1))).ljust(_BAR, "-")
         self._show(f"[{bar}] {done:,} of {total:,} traces | {counted(causes, 'cause')}")
 
+    def _log(self, budget: Budget, has_ended: threading.Event) -> None:
+        while not has_ended.wait(_SECONDS_BETWEEN_LINES):
+            say(_with_cost(self._latest or "Working", budget))
+
+    def _confirm(self, question: str) -> bool:
+        self._is_asking = True
+        self._clear()
+        try:
+            say(f"{question} [y/N]")
+            # A thread that waits in input() makes Python abort on exit after Ctrl-C.
+            return os.read(sys.stdin.fileno(), 100).strip().lower() in (b"y", b"yes")
+        finally:
+            self._is_asking = False
+
     def _show(self, status: str) -> None:
+        if self._is_asking:
+            return
         is_showing, self._latest = bool(self._latest), status
-        if (budget := self._budget) and not sys.stderr.isatty():
-            if time.monotonic() >= self._last_line + _SECONDS_BETWEEN_LINES:
-                self._last_line = time.monotonic()
-                say(_with_cost(status, budget))
-        elif budget and not is_showing:
+        if (budget := self._budget) and sys.stderr.isatty() and not is_showing:
             from rich.console import Console
             from rich.live import Live
             from rich.spinner import Spinner
