@@ -18,7 +18,7 @@ from mincontext_core.apis.wires import COMPATIBLE, WIRES
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.records import Json
 from mincontext_core.predicates import Ask, Predicate, parse_predicate
-from mincontext_core.predicates.checks import is_whole, why_not_whole
+from mincontext_core.predicates.checks import OF_CALLS, is_whole, why_not_whole
 from mincontext_core.trace.reply import Reply
 from mincontext_exporters.item import is_ours
 
@@ -101,7 +101,7 @@ def _assessor(
         except (LookupError, TypeError, AttributeError, ValueError):
             return _Score(None, "The task must return the model's response, message or text.")
         good = predicate.good
-        if isinstance(given, str) and "tool_called" in predicate.names | (good or predicate).names:
+        if isinstance(given, str) and (predicate.names | (good or predicate).names) & set(OF_CALLS):
             return _Score(None, "Text does not show tool calls. Return the response or message.")
         reply = Reply(text=given) if isinstance(given, str) else given
         request = package.request if package else metadata.get("request")

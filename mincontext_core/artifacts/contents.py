@@ -34,6 +34,7 @@ _SCRIPT_PARTS = (
     "apis/bedrock_converse/wire.py",
     "apis/wires.py",
     "predicates/jsonpath.py",
+    "predicates/calls.py",
     "predicates/checks.py",
     "sampling/playback.py",
     "sampling/turns.py",

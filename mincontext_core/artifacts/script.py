@@ -21,6 +21,7 @@ from mincontext_core.apis.faults import Fault, holds_error
 from mincontext_core.apis.wire import AmbiguousEndpointError
 from mincontext_core.apis.wires import COMPATIBLE, WIRES
 from mincontext_core.base.jsontext import Json, decoded, to_bytes
+from mincontext_core.predicates.calls import HISTORY_CHECKS
 from mincontext_core.predicates.checks import (
     PLAIN_CHECKS,
     checks_in,
@@ -29,7 +30,8 @@ from mincontext_core.predicates.checks import (
     is_whole,
     judge_prompt,
     judge_verdict,
-    load_script,
+    load_function,
+    run_function,
     why_not_whole,
     with_context,
 )
@@ -160,13 +162,15 @@ def _check(
 ) -> bool | None:
     if name in PLAIN_CHECKS:
         return PLAIN_CHECKS[name](argument, reply)
+    if name in HISTORY_CHECKS:
+        return HISTORY_CHECKS[name](argument, reply, request)
     if name in _JUDGES:
         prompt = judge_prompt(argument, reply)
         prompt = prompt if name == "judge" else with_context(prompt, request)
         question = model.wire.question(options.judge_model, prompt)
         return judge_verdict(model.ask(question, 0)["text"])
     if name == "script":
-        return load_script(argument)(reply)
+        return run_function(load_function(argument), reply, request)
     try:
         return bool(command_status(argument["command"], reply) == argument["code"])
     except subprocess.TimeoutExpired:
@@ -177,7 +181,7 @@ def _refuse_what_cannot_run(test: Json, allow_script: bool) -> None:
     for name, _ in checks_in(test):
         if name in ("script", "exit_code") and not allow_script:
             _stop(2, "predicate.json runs code. Read it, then pass --allow-script.")
-        if name not in (*PLAIN_CHECKS, *_JUDGES, "script", "exit_code"):
+        if name not in (*PLAIN_CHECKS, *HISTORY_CHECKS, *_JUDGES, "script", "exit_code"):
             _stop(2, f"the predicate {name!a} is a plugin. Install it and run `mincontext verify`.")
 
 

@@ -6,7 +6,8 @@ before it, except that a line keeps its indentation.
 """
 
 import re
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
@@ -23,6 +24,23 @@ _NO_END = re.compile(
     r"|(?<![\w'’-])(?-i:[A-ZА-Я])|(?:\A|\n)[ \t]*\d{1,3})\Z",
     re.IGNORECASE,
 )
+_ROW = re.compile(
+    r"^(?:[^\n|]*+\|[^\n]*+\n[ \t]*+\|?[ :]*-{2,}[-|: ]*\|[-|: ]*"  # A table's head
+    r"|[ \t]*+\|[^\n]*+|[^\n|]*+ ?(?:(?<= )\| [^\n|]*+){2,}|[^\n\t]++(?:\t[^\n\t]*+){2,})",
+    re.MULTILINE,
+)
+_FIELD = r"[\w\"'][\w\"' -]{0,40}:(?=\s)"
+_RECORD = re.compile(
+    # An item that starts with a field, or a key above fields that have their values beside them.
+    rf"^( *+)(?:- {_FIELD}[^\n]*+(?=\n\1 +{_FIELD})(?:\n\1 [^\n]*+)++"
+    rf"|[\w-]++:\r?(?:\n\1 ++{_FIELD} [^\n]++)++(?!\n\1 ))",
+    re.MULTILINE,
+)
+_WRAPPED_LINE = re.compile(r"(?:[^\W\d_]++[,;]? ){3}[^\n]{0,40}[\w,;)\"'’”]\\?[ \r]*+\Z")
+_OPEN_END = re.compile(r"(?:,|\b(?:an?|the|of|to|in|on|at|by|for|from|with|and|or|is|are))\s*\Z")
+_NEW_ITEM = re.compile(r"[ \t]*+(?:[-*•#>|<]|\w{1,3}[.)] |[\w-]++:)")
+_SENTENCE_GOES_ON = re.compile(r"(?:[^\n]|\n(?!\s*\n)){0,400}?[.!?:][\"'”’)]*(?:\s|\Z)")
+_SHORTEST_WRAPPED = 30
 _CLAUSE_END = re.compile(r"[,;，；、،؛]\s*+(?=\D)")
 _ELEMENT_END = re.compile(r"</[\w:-]++>\s*+(?!</)(?=<)")
 _STRETCH = 150
@@ -48,12 +66,44 @@ def fenced(text: str) -> list[tuple[int, int]]:
     return list(zip(fences[::2], fences[1::2], strict=False))
 
 
-def sentences(text: str) -> list[str]:
-    """Cut after sentence ends and line ends. Fenced code is cut by line only."""
+def sentences(text: str, keep_rows: bool = True) -> list[str]:
+    """Cut after sentence ends, and after lines that are not just wrapped. Code is cut by line.
+
+    A table's row and a YAML record stay whole, since one field says little without the others.
+    """
     if _FENCE.match(text):
         return lines(text)
-    ends = (end for end in _SENTENCE_END.finditer(text) if not _is_abbreviation(text, end))
-    return _cut_at(text, (end.end() for end in ends))
+    rows = sorted(_rows(text)) if keep_rows else []
+
+    def is_inside_a_row(position: int) -> bool:
+        before = bisect_right(rows, position, key=lambda row: row[0])
+        return before > 0 and position < rows[before - 1][1]
+
+    ends = (
+        end.end()
+        for end in _SENTENCE_END.finditer(text)
+        if not (
+            _is_abbreviation(text, end) or _is_wrap(text, end) or is_inside_a_row(end.end() - 1)
+        )
+    )
+    return _cut_at(text, ends)
+
+
+def _rows(text: str) -> Iterator[tuple[int, int]]:
+    for pattern in (_ROW, _RECORD):
+        yield from (match.span() for match in pattern.finditer(text))
+
+
+def _is_wrap(text: str, end: re.Match[str]) -> bool:
+    """A line of prose broke off, and the next one carries its sentence on to a full stop."""
+    if end[0] != "\n" or _NEW_ITEM.match(text, end.end()):
+        return False
+    line = text[max(0, end.start() - 120) : end.start()].rpartition("\n")[2]
+    if line.startswith("#") or not _WRAPPED_LINE.search(line):
+        return False
+    following = text[end.end() : end.end() + 80].lstrip(" \t")[:1]
+    is_open = _OPEN_END.search(line) or (len(line) >= _SHORTEST_WRAPPED and not following.isupper())
+    return bool(is_open and _SENTENCE_GOES_ON.match(text, end.end()))
 
 
 def lines(text: str) -> list[str]:

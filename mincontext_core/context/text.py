@@ -4,9 +4,11 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 
 from mincontext_core.context import splitting
+from mincontext_core.context.headings import Section, sections
 from mincontext_core.context.nodes import Grain, Node
 
 _LONG_SENTENCE = 500
@@ -57,22 +59,43 @@ class Prose(Node):
             ):
                 if len(parts := split(self.text)) > 1:
                     return [node_for(part, grain) for part in parts]
-        if len(self.text) > _LONG_SENTENCE and len(parts := splitting.clauses(self.text)) > 1:
-            return [Prose(part, Grain.SENTENCE) for part in parts]
+        if len(self.text) > _LONG_SENTENCE:
+            parts = splitting.sentences(self.text, keep_rows=False)
+            if len(parts) > 1 or len(parts := splitting.clauses(self.text)) > 1:
+                return [Prose(part, Grain.SENTENCE) for part in parts]
         parts = splitting.words(self.text)
         return [Prose(part, Grain.WORD) for part in parts] if len(parts) > 1 else ()
 
+    @cached_property
+    def _sections(self) -> list[Section]:
+        if self.text.lstrip().startswith(("```", "~~~")):
+            return []
+        return list(sections([None if child.unit else child.text for child in self.children()]))
+
     def _join(self, render: Callable[[Node], str]) -> str:
+        children = self.children()
+        bodies = [render(child).rstrip() for child in children]
+        for section in reversed(self._sections):
+            if self._needs_heading(section, bodies):
+                bodies[section.start] = (section.heading + bodies[section.start]).rstrip()
         # Of the gaps around removed parts the widest stays, so paragraphs do not run together.
         joined: list[str] = []
         gap = ""
-        for child in self.children():
-            if body := render(child).rstrip():
+        for child, body in zip(children, bodies, strict=True):
+            if body:
                 joined += [gap if joined else "", body]
                 gap = _trailing_space(child.text)
             elif _trailing_space(child.text).count("\n") > gap.count("\n"):
                 gap = _trailing_space(child.text)
         return "".join(joined) + _trailing_space(self.text) if joined else ""
+
+    def _needs_heading(self, section: Section, bodies: list[str]) -> bool:
+        """What is left of a section keeps its heading. A heading that is cut alone does go."""
+        first, *others = (child.text for child in self.children()[section.start : section.end])
+        whole = [text.rstrip() for text in (first[len(section.heading) :], *others)]
+        left = bodies[section.start : section.end]
+        is_cut = left[0].partition("\n")[0][:20].strip() in whole[0]
+        return is_cut and any(left) and left != whole
 
 
 class _JsonValue(Node):

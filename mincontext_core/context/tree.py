@@ -10,6 +10,7 @@ from mincontext_core.apis import ModelApi
 from mincontext_core.apis.edits import DELETE, Path, apply_edits
 from mincontext_core.apis.outline import Entry
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.jsontext import decoded
 from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
 from mincontext_core.context.build import UnitBuilder
@@ -55,6 +56,24 @@ class Tree:
         """The person's request that still stands, without an assent that came after it."""
         return "\n".join(node.text for node in self._question)
 
+    def pin_call(self, tool: str | None, arguments: Any, reason: str) -> None:
+        """The last such call, but not its result. With no `tool`, it is a command in a text."""
+        for unit, entry in reversed(self.entries.items()):
+            if entry.arguments and (entry.name, decoded(entry.arguments.text)) == (tool, arguments):
+                own = [part for part in unit.inside() if part.author == "model"]
+            elif tool is None and entry.role == "assistant" and arguments in unit.text:
+                own = list(_smallest_holding([unit], lambda text: f"{arguments}\n```" in text)) or [
+                    unit
+                ]
+            else:
+                continue
+            unit.pin_frame()
+            for node in own:
+                node.pin()
+            self.pins |= dict.fromkeys(own or [unit], reason)
+            self.roots = removable(list(self.entries), unit.finest)
+            return
+
     def render(self, cut: Iterable[Node], texts: Mapping[Node, str] = {}) -> Json | None:
         """The request without `cut`, or None if the API would refuse every such request."""
         edits = self.edits(cut, texts)
@@ -99,9 +118,15 @@ class Tree:
         """The smallest pieces whose text meets `test`."""
         return list(_smallest_holding(self.entries, test))
 
-    def spanning(self, text: str) -> list[Node]:
-        """The smallest pieces that `text` runs over."""
-        return [piece for node in self.holding(text) for piece in _spanned(node, text)]
+    def spanning(self, text: str | re.Pattern[str]) -> list[Node]:
+        """The smallest pieces that `text`, or a match of it, runs over."""
+        pattern = re.compile(re.escape(text)) if isinstance(text, str) else text
+        return [
+            piece
+            for node in self.satisfying(pattern.search)
+            for match in dict.fromkeys(each[0] for each in pattern.finditer(node.text))
+            for piece in _spanned(node, match)
+        ]
 
     def copies(self, piece: Node) -> list[Node]:
         """The other removable pieces with its text. A few words may well recur by chance."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import inspect
 import json
 import re
 import subprocess
@@ -11,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from mincontext_core.base.jsontext import decoded, digest, to_bytes
+from mincontext_core.predicates.calls import HISTORY_CHECKS, argument_texts
 from mincontext_core.predicates.jsonpath import meets_condition
 
 COMMAND_SECONDS = 60
@@ -29,7 +32,8 @@ THINKING = re.compile(
 )
 NAMES_A_TAG = re.compile(rf"</?(?:{_TAGS})\b")
 _BY_ABSENCE = ("not_contains",)
-_BY_PRESENCE = ("contains", "exact", "regex", "tool_called", "json_path")
+OF_CALLS = ("tool_called", "arguments", *HISTORY_CHECKS)
+_BY_PRESENCE = ("contains", "words", "exact", "regex", "json_path", *OF_CALLS)
 
 
 def evaluate(
@@ -110,6 +114,19 @@ def why_not_whole(reply: dict[str, Any]) -> str:
     return known.get(str(reason), f"a reply that ended with {str(reason)[:60]!a}")
 
 
+def whole_words(text: str) -> str:
+    """A pattern for `text` that is no part of a longer word or number. Any white space will do."""
+    pattern = r"\s+".join(map(re.escape, text.split()))
+    first, last = text.strip()[0], text.strip()[-1]
+    # Chinese, Japanese and Thai put no space between their words.
+    letter = r"[^\W\u0e00-\u0e7f\u3040-\u9fff]"
+    before = rf"(?<!{letter})" if re.match(letter, first) else ""
+    after = rf"(?!{letter})" if re.match(letter, last) else ""
+    before += r"(?<!\d[.,])" if first.isdigit() else ""
+    after += r"(?![.,]\d)" if last.isdigit() else ""
+    return before + pattern + after
+
+
 def tool_called(argument: Any, reply: dict[str, Any]) -> bool:
     """`argument` is a name, or {"name", "arguments"} with arguments that the call must have."""
     wanted: Any = {"name": argument} if isinstance(argument, str) else argument
@@ -134,6 +151,7 @@ def error_matches(argument: str, reply: dict[str, Any]) -> bool:
 
 PLAIN_CHECKS: dict[str, Callable[[Any, dict[str, Any]], bool]] = {
     "contains": lambda text, reply: text in reply_text(reply, text),
+    "words": lambda text, reply: bool(re.search(whole_words(text), reply_text(reply, text))),
     "not_contains": lambda text, reply: text not in reply_text(reply, text),
     "exact": lambda text, reply: text.strip() == reply_text(reply, text).strip(),
     "regex": lambda pattern, reply: bool(re.search(pattern, reply_text(reply, pattern))),
@@ -141,6 +159,7 @@ PLAIN_CHECKS: dict[str, Callable[[Any, dict[str, Any]], bool]] = {
         condition, {**reply, "text": answer_in(reply["text"], condition)}
     ),
     "tool_called": tool_called,
+    "arguments": lambda pattern, reply: any(re.search(pattern, t) for t in argument_texts(reply)),
     "error": error_matches,
 }
 
@@ -154,23 +173,29 @@ class ReplyText(str):
     refusal: str | None
 
 
-def load_script(script: dict[str, str]) -> Callable[[dict[str, Any]], bool | None]:
+def load_function(script: dict[str, str]) -> Callable[..., object]:
     module = types.ModuleType(f"predicate_{digest(script)[:16]}")
     sys.modules[module.__name__] = module
     exec(compile(script["source"], script.get("file", "script"), "exec"), module.__dict__)
-    function = getattr(module, script["function"])
+    function: Callable[..., object] = getattr(module, script["function"])
+    return function
 
-    def check(reply: dict[str, Any]) -> bool | None:
-        given = ReplyText(reply_text(reply))
-        given.text, given.refusal = reply["text"], reply.get("refusal")
-        given.finish_reason = reply.get("finish_reason")
-        given.tool_calls = [
-            types.SimpleNamespace(name=call["name"], arguments=decoded(call["arguments"]))
-            for call in reply["tool_calls"]
-        ]
-        return bool(function(given))
 
-    return check
+def takes_request(function: Callable[..., object]) -> bool:
+    return "request" in list(inspect.signature(function).parameters)[1:]
+
+
+def run_function(function: Callable[..., object], reply: dict[str, Any], request: Any) -> bool:
+    given = ReplyText(reply_text(reply))
+    given.text, given.refusal = reply["text"], reply.get("refusal")
+    given.finish_reason = reply.get("finish_reason")
+    given.tool_calls = [
+        types.SimpleNamespace(name=call["name"], arguments=decoded(call["arguments"]))
+        for call in reply["tool_calls"]
+    ]
+    if takes_request(function):
+        return bool(function(given, request=copy.deepcopy(request)))
+    return bool(function(given))
 
 
 def command_status(command: str, reply: dict[str, Any]) -> int:

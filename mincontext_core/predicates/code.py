@@ -8,7 +8,13 @@ from typing import Any
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_text
-from mincontext_core.predicates.checks import command_status, load_script
+from mincontext_core.base.records import Json
+from mincontext_core.predicates.checks import (
+    command_status,
+    load_function,
+    run_function,
+    takes_request,
+)
 from mincontext_core.predicates.plain import text_argument
 from mincontext_core.predicates.predicate import Ask, Check
 from mincontext_core.trace.reply import Reply
@@ -35,14 +41,18 @@ class Script(Check):
         super().__init__(argument)
         self._lock = threading.Lock()  # Runs may share the script, which need not be thread-safe.
         try:
-            self._check = load_script(argument)
+            self._function = load_function(argument)
+            self.reads_request = takes_request(self._function)
         except (Exception, SystemExit) as error:
             problem = re.sub(r"module 'predicate_\w+'", "the file", str(error))
             raise ValueError(f"{self.describe()} does not load: {problem}") from None
 
     def holds(self, reply: Reply, ask: Ask) -> bool | None:
+        return self.holds_after({}, reply)
+
+    def holds_after(self, request: Json, reply: Reply) -> bool | None:
         with self._lock:
-            return self._check(reply.model_dump())
+            return run_function(self._function, reply.model_dump(), request)
 
     def describe(self) -> str:
         return f"{self.argument.get('file', 'script')}:{self.argument.get('function')}"

@@ -27,7 +27,7 @@ def same_tool_call(recorded: Reply | None) -> Predicate:
     if not recorded:
         raise InputError(
             "The trace has no recorded reply, so say what the failure is, for example ",
-            advice("{predicate:contains:WRONG WORDS} or {predicate:tool_called:NAME}."),
+            advice("{predicate:words:WRONG WORDS} or {predicate:tool_called:NAME}."),
         )
     raise InputError(
         f"The recorded reply is not a tool call:\n\n    {one_line(recorded.summary(), 600)}\n\n",
@@ -35,7 +35,7 @@ def same_tool_call(recorded: Reply | None) -> Predicate:
             "Say what is wrong with it, for example {predicate}", predicate=suggestion(recorded)
         ),
         advice(" if a good reply would not say that. Or say what a good reply has, with "),
-        advice("{good:contains:RIGHT WORDS}, or use plain words with {complaint:TEXT}."),
+        advice("{good:words:RIGHT WORDS}, or use plain words with {complaint:TEXT}."),
     )
 
 
@@ -71,6 +71,6 @@ def suggestion(recorded: Reply) -> str:
         return "exact:"
     # A good reply shares the sentence's frame with the bad one, and differs in its fact.
     if fact := _FIGURE.search(text) or _NAME.search(text):
-        return f"contains:{fact[0]}"
+        return f"words:{fact[0]}"
     opening = sentences(text)[0].rstrip(" \r\n.!")
-    return "contains:" + " ".join(opening.split(" ")[-5:])
+    return "words:" + " ".join(opening.split(" ")[-5:])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from mincontext_core.base.answers import object_in
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
-from mincontext_core.predicates.checks import PLAIN_CHECKS, checks_in
+from mincontext_core.predicates.checks import OF_CALLS, PLAIN_CHECKS, checks_in, whole_words
 from mincontext_core.predicates.default import SILENCE
 from mincontext_core.predicates.parsing import parse_predicate
 from mincontext_core.predicates.predicate import Ask, Predicate
@@ -48,7 +48,8 @@ library at noon."}
 Answer:"""
 _OF_A_RUN = """\
 The next case is a run of several steps. Add "step" to the answer: the number of the first step
-whose reply the complaint is about. The tests are of that reply.
+whose reply the complaint is about. The tests are of that reply. There is one more kind:
+  arguments:PATTERN   a regular expression matches in the arguments of a tool call
 
 """
 
@@ -98,7 +99,7 @@ def _checked(
     goods = [*_plain(answer.get("good")), *_plain(right)]
     good = next((each for each in goods if _is_good(each, case, reply, examples)), None)
     # The words that a good reply must have are the least that such a reply says.
-    examples += [Reply(text=text) for text in _arguments(good, "contains")] if good else []
+    examples += [Reply(text=text) for text in _arguments(good, "words")] if good else []
     # A test that even an empty reply meets says no more than the absence of the good one.
     examples += [SILENCE] if good else others
     bads = [*_plain(answer.get("bad")), *_plain(wrong if good else [])]
@@ -140,7 +141,7 @@ def _difference(bad: str, good: str) -> tuple[list[str], list[str]]:
     ):
         words = side[start : end + side[end - 1][0].isdigit()]
         is_short = len(words) <= _LONGEST_DIFFERENCE
-        drafts.append([f"contains:{text[words[0].start() : words[-1].end()]}"] * is_short)
+        drafts.append([f"words:{text[words[0].start() : words[-1].end()]}"] if is_short else [])
     return drafts[0], drafts[1]
 
 
@@ -151,7 +152,23 @@ def _plain(drafts: object) -> Iterator[Predicate]:
             # Parsed as a list, a draft cannot be a predicate file, which could name a judge.
             predicate = parse_predicate([each])
             if predicate.names <= PLAIN_CHECKS.keys():
-                yield predicate
+                yield parse_predicate([_in_whole_words(predicate.file().test)])
+
+
+def _in_whole_words(test: Json) -> Json:
+    """A draft for "60 days" must not be met by "160 days"."""
+    ((name, argument),) = test.items()
+    if name in ("all", "any"):
+        return {name: list(map(_in_whole_words, argument))}
+    if name == "not":
+        return {name: _in_whole_words(argument)}
+    if name == "not_contains":
+        return {"not": {"words": argument}}
+    if name == "regex":
+        # A figure at either end of a pattern is the whole figure.
+        argument = re.sub(r"\A(\(\?i\))?(?=\d)", r"\1\\b", argument)
+        return {name: re.sub(r"(?<=\d)\Z", r"\\b", argument)}
+    return {"words": argument} if name == "contains" else test
 
 
 def _separates(predicate: Predicate, met: Reply | None, unmet: Sequence[Reply]) -> bool:
@@ -166,12 +183,15 @@ def _is_good(predicate: Predicate, case: Case, reply: Reply, examples: Sequence[
     """It asks for something, which the reply lacks and which the model did not make up."""
     known = f"{case.complaint}\n{case.context}"
     tools = [t["name"] if isinstance(t, dict) else t for t in _arguments(predicate, "tool_called")]
-    is_of_text = not predicate.names & {"tool_called", "json_path"}
+    is_of_text = not predicate.names & {*OF_CALLS, "json_path"}
     witness = next(iter(examples), Reply(text=known) if "regex" in predicate.names else None)
     return (
         "error" not in predicate.names
         and _separates(predicate, witness if is_of_text else None, [reply, SILENCE])
-        and all(text.casefold() in known.casefold() for text in _arguments(predicate, "contains"))
+        and all(
+            re.search(whole_words(text), known, re.IGNORECASE)
+            for text in _arguments(predicate, "words")
+        )
         and set(tools) <= set(case.tools)
     )
 

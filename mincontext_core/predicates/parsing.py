@@ -122,7 +122,7 @@ def _from_inline(text: str) -> object:
     if call := _CALL.fullmatch(text):
         return {call[1]: _split_arguments(call[2])}
     name, colon, argument = text.partition(":")
-    if not colon and name.strip() != "error":
+    if not colon and name.strip() not in ("error", "repeats_call"):
         raise InputError(
             f"{one_line(text)!r} is not a predicate. Write NAME:ARGUMENT, as in "
             f"contains:{one_line(text, 30) or 'TEXT'}. "

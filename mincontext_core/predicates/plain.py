@@ -1,10 +1,12 @@
-"""The checks that need only the reply. Their logic is in `checks`, shared with reproduce.py."""
+"""The checks that need no model and no code of the user's. reproduce.py shares their logic."""
 
 import math
 import re
 from typing import Any, ClassVar
 
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.predicates.calls import HISTORY_CHECKS, argument_texts
 from mincontext_core.predicates.checks import PLAIN_CHECKS, reply_text
 from mincontext_core.predicates.jsonpath import parse_condition
 from mincontext_core.predicates.predicate import Ask, Check
@@ -36,6 +38,13 @@ class _Plain(Check):
 
 class Contains(_Plain):
     name = "contains"
+
+
+class Words(_Plain):
+    name = "words"
+
+    def __init__(self, argument: Any) -> None:
+        super().__init__(text_argument(argument).strip())
 
 
 class NotContains(_Plain):
@@ -71,6 +80,33 @@ class ToolCalled(_Plain):
         self.argument = {"name": text_argument(argument.get("name")), "arguments": arguments}
 
 
+class _OfHistory(_Plain):
+    reads_request = True
+
+    def __init__(self, argument: Any) -> None:
+        super().__init__(text_argument(argument, may_be_empty=True).strip())
+
+    def holds_after(self, request: Json, reply: Reply) -> bool:
+        return HISTORY_CHECKS[self.name](self.argument, reply.model_dump(), request)
+
+
+class RepeatsCall(_OfHistory):
+    name, may_be_empty = "repeats_call", True
+
+
+class CalledUnasked(_OfHistory):
+    name = "called_unasked"
+
+
+class CalledWithout(_OfHistory):
+    name = "called_without"
+
+    def __init__(self, argument: Any) -> None:
+        super().__init__(argument)
+        if not re.fullmatch(r"[^,]+,[^,]+", self.argument):
+            raise ValueError("write TOOL,EARLIER_TOOL")
+
+
 class Regex(Check):
     def __init__(self, argument: Any) -> None:
         # `regex` can time out, which `re` cannot. reproduce.py has only `re`, so both must agree.
@@ -97,3 +133,8 @@ class Regex(Check):
             raise InputError(
                 f"The regex took over {_REGEX_SECONDS} s on one text. Avoid nested repeats."
             ) from None
+
+
+class Arguments(Regex):
+    def holds(self, reply: Reply, ask: Ask) -> bool:
+        return any(map(self.is_in, argument_texts(reply.model_dump())))

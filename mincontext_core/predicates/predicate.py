@@ -27,12 +27,17 @@ class Check:
     asks_model: ClassVar[bool] = False
     sees_context: ClassVar[bool] = False
     """What such a check asks is preceded by the request that the reply is to."""
+    reads_request: bool = False
+    """Such a check is asked by `holds_after`, in place of `holds`."""
 
     def __init__(self, argument: Any) -> None:
         self.argument = argument
 
     def holds(self, reply: Reply, ask: Ask) -> bool | None:
         """True if the reply shows the failure, and None if that cannot be told."""
+        raise NotImplementedError
+
+    def holds_after(self, request: Json, reply: Reply) -> bool | None:
         raise NotImplementedError
 
     def describe(self) -> str:
@@ -88,7 +93,8 @@ class Predicate:
 
     @property
     def sees_context(self) -> bool:
-        return any(check.sees_context for check in self._checks)
+        """Whether `holds` needs the request."""
+        return any(check.sees_context or check.reads_request for check in self._checks)
 
     @property
     def names(self) -> set[str]:
@@ -112,10 +118,13 @@ class Predicate:
             return judge(with_context(question, request or {}))
 
         def run(name: str, check: Check) -> bool | None:
-            if check.sees_context and not request:
+            if (check.sees_context or check.reads_request) and not request:
                 return None
             try:
-                answer = check.holds(reply, in_context if check.sees_context else judge)
+                if check.reads_request:
+                    answer = check.holds_after(request or {}, reply)
+                else:
+                    answer = check.holds(reply, in_context if check.sees_context else judge)
             except MincontextError:
                 raise
             except Exception as error:

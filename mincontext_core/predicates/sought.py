@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mincontext_core.base.records import Json
+from mincontext_core.predicates.calls import HISTORY_CHECKS
 from mincontext_core.predicates.plain import Regex
 from mincontext_core.predicates.predicate import Predicate
 
@@ -33,10 +34,12 @@ def _collect(test: Json, negated: bool, sought: Sought) -> None:
         _collect({"contains": argument}, not negated, sought)
     elif negated:
         return
-    elif name == "regex":
+    elif name in ("regex", "arguments"):
         sought.patterns.append(Regex(argument).is_in)
-    elif name in ("contains", "exact") and argument.strip():
+    elif name in ("contains", "words", "exact") and argument.strip():
         sought.patterns.append(_finder(argument))
+    elif name in HISTORY_CHECKS and argument:
+        sought.tools.append(argument.partition(",")[0].strip())
     elif name == "tool_called":
         call: Any = {"name": argument} if isinstance(argument, str) else argument
         sought.tools.append(call["name"])

@@ -9,10 +9,15 @@ from mincontext_core.base.records import Json
 
 _PHRASES = {
     "contains": ('says "{}"', 'does not say "{}"'),
+    "words": ('says "{}"', 'does not say "{}"'),
     "not_contains": ('does not say "{}"', 'says "{}"'),
     "exact": ('is exactly "{}"', 'is not exactly "{}"'),
     "regex": ("matches {}", "does not match {}"),
     "tool_called": ("calls {}", "does not call {}"),
+    "arguments": ("makes a call that matches {}", "makes no call that matches {}"),
+    "repeats_call": ("repeats a call {}", "repeats no call {}"),
+    "called_without": ("calls {}", "does not call {}"),
+    "called_unasked": ("calls {} without asking", "does not call {} without asking"),
     "json_path": ("has {}", "does not have {}"),
     "error": ('is an error with "{}"', 'is no error with "{}"'),
     "judge": ('fits "{}", says a judge', 'does not fit "{}", says a judge'),
@@ -32,8 +37,12 @@ def in_words(test: Json, negated: bool = False) -> str:
         return joint.join(_operand(each, negated) for each in argument)
     if name == "regex" and (word := _ONE_WORD.fullmatch(str(argument))):
         name, argument = "contains", re.sub(r"\\(.)", r"\1", word[1])
+    if name == "called_without":
+        argument = re.sub(r"\s*,\s*", " without first calling ", argument)
+    if name == "repeats_call" and argument:
+        argument = f"to {argument}"
     if phrases := _PHRASES.get(name.removesuffix("_in_context")):
-        return phrases[negated].format(_shown(argument))
+        return phrases[negated].format(_shown(argument)).rstrip()
     return f"{'does not meet' if negated else 'meets'} {name}:{_shown(argument)}"
 
 

@@ -78,7 +78,7 @@ def quote(request: ReduceRequest, connection: Connection, listener: Listener = Q
     samples, turns = _values(expected.samples), subject.turns
     prompt = [
         round(
-            tokens * scale * (turns + plan.predicate.sees_context)
+            tokens * scale * (turns + (judged and plan.predicate.sees_context))
             + judged * count * (reply_tokens + _JUDGE_TOKENS)
         )
         for tokens, count in zip(_values(expected.prompt_tokens), samples, strict=True)

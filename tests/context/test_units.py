@@ -262,3 +262,44 @@ def test_every_passage_has_its_author():
     assert (arguments.author, output.author) == ("model", "tool")
     assert tree.render([arguments])["messages"][-1] == result
     assert tree.render([output])["messages"][-2] == call
+
+
+POLICY = """\
+# Fares
+
+## Basic
+Seats cost extra. It cannot be changed.
+
+Bags cost extra.
+
+## Plus
+
+Never do these:
+- Give refunds. Give credit.
+- Skip the check.
+
+| Plan | Bags |
+|---|---|
+| Gold | 3 |
+| Silver | 2 |"""
+
+
+@pytest.mark.parametrize(
+    ("kept", "left"),
+    [
+        ("It cannot be changed.", "# Fares\n\n## Basic\nIt cannot be changed."),
+        ("Bags cost extra.", "# Fares\n\n## Basic\n\nBags cost extra."),
+        ("Skip the check", "# Fares\n\n## Plus\n\nNever do these:\n- Skip the check."),
+        ("Silver", "# Fares\n\n## Plus\n\n| Plan | Bags |\n|---|---|\n| Silver | 2 |"),
+    ],
+)
+def test_a_rule_keeps_its_heading(kept, left):
+    tree = tree_of({"role": "system", "content": POLICY}, "Why?", keep=[kept])
+    assert tree.render(tree.roots)["messages"][0]["content"] == left
+
+
+@pytest.mark.parametrize("heading", ["## Basic\n", "## Plus\n\n", "Never do these:\n"])
+def test_a_heading_alone_can_be_removed_and_so_be_blamed(heading):
+    tree = tree_of({"role": "system", "content": POLICY}, "Why?")
+    left = tree.render(tree.holding(heading.strip()))["messages"][0]["content"]
+    assert left == POLICY.replace(heading, "")

@@ -150,5 +150,5 @@ def test_the_judge_must_commit(answer, verdict):
 
 def test_the_default_is_the_recorded_tool_call():
     assert str(same_tool_call(CALL)) == "tool_called:delete_user"
-    with pytest.raises(InputError, match=r"(?s)It lasts 99 years.*'contains:99 years'"):
+    with pytest.raises(InputError, match=r"(?s)It lasts 99 years.*'words:99 years'"):
         same_tool_call(TEXT)

@@ -25,13 +25,13 @@ def drafted(answer, case=CASE):
 @pytest.mark.parametrize(
     ("bad", "good", "expected"),
     [
-        ("contains:14 days", "contains:60 days", ("contains:14 days", "contains:60 days")),
-        (["contains:41 days", "regex:(", "regex:14"], None, ("regex:14", None)),
+        ("contains:14 days", "contains:60 days", ("words:14 days", "words:60 days")),
+        (["contains:41 days", "regex:(", "regex:14"], None, (r"regex:\b14\b", None)),
         # The good reply would meet these too.
-        (["contains:days", "not_contains:60"], ["contains:60 days"], (None, "contains:60 days")),
+        (["contains:days", "not_contains:60"], ["contains:60 days"], (None, "words:60 days")),
         # These hold for the bad reply, hold for silence, or are made up.
         ([], ["contains:days", "not_contains:14", "contains:90 days"], (None, None)),
-        ([], ["tool_called:refund", "contains:sixty days"], (None, "contains:sixty days")),
+        ([], ["tool_called:refund", "contains:sixty days"], (None, "words:sixty days")),
         ([], ["regex:60days", "error:too short", "regex:(?i)SIXTY"], (None, "regex:(?i)SIXTY")),
         (["judge:it is wrong", {"test": {"contains": "14"}}, 7, [], None], {}, (None, None)),
     ],
@@ -42,13 +42,13 @@ def test_only_a_draft_that_the_trace_bears_out_is_taken(bad, good, expected):
 
 def test_the_models_own_good_reply_must_not_count_as_bad():
     answer = {"bad": ["contains:You have", "contains:14"], "good_reply": "You have two months."}
-    assert drafted(answer) == ("contains:14", None)
+    assert drafted(answer) == ("words:14", None)
 
 
 @pytest.mark.parametrize(
     ("corrected", "expected"),
     [
-        ("You have 60 days.", ("contains:14 days", "contains:60 days")),
+        ("You have 60 days.", ("words:14 days", "words:60 days")),
         ("You have 90 days.", (None, None)),
         ("We give you 60 days or so.", (None, None)),
     ],
@@ -69,7 +69,7 @@ def test_a_tool_call_is_drafted_with_its_arguments():
     "wrapping", ["```json\n%s\n```", 'Sure: %s Or {"a": 1}.', '<think>{"bad": []}</think>%s']
 )
 def test_the_answer_is_found_in_what_surrounds_it(wrapping):
-    assert drafted(wrapping % '{"bad": ["contains:14"]}') == ("contains:14", None)
+    assert drafted(wrapping % '{"bad": ["contains:14"]}') == ("words:14", None)
 
 
 def test_a_draft_never_runs_code():
@@ -93,7 +93,7 @@ def test_the_drafts_are_used_shown_and_labelled(cli):
         assert reduce(cli, model, "--dry-run").exit_code == 0 and not model.requests
         done = reduce(cli, model, "--judge-model", "drafter")
     assert [request["model"] for request in model.requests if is_draft(request)] == ["drafter"]
-    assert "Bad: contains:14 days" in done.stderr and "Good: contains:60 days" in done.stderr
+    assert "Bad: words:14 days" in done.stderr and "Good: words:60 days" in done.stderr
     assert STALE in done.stdout and "Drafted by drafter" in done.stderr
     result = written("result.json")
     assert result["complaint"] == {"text": COMPLAINT, "drafted_by": "drafter"}

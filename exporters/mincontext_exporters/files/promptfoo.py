@@ -18,6 +18,7 @@ from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.predicates import PredicateFile
+from mincontext_core.predicates.calls import HISTORY_CHECKS
 from mincontext_core.predicates.checks import NAMES_A_TAG, THINKING, checks_in
 from mincontext_exporters.files.entries import MarkedFileExporter
 from mincontext_exporters.item import Item, storable
@@ -170,6 +171,8 @@ def _assertion(failure: PredicateFile, item: Item) -> Json:
     if failure.judge_model and any(name in _JUDGES for name, _ in checks_in(test)):
         raise InputError("promptfoo cannot run a judge inside all or any. Export pytest.")
     described = {"format": item.metadata["format"], "predicate": failure.as_json()}
+    if any(name in (*HISTORY_CHECKS, "script") for name, _ in checks_in(test)):
+        described["request"] = item.metadata.get("request")
     return {"type": "python", "value": _BY_MINCONTEXT, "config": {"item": _inert_json(described)}}
 
 

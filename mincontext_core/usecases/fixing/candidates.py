@@ -1,5 +1,6 @@
 """The patches that follow from a result, with no model's help."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import get_args
@@ -57,6 +58,9 @@ def text_of(reduction: Reduction, piece: Excerpt) -> str:
     """As the original has it. An excerpt is only what the reduction left of it."""
     subject = reduction.subject
     node = subject.tree.find(piece.id) if subject.api == reduction.result.api else None
+    # Another release may have numbered the passages otherwise.
+    if node and not set(re.findall(r"\w+", piece.text)) <= set(re.findall(r"\w+", node.text)):
+        node = None
     if isinstance(node, JsonString) and not node.start:
         return node.value.strip() or node.text
     return node.text.strip() if node else piece.text

@@ -27,7 +27,7 @@ from mincontext_core.usecases.interface import Listener
 from mincontext_core.usecases.load import FIRST_BAD, LoadRequest, Runs
 from mincontext_core.usecases.reduction.agent_runs import calls_of, start_of_loop
 from mincontext_core.usecases.reduction.complaint import express, judge_of
-from mincontext_core.usecases.reduction.steps import first_failing
+from mincontext_core.usecases.reduction.steps import first_failing, with_the_repeated_call
 
 _PINS_SHOWN = 5
 _OF_AN_ARGUMENT = "json_path:tool_calls[0].function.arguments.NAME==VALUE"
@@ -91,7 +91,9 @@ def make_plan(
             run, step = first_failing(runs, predicate, listener, judge)
         traces = [_start(request, runs.take(run, step, listener), listener)]
     target = export_target(request.export, traces[-1])
-    subjects = _subjects(request, traces, connection)
+    subjects = (
+        with_the_repeated_call(s, predicate) for s in _subjects(request, traces, connection)
+    )
     return Plan(subjects, len(traces), predicate, target, complaint, request.one_sided, run)
 
 

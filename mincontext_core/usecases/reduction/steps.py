@@ -7,7 +7,10 @@ from mincontext_core.base.errors import InputError, NotReproducedError
 from mincontext_core.base.messages import advice
 from mincontext_core.base.notices import Notice
 from mincontext_core.context.speakers import is_farewell
+from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import Ask, Predicate
+from mincontext_core.predicates.calls import COMMAND, repeated_calls
+from mincontext_core.predicates.checks import checks_in
 from mincontext_core.predicates.default import SILENCE, why_unmet
 from mincontext_core.trace.conversation import outline
 from mincontext_core.trace.reply import Reply
@@ -34,7 +37,7 @@ def first_failing(
     has_choice = len(runs) > 1 or len(last_run.meant) > 1
     if predicate.asks_model and not (judge and has_choice):
         return last_run, last
-    if _is_a_lack(predicate) and not predicate.sees_context:
+    if _is_a_lack(predicate, last_run, last):
         return last_run, last
     replies: list[Reply] = []
     for run in runs:
@@ -51,10 +54,22 @@ def first_failing(
     return last_run, last
 
 
-def _is_a_lack(predicate: Predicate) -> bool:
+def with_the_repeated_call(subject: Subject, predicate: Predicate) -> Subject:
+    """Without the earlier call the same reply would be no repeat, which would pass for a cure."""
+    reply, tree = subject.trace.reply, subject.tree
+    for check, name in checks_in(predicate.file().test):
+        if check != "repeats_call" or not reply:
+            continue
+        for tool, arguments in repeated_calls(name, reply.model_dump(), tree.request):
+            tree.pin_call(None if tool == COMMAND else tool, arguments, "the call that is repeated")
+    return subject
+
+
+def _is_a_lack(predicate: Predicate, run: Run, step: int) -> bool:
     """Most steps on the way lack what the final answer should have, so that points to none."""
     with suppress(InputError):
-        return not predicate.asks_model and bool(predicate.holds(SILENCE))
+        request = run.step(step).request if predicate.sees_context else None
+        return not predicate.asks_model and bool(predicate.holds(SILENCE, None, request))
     return False
 
 

@@ -93,7 +93,13 @@ class Pending:
 
     def holding(self, cause: KnownCause) -> list[TriageCase]:
         each = (
-            set().union(*(cases for text, cases in self._by_text.items() if mark.text in text))
+            set().union(
+                *(
+                    cases
+                    for text, cases in self._by_text.items()
+                    if mark.text in text or mark.template.search(text)
+                )
+            )
             for mark in cause.pieces
         )
         return sorted(set(self._order).intersection(*each), key=self._order.__getitem__)

@@ -1,5 +1,6 @@
 """A cause that one reduction found, and trying it on another trace."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -14,6 +15,7 @@ from mincontext_core.search.pair.parts import Kept, outside
 from mincontext_core.search.problem import FULL, Cut
 from mincontext_core.search.rates import GoodRate, Rate, pooled
 from mincontext_core.search.samples import Samples
+from mincontext_core.usecases.triaging.templates import template_of
 
 _PER_LOOK = 10_000  # Repeat indexes.
 
@@ -34,7 +36,11 @@ class Mark:
     def find(self, tree: Tree) -> list[Node]:
         if self.is_tool:
             return [r for r in tree.roots if r.kind == "tool_schema" and r.home.name == self.text]
-        return tree.reachable(tree.spanning(self.text))
+        return tree.reachable(tree.spanning(self.text) or tree.spanning(self.template))
+
+    @property
+    def template(self) -> re.Pattern[str]:
+        return template_of(self.text)
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ class KnownCause:
 
     def is_same(self, other: "KnownCause") -> bool:
         """One may have kept a piece that the other could do without."""
-        own, others = set(self.pieces), set(other.pieces)
+        own, others = ({mark.template for mark in each.pieces} for each in (self, other))
         return own <= others or others <= own
 
     def history(self, members: Iterable[Membership] = (), persisted: int = 0) -> History:
