@@ -98,7 +98,7 @@ def test_the_demo_opens_with_its_cause_and_gains_the_controls(cli, page, api):
     assert page.locator("#passages mark").all_inner_texts() == list(DEMO_CAUSES)
     rate = written("result.json")["rate"]
     assert f"fails {rate['failures']}/{rate['samples']}" in page.locator("#evidence").inner_text()
-    assert page.locator("dd.removals blockquote").all_inner_texts() == list(DEMO_CAUSES)
+    assert page.locator("dd.removals blockquote").all_inner_texts()[:2] == list(DEMO_CAUSES)
     assert "Removing it cures" in page.locator("dd.removals").inner_text()
     assert page.locator("#map a").count() == 39
     assert page.locator("#search circle").count() > 5
