@@ -1,6 +1,6 @@
 """The text that is left on the source trace. A platform may show only its first lines."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from mincontext_core.artifacts.finding import Field, Finding, fix_in_words
 from mincontext_core.artifacts.triage import Membership
@@ -30,19 +30,19 @@ def answer_text(
 
 
 def member_text(
-    finding: Finding,
+    findings: Sequence[Finding],
     evidence: Membership,
     failure: str | None,
     dataset: str | None = None,
     item: str | None = None,
     report: str | None = None,
 ) -> str:
-    """For a trace that shares the cause which was found in another."""
-    lines = _lines([finding.cause()], str)
+    """For a trace that shares causes which were found in others."""
+    lines = _lines([finding.cause() for finding in findings], str)
     lines.append(f"A known cause, first found in another trace. In this one, {evidence}.")
     if failure:
         lines.append(f"Failure: {one_line(failure, 400)}")
-    if fix := finding.result.fix:
+    if fix := findings[0].result.fix:
         lines.append(f"Fix, tested on that other trace: {fix_in_words(fix)}")
     return _with_places(lines, dataset, item, report)
 

@@ -16,6 +16,7 @@ from mincontext_core.base.jsontext import to_bytes, to_file_bytes
 from mincontext_core.base.records import Json, Record
 from mincontext_core.experiments.subject import Candidate
 from mincontext_core.predicates import PredicateFile
+from mincontext_core.sampling.playback import without_bookkeeping
 from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import RecordedResult
 
@@ -84,7 +85,7 @@ def build_package(
         [r.model_copy(update={"usage": None}) for r in each] for each in (observed, good)
     )
     contents = {
-        "request.json": to_file_bytes(request),
+        "request.json": to_file_bytes(without_bookkeeping(request)),
         "predicate.json": to_file_bytes(predicate.as_json()),
         "result.json": to_file_bytes(result.as_json()),
         "observed.jsonl": json_lines(replies),
@@ -92,7 +93,7 @@ def build_package(
         "reproduce.py": reproduce_script().encode(),
     }
     if passing:
-        contents["passing.json"] = to_file_bytes(passing.prompt.request)
+        contents["passing.json"] = to_file_bytes(without_bookkeeping(passing.prompt.request))
     if good:
         contents["good.jsonl"] = json_lines(good)
     if result.turns > 1:
@@ -105,8 +106,9 @@ def build_package(
 
 def with_result(package: Package, result: Result) -> Package:
     files = package.files | {"result.json": to_file_bytes(result.as_json())}
-    page = readme(Package(files, package.origin).finding)
-    return Package(files | {"README.md": page.encode()}, package.origin)
+    earlier = files.get("README.md", b"").decode(errors="surrogateescape")
+    page = readme(Package(files, package.origin).finding, earlier)
+    return Package(files | {"README.md": page.encode(errors="surrogateescape")}, package.origin)
 
 
 def later_results(package: Package) -> list[Json]:

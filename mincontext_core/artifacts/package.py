@@ -17,7 +17,7 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.messages import Setting, advice
 from mincontext_core.base.records import Json
-from mincontext_core.base.writing import check_folder
+from mincontext_core.base.writing import DRAFT, check_folder, failing_as_input, locked
 from mincontext_core.trace.reply import Reply
 
 REQUIRED = ("request.json", "predicate.json", "result.json")
@@ -47,8 +47,7 @@ class Package:
                 raise InputError(f"{path} is not a package. `mincontext reduce` writes one.")
             if path.is_file():
                 return cls.from_zip(path.read_bytes(), str(path))
-            present = {file.name: file for file in path.iterdir() if file.name in FILES}
-            return cls({name: file.read_bytes() for name, file in present.items()}, str(path))
+            return cls(files_in(path), str(path))
         except OSError as error:
             raise InputError(f"Cannot read the package {path}: {error.strerror}.") from None
 
@@ -82,23 +81,23 @@ class Package:
     def write(self, folder: str | Path) -> None:
         """Write to a new or empty folder, or over an earlier package."""
         folder = Path(folder)
-        check_destination(folder)
-        try:
+        with locked(folder), failing_as_input(folder):
+            check_destination(folder)
             folder.mkdir(parents=True, exist_ok=True)
-            staging = Path(tempfile.mkdtemp(prefix=".writing-", dir=folder))
+            staging = Path(tempfile.mkdtemp(prefix=DRAFT, dir=folder))
             try:
                 for name, content in self.files.items():
                     (staging / name).write_bytes(content)
-                # result.json goes first: it marks a half-written folder as ours.
-                for name in sorted(FILES, key=lambda name: name != "result.json"):
+                # Until the last step, result.json marks the folder as ours, and the lack of
+                # request.json keeps a mixture of two packages from being read as one.
+                (folder / "request.json").unlink(missing_ok=True)
+                for name in sorted(FILES, key=lambda n: (n != "result.json", n == "request.json")):
                     if name in self.files:
                         (staging / name).replace(folder / name)
                     else:
                         (folder / name).unlink(missing_ok=True)
             finally:
                 shutil.rmtree(staging)
-        except OSError as error:
-            raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
 
     @cached_property
     def request(self) -> Json:
@@ -163,6 +162,12 @@ class Package:
             raise InputError(f"{self.origin}: {name} is not valid JSON: {error}.") from None
 
 
+def files_in(folder: Path) -> dict[str, bytes]:
+    """Those of a package, complete or not, and never of two while one replaces the other."""
+    with locked(folder):
+        return {file.name: file.read_bytes() for file in folder.iterdir() if file.name in FILES}
+
+
 def check_destination(folder: Path, results: Path | None = None) -> None:
     """Refuse a folder that holds someone's files. Called before anything is spent, too."""
     check_folder(folder, Setting("out"))
@@ -175,7 +180,7 @@ def check_destination(folder: Path, results: Path | None = None) -> None:
             )
     if not folder.exists() or _holds_package(folder):
         return
-    others = sorted(file.name for file in folder.iterdir() if not file.name.startswith(".writing-"))
+    others = sorted(file.name for file in folder.iterdir() if not file.name.startswith(DRAFT))
     if others:
         raise InputError(
             f"{folder} holds files that are not a mincontext package, such as {others[0]}. ",

@@ -3,10 +3,33 @@
 from mincontext_core.apis.wires import WIRES
 from mincontext_core.artifacts.finding import Field, Finding
 from mincontext_core.base.display import code_block, code_span
+from mincontext_core.base.jsontext import digest
 from mincontext_core.predicates.checks import checks_in
 
+_END = "<!-- mincontext rewrites what is above this line ({}). Notes below it are kept. -->\n"
 
-def readme(finding: Finding) -> str:
+
+def readme(finding: Finding, earlier: str = "") -> str:
+    """Whatever a person has added to the `earlier` page is kept below the new one."""
+    page = _page(finding)
+    return page + _end_of(page) + _notes_in(earlier)
+
+
+def _end_of(page: str) -> str:
+    return _END.format(digest(page)[:12])
+
+
+def _notes_in(earlier: str) -> str:
+    """All of it, if our own part was edited, or has no mark at its end."""
+    above = ""
+    for line in earlier.splitlines(keepends=True):
+        if line.startswith("<!--") and line == _end_of(above):
+            return earlier[len(above + line) :]
+        above += line
+    return f"\n# The earlier text of this page\n\n{earlier}" if earlier.strip() else ""
+
+
+def _page(finding: Finding) -> str:
     result = finding.result
     blocks = ["# A reproducer by mincontext", code_span(finding.headline)]
     blocks += map(_block, finding.lead())
@@ -28,7 +51,7 @@ def readme(finding: Finding) -> str:
         blocks.append("The predicate runs code: read `predicate.json`, then add `--allow-script`.")
     if checks & {"judge", "judge_in_context"}:
         blocks.append("A model judges the replies. `--judge-model` and `--judge-base-url` name it.")
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join(blocks) + "\n\n"
 
 
 def _block(field: Field) -> str:

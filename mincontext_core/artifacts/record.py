@@ -11,6 +11,7 @@ from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Result
+from mincontext_core.artifacts.sharing import masking_of
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_json
 from mincontext_core.base.messages import advice
@@ -21,7 +22,7 @@ from mincontext_core.search.found import Phase
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Trace
 
-RESULTS, REPORT = Path("results"), "report.html"
+RESULTS, REPORT, PACKAGE = Path("results"), "report.html", "reproducer"
 FIXING, PATCH = "fix.json", "patch.json"
 
 
@@ -60,8 +61,9 @@ class Reduction:
     cxs: Records | None = None
     """None once it has been saved and opened again."""
     stopped_by: BaseException | None = None
+    folder: Path | None = None
     report: Path | None = None
-    """Set once it has been saved."""
+    """Where its package and its report are, once it has been saved."""
     export_target: str | None = None
     fixing: Fixing | None = None
 
@@ -89,6 +91,7 @@ class Reduction:
         params: Json | None = None,
     ) -> Self:
         """The run that made `package`."""
+        package = unmasked(package, results)
         result = package.result
         folder = results / result.id
         if not (folder / "run.json").is_file():
@@ -114,10 +117,13 @@ class Reduction:
 
 
 def results_of(package: Package, path: Path | None) -> Path:
-    """Those beside the package's folder, if they have its run."""
-    beside = path.resolve().parent / RESULTS if path else RESULTS
-    return (
-        RESULTS
-        if (RESULTS / package.result.id).is_dir() or not (beside / package.result.id).is_dir()
-        else beside
-    )
+    """The first that has its run: those here, beside the package's folder, or around it."""
+    folder = path.resolve().parent if path else Path()
+    places = (RESULTS, folder / RESULTS, folder.parent)
+    return next((each for each in places if (each / package.result.id).is_dir()), RESULTS)
+
+
+def unmasked(package: Package, results: Path) -> Package:
+    """The private copy of a package whose credentials were masked, if it is in `results`."""
+    private = results / package.result.id / PACKAGE
+    return Package.read(private) if masking_of(package) and private.is_dir() else package

@@ -174,13 +174,14 @@ class Fix(Record):
 class Complaint(Record):
     """The plain words that the predicates stand for."""
 
-    text: str
+    text: str = Field(default="", exclude=True)
+    """A person's words may name anyone, so they are not stored."""
     drafted_by: str | None = None
     """The model that proposed them. Absent if no draft passed, so that a judge reads the words."""
 
     def __str__(self) -> str:
         how = "Put to a judge" if self.drafted_by is None else f"Drafted by {self.drafted_by}"
-        return f"{how}, from the complaint: {one_line(self.text, 200)}"
+        return f"{how}, from the complaint" + (f": {one_line(self.text, 200)}" if self.text else "")
 
 
 class Result(Record):

@@ -1,47 +1,27 @@
-"""Writing a reduction's folder under results/."""
+"""Writing a run: all of it to its private folder, and only a finding to where it is shared."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
-from mincontext_core.artifacts.contents import json_lines
-from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.record import FIXING, PATCH, REPORT, Reduction
+from mincontext_core.artifacts.contents import json_lines, with_result
+from mincontext_core.artifacts.package import Package, check_destination, files_in
+from mincontext_core.artifacts.record import FIXING, PACKAGE, PATCH, REPORT, RESULTS, Reduction
 from mincontext_core.artifacts.report import render_report
+from mincontext_core.artifacts.result import Result
+from mincontext_core.artifacts.sharing import (
+    find_credentials,
+    masking_of,
+    shareable,
+    without_credentials,
+)
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_file_bytes
-from mincontext_core.base.writing import write_file
+from mincontext_core.base.notices import Notice
+from mincontext_core.base.writing import failing_as_input, locked, write_file
 
-
-def save(reduction: Reduction, results: Path) -> None:
-    """The folder also gets the report and a copy of the package."""
-    folder = results / reduction.result.id
-    contents = {
-        # The folder holds the whole trace, which should not be committed by accident.
-        ".gitignore": b"*\n",
-        "trace.json": to_file_bytes(reduction.subject.trace.as_json()),
-        "run.json": to_file_bytes(reduction.record.as_json()),
-    }
-    if fixing := reduction.fixing:
-        contents[FIXING] = to_file_bytes(fixing.as_json())
-        contents |= {PATCH: to_file_bytes(fixing.patch.as_json())} if fixing.patch else {}
-    if cxs := reduction.cxs:
-        contents |= {
-            "manifest.json": to_file_bytes(cxs.manifest.as_json()),
-            "interventions.json": to_file_bytes([i.as_json() for i in cxs.manifest.interventions]),
-            "trials.jsonl": json_lines(cxs.trials),
-            "outcomes.jsonl": json_lines(cxs.outcomes),
-        }
-    try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        (folder / PATCH).unlink(missing_ok=True)
-        for name, content in contents.items():
-            (folder / name).write_bytes(content)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
-    reduction.package.write(folder / "reproducer")
-    reduction.report = folder / REPORT
-    write_file(reduction.report, render_report(reduction).encode())
+Tell = Callable[[Notice], None]
 
 
 class UnsavedError(InputError):
@@ -57,5 +37,117 @@ def keeping(package: Package) -> Iterator[None]:
     """Around the writing of a finding, so that a full disk does not hide it."""
     try:
         yield
+    except UnsavedError:
+        raise
     except InputError as error:
         raise UnsavedError(error, package) from None
+
+
+def publish(
+    reduction: Reduction, out: Path | None, results: Path | None, tell: Tell, as_it_is: bool = False
+) -> None:
+    """An unfinished run still has most of the prompt, so its package never goes to `out`."""
+    is_finding = reduction.result.is_finished
+    with keeping(reduction.package):
+        if results or (out and not is_finding):
+            save(reduction, results or RESULTS)
+        if out and is_finding:
+            package = reduction.package if as_it_is else shareable(reduction.package)
+            place(package, out, results or RESULTS, tell)
+            reduction.folder = out
+            if masking := masking_of(package):
+                tell(masking)
+
+
+def place(package: Package, folder: Path, results: Path, tell: Tell) -> None:
+    """Write a package. One that is there already, with any edits, is first kept in `results`."""
+    with locked(folder), failing_as_input(folder):
+        check_destination(folder)
+        old = files_in(folder) if folder.is_dir() else {}
+        if old and old != package.files:
+            kept = _put_aside(old, results)
+            text = f"Replacing the package in {folder}. The earlier one is now in {kept}."
+            tell(Notice(code="replaced", text=text, values={"kept": str(kept)}))
+        package.write(folder)
+
+
+def _put_aside(files: dict[str, bytes], results: Path) -> Path:
+    run = "damaged"
+    with suppress(InputError):
+        run = Package(files).result.id
+    names = (PACKAGE if number == 1 else f"{PACKAGE}-{number}" for number in count(1))
+    with locked(results / run):
+        _make_private(results / run)
+        folders = (results / run / name for name in names)
+        kept = next(each for each in folders if not each.exists() or files_in(each) == files)
+        for name, content in files.items():
+            write_file(kept / name, content)
+    return kept
+
+
+def save(reduction: Reduction, results: Path) -> None:
+    """A new run's private folder, with the report and the package as it is."""
+    folder = results / reduction.result.id
+    contents = {
+        "trace.json": to_file_bytes(reduction.subject.trace.as_json()),
+        "run.json": to_file_bytes(reduction.record.as_json()),
+    }
+    if cxs := reduction.cxs:
+        contents |= {
+            "manifest.json": to_file_bytes(cxs.manifest.as_json()),
+            "interventions.json": to_file_bytes([i.as_json() for i in cxs.manifest.interventions]),
+            "trials.jsonl": json_lines(cxs.trials),
+            "outcomes.jsonl": json_lines(cxs.outcomes),
+        }
+    _make_private(folder)
+    for name, content in contents.items():
+        write_file(folder / name, content)
+    reduction.package.write(folder / PACKAGE)
+    reduction.folder, reduction.report = folder / PACKAGE, folder / REPORT
+    write_file(reduction.report, render_report(reduction).encode())
+
+
+def amend(reduction: Reduction, results: Path, folder: Path | None, **changes: object) -> None:
+    """Add to a saved run what `fix` or `explain` found. The recorded trace is never rewritten.
+
+    `changes` are fields of the result. `folder` is where the user keeps its package.
+    """
+    run = results / reduction.result.id
+    reduction.package = _changed(reduction.package, changes)
+    with keeping(reduction.package):
+        for each in filter(None, [run / PACKAGE, folder] if changes else []):
+            _amend_package(each, reduction.result.id, changes)
+        with locked(run), failing_as_input(run):
+            if fixing := reduction.fixing:
+                write_file(run / FIXING, to_file_bytes(fixing.as_json()))
+                if fixing.patch:
+                    write_file(run / PATCH, to_file_bytes(fixing.patch.as_json()))
+                else:
+                    (run / PATCH).unlink(missing_ok=True)
+            write_file(run / REPORT, render_report(reduction).encode())
+
+
+def _amend_package(folder: Path, run: str, changes: dict[str, object]) -> None:
+    """It is read again, since a person or another run may have changed it meanwhile."""
+    with locked(folder):
+        if not folder.is_dir() or (old := Package.read(folder)).result.id != run:
+            return
+        new = _changed(old, changes)
+        # The credentials that it has already are there with the user's consent.
+        allowed = {each.value for each in find_credentials(old)}
+        if added := [each.value for each in find_credentials(new) if each.value not in allowed]:
+            clean = without_credentials(new.result.as_json(), added)
+            new = with_result(old, Result.model_validate(clean))
+        for name in ("result.json", "README.md"):
+            write_file(folder / name, new.files[name])
+
+
+def _changed(package: Package, changes: dict[str, object]) -> Package:
+    return with_result(package, package.result.model_copy(update=changes)) if changes else package
+
+
+def _make_private(folder: Path) -> None:
+    """The folder holds the whole trace, which should not be committed by accident."""
+    with failing_as_input(folder):
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    write_file(folder / ".gitignore", b"*\n")

@@ -66,7 +66,7 @@ class ListedTrace(Record):
     question: str | None = None
     """Its start."""
     failure: str | None = None
-    """The predicate or the complaint, in words."""
+    """The predicate. Absent if it is drafted from a complaint."""
     fingerprint: str | None = None
     """Of the request and the failure. A later run pays again only if this has changed."""
     earlier: bool | None = None

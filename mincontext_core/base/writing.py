@@ -1,21 +1,32 @@
-"""Writing a file so that a crash leaves the old content or the new, never half of it."""
+"""The one writer of files: atomic, locked where runs may meet, and never over a user's own."""
 
 import os
+import secrets
 import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.jsontext import digest
 from mincontext_core.base.messages import Setting
+
+DRAFT = ".writing-"
+"""How the name of a file begins until it is complete."""
 
 
 def write_file(path: Path, content: bytes) -> None:
-    try:
+    """A crash or a full disk leaves the old content or the new, never half of it."""
+    with failing_as_input(path):
         if path.exists() and not path.is_file():
             path.write_bytes(content)  # A pipe or a device must not be replaced.
             return
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+        draft = target.with_name(DRAFT + secrets.token_hex(8))
         try:
             draft.write_bytes(content)
             if target.exists():
@@ -23,8 +34,57 @@ def write_file(path: Path, content: bytes) -> None:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def failing_as_input(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def locked(path: Path, on_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Around reading, changing and writing `path`, among all threads and processes of a machine.
+
+    The lock is a temporary file, so that none is left among the user's.
+    """
+    name = f"mincontext-{digest(str(path.resolve()))[:32]}.lock"
+    lock = FileLock(Path(tempfile.gettempdir(), name), mode=0o666, is_singleton=True)
+    with failing_as_input(path):
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            on_waiting()
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class OutputFile:
+    """A file that the user named. It is refused, before any work, if it has other content."""
+
+    def __init__(
+        self, path: Path, setting: Setting, what: str, is_ours: Callable[[bytes], bool]
+    ) -> None:
+        self.path, self._setting, self._what, self._is_ours = path, setting, what, is_ours
+        check_folder(path.parent, setting)
+        self._check()
+
+    def write(self, content: bytes) -> None:
+        with locked(self.path):
+            self._check(content)
+            write_file(self.path, content)
+
+    def _check(self, new: bytes = b"") -> None:
+        with failing_as_input(self.path):
+            old = self.path.read_bytes() if self.path.is_file() else b""
+        if self.path.is_dir() or (old.strip() and old != new and not self._is_ours(old)):
+            problem = f"{self.path} is not {self._what}, so it is not replaced. Choose another "
+            raise InputError(problem, self._setting, ".")
 
 
 def check_folder(folder: Path, setting: Setting) -> None:

@@ -10,6 +10,7 @@ from mincontext_core.artifacts.exporter import Exported
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_json
 from mincontext_core.base.messages import advice
+from mincontext_core.base.writing import failing_as_input, write_file
 from mincontext_core.executions.bundle import Bundle
 from mincontext_core.executions.replayer import check_function_name
 from mincontext_core.executions.stand_ins import replacements, rivals, substituted
@@ -89,15 +90,12 @@ def write_test(
         entrypoint=repr(entrypoint),
         **_assertions(recorded, expected),
     )
-    try:
+    with failing_as_input(path):
         if path.is_file() and not _is_an_unanswered_test(path.read_text("utf-8", "replace")):
             raise InputError(
                 path, advice(" exists, and holds work of yours. Choose another {output}.")
             )
-        folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    write_file(path, text.encode())
     warning = advice("Without {expect_output}, any answer passes the test.")
     return Exported(str(path), warnings=[] if expect_output else [warning])
 

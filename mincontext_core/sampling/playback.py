@@ -9,10 +9,27 @@ RECORDED_FRESH = 1_000_000
 """The repeat index at which a reduction starts its fresh samples."""
 
 
+_BOOKKEEPING = (
+    "user",
+    "metadata",
+    "safety_identifier",
+    "prompt_cache_key",
+    "labels",
+    "requestMetadata",
+)
+
+
+def without_bookkeeping(request: Json) -> Json:
+    """The model never sees these fields, and they often name a person. They are sent as they
+    were recorded, but are part of no package and of no request's hash."""
+    return {name: value for name, value in request.items() if name not in _BOOKKEEPING}
+
+
 def play(cassette: Json, request: Json, index: int) -> Json | None:
     """The reply to a request's `index`th repeat, or None if the cassette has none."""
-    request_hash = digest(request)
-    reply = cassette.get("replies", {}).get(request_hash, {}).get(str(index))
+    request_hash, recorded = digest(without_bookkeeping(request)), cassette.get("replies", {})
+    # Older cassettes have the hash of the whole request.
+    reply = (recorded.get(request_hash) or recorded.get(digest(request), {})).get(str(index))
     if reply is None:
         prompt = "\n".join(_strings(request))
         draw = int(digest([cassette.get("seed", 0), request_hash, index])[:13], 16) / 16**13

@@ -20,6 +20,7 @@ from mincontext_core.sampling.budget import Budget
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.limiter import Limiter, Ticket, limiter_for
 from mincontext_core.sampling.prefixes import CACHED_SECONDS
+from mincontext_core.sampling.playback import without_bookkeeping
 from mincontext_core.sampling.prices import DEARER_TIERS, Price, price_of
 from mincontext_core.sampling.provider import (
     NoAnswerError,
@@ -51,7 +52,7 @@ class Prompt:
 
     @cached_property
     def hash(self) -> str:
-        return digest(self.request)
+        return digest(without_bookkeeping(self.request))
 
     @cached_property
     def tokens(self) -> int:

@@ -17,7 +17,7 @@ from mincontext_core.artifacts.result import (
     OtherCause,
     Result,
 )
-from mincontext_core.artifacts.saving import keeping, save
+from mincontext_core.artifacts.saving import amend, publish
 from mincontext_core.base.display import counted
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message
@@ -62,29 +62,25 @@ def explain(request: ExplainRequest, session: Session, listener: Listener = QUIE
     folder = given if isinstance(given, Path) and given.is_dir() else None
     results = request.results or results_of(package, folder)
     reduction = Reduction.open(package, results, connection.api, connection.model, request.params)
-    predicate = parse_predicate(package.predicate, allow_script=request.allow_script)
+    predicate = parse_predicate(reduction.package.predicate, allow_script=request.allow_script)
     strict = Experiment(reduction.subject, ledger, predicate, needs_answers=True)
-    controls, stop = _controls(strict, package.result, listener)
+    controls, stop = _controls(strict, reduction.result, listener)
     proofs = [trial.as_proof_of_a_fix() for trial in strict.trials.all()]
     for doubt in (*doubts(proofs, strict.subject), *about_the_cache(ledger)):
         listener.warn(doubt)
-    explained = package.result.model_copy(update={"controls": controls})
-    reduction.package = with_result(package, explained)
     others, causes = list[Reduction](), []
-    if not stop:
-        with keeping(reduction.package):
-            if folder:
-                reduction.package.write(folder)
-            save(reduction, results)
+    if stop:
+        explained = reduction.result.model_copy(update={"controls": controls})
+        reduction.package = with_result(reduction.package, explained)
+    else:
+        amend(reduction, results, folder, controls=controls)
     if request.all_causes and not stop:
         experiment = Experiment(reduction.subject, ledger, predicate)
-        others, stop = _further_causes(experiment, explained, listener)
+        others, stop = _further_causes(experiment, reduction.result, listener)
     for other in others:
-        with keeping(other.package):
-            save(other, results)
-            place = results / other.result.id / "reproducer"
-            place = _write_beside(folder.resolve(), other.package) if folder else place
-        causes.append(OtherCause(package=str(place), result=other.result))
+        beside = _beside(folder.resolve(), other.package) if folder else None
+        publish(other, beside, results, listener.warn)
+        causes.append(OtherCause(package=str(other.folder), result=other.result))
     why = stop_reason(stop) if stop else None
     explanation = Explanation(**dict(controls), other_causes=causes, stopped_early=why)
     return Explained(explanation, reduction, [o.package for o in others], ledger.account.cost, stop)
@@ -126,17 +122,15 @@ def _further_causes(
     return reductions, None
 
 
-def _write_beside(folder: Path, package: Package) -> Path:
-    """To the first of FOLDER-2, FOLDER-3 ... that is free, or that holds this same reproducer."""
+def _beside(folder: Path, package: Package) -> Path:
+    """The first of FOLDER-2, FOLDER-3 ... that is free, or that holds this same reproducer."""
 
     def is_free(place: Path) -> bool:
         with suppress(InputError):
             return Package.read(place).fingerprint == package.fingerprint
         return not place.exists()
 
-    place = next(filter(is_free, (folder.with_name(f"{folder.name}-{n}") for n in count(2))))
-    package.write(place)
-    return place
+    return next(filter(is_free, (folder.with_name(f"{folder.name}-{n}") for n in count(2))))
 
 
 def _settings(result: Result) -> SearchSettings:

@@ -7,13 +7,19 @@ from pathlib import Path
 from mincontext_core.apis import APIS
 from mincontext_core.artifacts.exporter import Destination, Exported, Exporter, Platform
 from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.record import results_of, unmasked
+from mincontext_core.artifacts.sharing import (
+    CredentialsError,
+    find_credentials,
+    masking_of,
+    redacted,
+)
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.sampling.session import Session
-from mincontext_core.usecases.exporting.redaction import redacted, remeasured
-from mincontext_core.usecases.exporting.scan import CredentialsError, find_credentials
 from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
+from mincontext_core.usecases.redaction import remeasured
 
 
 class ExportRequest(UseCaseRequest):
@@ -36,10 +42,10 @@ def export(request: ExportRequest, session: Session) -> Exported:
 
     The session's model has to show the failure again once they are redacted.
     """
-    package = Package.of(request.package)
+    package = _opened(request.package)
     exporter: Exporter = plugins.load("exporters", request.target)()
     outgoing, notes = _cleared(package, request.allow_secrets, request.redact)
-    if _runs_differently(outgoing, package):
+    if _runs_differently(outgoing, package) or (request.redact and masking_of(package)):
         _try_target(exporter, outgoing, request.destination)
         outgoing = remeasured(outgoing, session, request.allow_script)
         notes.append(f"The redacted context fails {outgoing.result.rate}.")
@@ -49,21 +55,32 @@ def export(request: ExportRequest, session: Session) -> Exported:
 
 def preview_export(request: ExportRequest, listener: Listener = QUIET) -> Json:
     """What `export` would send. No model or platform is called."""
-    package = Package.of(request.package)
+    package = _opened(request.package)
     exporter: Exporter = plugins.load("exporters", request.target)()
     outgoing, notes = _cleared(package, request.allow_secrets, request.redact)
-    if _runs_differently(outgoing, package):
+    if _runs_differently(outgoing, package) or (request.redact and masking_of(package)):
         notes.append("A dry run does not verify the redacted context, so its rate is the old one.")
     for note in notes:
         listener.warn(note)
     return exporter.preview(outgoing, request.destination)
 
 
+def _opened(given: Package | Path) -> Package:
+    """With any credentials that were masked, so that the user decides what becomes of them."""
+    package = Package.of(given)
+    return unmasked(package, results_of(package, given if isinstance(given, Path) else None))
+
+
 def _cleared(package: Package, allow_secrets: bool, redact: bool) -> tuple[Package, list[str]]:
     result, notes = package.result, []
     APIS[result.api].prepare(package.request)  # Refuses a malformed request.
-    if result.status in ("stopped", "inconclusive"):
-        notes.append(f"The reduction did not finish. {result.headline()}")
+    if not result.is_finished:
+        raise InputError(
+            f"{result.headline()} What is left is no finding, and may be most of the prompt, so "
+            "it is not exported."
+        )
+    if (masking := masking_of(package)) and not redact:
+        notes.append(masking.text)
     found = find_credentials(package)
     if found and redact:
         notes += [f"Redacted in the export, not on disk: {each}." for each in found]

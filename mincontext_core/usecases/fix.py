@@ -11,12 +11,14 @@ from mincontext_core.artifacts.contents import with_result
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.record import PATCH, Reduction, results_of
-from mincontext_core.artifacts.saving import save
+from mincontext_core.artifacts.saving import amend
+from mincontext_core.artifacts.sharing import without_credentials
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_file_bytes
-from mincontext_core.base.messages import Setting, advice
+from mincontext_core.base.messages import Setting
+from mincontext_core.base.notices import Notice
 from mincontext_core.base.records import Json
-from mincontext_core.base.writing import check_folder, write_file
+from mincontext_core.base.writing import OutputFile
 from mincontext_core.patches import Patch
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.session import Ledger, Session
@@ -59,7 +61,7 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
     reduction.export_target = export_target(request.export, reduction.subject.trace)
     predicate = parse_predicate(reduction.package.predicate, allow_script=request.allow_script)
     own = None if request.patch is None else Patch.of(request.patch)
-    _check_output(request.output)
+    output = _output(request.output, results, own) if request.output else None
     finder = FixFinder(
         reduction, predicate, Ledger(session, proof=True), list(_protected(request)), listener
     )
@@ -72,18 +74,19 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
     is_news = bool(fixing.winner) or fixing.refutes(earlier)
     if is_news or not earlier:
         reduction.fixing = fixing
-    if is_news:
-        shared = fixing.winner and shareable(fixing, fixing.winner, reduction)
-        fixed = reduction.result.model_copy(update={"fix": shared})
-        reduction.package = with_result(reduction.package, fixed)
+    shared = fixing.winner and shareable(fixing, fixing.winner, reduction)
+    changes = {"fix": shared} if is_news else {}
     patch_file = None
     if results:
-        save(reduction, results)
+        given = request.package
+        amend(reduction, results, given if isinstance(given, Path) else None, **changes)
         patch_file = results / reduction.result.id / PATCH if fixing.patch else None
-    if fixing.patch and request.output:
-        write_file(patch_file := request.output, to_file_bytes(fixing.patch.as_json()))
-    if is_news and isinstance(request.package, Path) and request.package.is_dir():
-        reduction.package.write(request.package)
+    else:
+        reduction.package = with_result(
+            reduction.package, reduction.result.model_copy(update=changes)
+        )
+    if fixing.patch and output and _write_patch(fixing.patch, output, listener):
+        patch_file = output.path
     return Fixed(fixing, reduction, patch_file, finder.stopped_by)
 
 
@@ -107,13 +110,28 @@ def _protected(request: FixRequest) -> Iterator[tuple[str, Trace]]:
             yield (trace.source and trace.source.call_id) or f"protected trace {number}", trace
 
 
-def _check_output(path: Path | None) -> None:
-    if path is None:
-        return
-    check_folder(path.parent, Setting("output"))
+def _output(path: Path, results: Path | None, own: Patch | None) -> OutputFile:
+    """A patch is ours to replace only if `results` has it too. One written by hand is not."""
+    kept = {file.read_bytes() for file in results.glob(f"*/{PATCH}")} if results else set()
+    if own and path.is_file() and _is_same(own, path):
+        kept.add(path.read_bytes())  # If it passes, it stays as it is.
+    what = "a patch that fix wrote"
+    return OutputFile(path, Setting("output"), what, lambda old: old in kept)
+
+
+def _is_same(patch: Patch, path: Path) -> bool:
     with suppress(InputError):
-        if not path.exists() or Patch.of(path):
-            return
-    raise InputError(
-        path, advice(" is not a patch, so it is not replaced. Choose another {output}.")
-    )
+        return Patch.of(path) == patch
+    return False
+
+
+def _write_patch(patch: Patch, output: OutputFile, listener: Listener) -> bool:
+    if output.path.is_file() and _is_same(patch, output.path):
+        return True
+    if without_credentials(patch.as_json()) != patch.as_json():
+        # Masked, it would match nothing.
+        text = f"The patch seems to quote a credential, so it was not written to {output.path}."
+        listener.warn(Notice(code="patch_withheld", text=text))
+        return False
+    output.write(to_file_bytes(patch.as_json()))
+    return True

@@ -5,6 +5,8 @@ from pathlib import Path
 from mincontext_core.artifacts.contents import reproduce_script
 from mincontext_core.artifacts.exporter import open_platform
 from mincontext_core.artifacts.package import Package, check_destination
+from mincontext_core.artifacts.record import RESULTS
+from mincontext_core.artifacts.saving import place
 from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
 
 
@@ -20,13 +22,11 @@ def pull(request: PullRequest, listener: Listener = QUIET) -> Package:
     if request.out:
         check_destination(request.out)
     package = platform.pull(request.item, request.dataset)
-    if request.out:
-        package.write(request.out)
     # The checksum is no signature: whoever can edit the item can replace both.
-    if package.files.get("reproduce.py", b"") not in (b"", reproduce_script().encode()):
-        listener.warn(
-            f"{Path(request.out or '', 'reproduce.py')} is not the script that this release "
-            "writes: it was edited, or is from another release. Read it before you run it. "
-            "`mincontext verify` never runs it."
-        )
+    script = reproduce_script().encode()
+    if package.files.get("reproduce.py", script) != script:
+        package = Package(package.files | {"reproduce.py": script}, package.origin)
+        listener.remark("The item has another reproduce.py. This release's takes its place.")
+    if request.out:
+        place(package, request.out, RESULTS, listener.warn)
     return package

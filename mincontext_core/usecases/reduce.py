@@ -1,18 +1,14 @@
 """Shrinking a failing call to the smallest context that still fails."""
 
-from pathlib import Path
-
 from mincontext_core.artifacts.contents import with_result
-from mincontext_core.artifacts.package import Package, check_destination
-from mincontext_core.artifacts.record import RESULTS, Reduction
-from mincontext_core.artifacts.saving import keeping, save
-from mincontext_core.base.errors import InputError
+from mincontext_core.artifacts.package import check_destination
+from mincontext_core.artifacts.record import Reduction
+from mincontext_core.artifacts.saving import keeping, publish
 from mincontext_core.base.notices import Notice
 from mincontext_core.experiments.doubts import about_the_cache
 from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.sampling.cassette import check_cassette_destination, write_cassette
 from mincontext_core.sampling.session import Ledger, Session
-from mincontext_core.usecases.exporting.scan import find_credentials
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.reduction.agent_runs import first_bad
 from mincontext_core.usecases.reduction.plan import (
@@ -59,28 +55,9 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
     untold = [each for each in reduction.warnings if each.code != "request"]
     for warning in [*untold, *map(Notice.of, about_the_cache(ledger))]:
         listener.warn(warning)
-    with keeping(reduction.package):
-        if request.record:
+    publish(reduction, request.out, request.results, listener.warn)
+    if request.record:
+        with keeping(reduction.package):
             is_finding = reduction.result.status == "reduced"
             write_cassette(request.record, ledger.replies(), overwrite=is_finding)
-        if request.out:
-            _put_aside(request.out, reduction.package, request.results or RESULTS, listener)
-            reduction.package.write(request.out)
-        if request.results:
-            save(reduction, request.results)
-    if kinds := " and ".join(sorted({found.kind for found in find_credentials(reduction.package)})):
-        listener.warn(f"The package seems to hold {kinds}. Check it before you share it.")
     return reduction
-
-
-def _put_aside(folder: Path, new: Package, results: Path, listener: Listener) -> None:
-    """Keep the package in `folder`, unless the new one makes it worthless."""
-    try:
-        old = Package.read(folder)
-        is_same = old.fingerprint == new.fingerprint and not (old.result.controls or old.result.fix)
-    except InputError:
-        return
-    if not is_same and old.result.status != "stopped":
-        place = results / old.result.id / "reproducer"
-        old.write(place)
-        listener.remark(f"Replacing the package in {folder}. The earlier one is now in {place}.")

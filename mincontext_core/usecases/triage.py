@@ -4,18 +4,17 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from mincontext_core.artifacts.report.page import render_triage
-from mincontext_core.artifacts.triage import TRIAGE_PAGE, Triage
+from mincontext_core.artifacts.sharing import CredentialsError
+from mincontext_core.artifacts.triage import Triage
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.messages import Message
 from mincontext_core.base.records import Record
-from mincontext_core.base.writing import write_file
+from mincontext_core.base.writing import locked
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
 from mincontext_core.sampling.session import Session
 from mincontext_core.search.found import STOPS, stop_reason
 from mincontext_core.trace.reply import Usage
-from mincontext_core.usecases.exporting.scan import CredentialsError
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.quote import Range
 from mincontext_core.usecases.triaging.fixes import Fixer
@@ -61,6 +60,12 @@ class TriageQuote(Record):
 
 def triage(request: TriageRequest, session: Session, listener: Listener = QUIET) -> Triaged:
     """A budget, an outage or Ctrl-C ends it with what it has. The same request goes on."""
+    waiting = f"Another triage is at work in {request.out}. Waiting for it to end."
+    with locked(request.out, lambda: listener.remark(waiting)):
+        return _triage(request, session, listener)
+
+
+def _triage(request: TriageRequest, session: Session, listener: Listener) -> Triaged:
     folder, survey = _opened(request, session.connection)
     for unusable in survey.unusable:
         folder.leave(unusable)
@@ -69,6 +74,7 @@ def triage(request: TriageRequest, session: Session, listener: Listener = QUIET)
     grouping = Grouping(folder, survey.pending, session, request.settings, listener)
     stopped_by, withheld = None, {}
     try:
+        grouping.write()  # From here on, the folder is known to be a triage.
         grouping.run()
         for cause in folder.current():
             if fixer and fixer.is_due(cause):
@@ -83,7 +89,7 @@ def triage(request: TriageRequest, session: Session, listener: Listener = QUIET)
         stopped_by = stop
     finally:
         found = grouping.write(stop_reason(stopped_by) if stopped_by else None)
-        write_file(folder.path / TRIAGE_PAGE, render_triage(found).encode())
+        folder.write_page(found)
     for name, problem in withheld.items():
         listener.warn(Message(folder.path / name, " was not exported. ", problem))
     return Triaged(found, folder, stopped_by, list(withheld))

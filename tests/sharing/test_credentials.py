@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mincontext_core.usecases.exporting.credentials import credentials_in, masked
+from mincontext_core.base.credentials import credentials_in, masked
 from tests.sharing.cases import FAKE_KEY
 
 RANDOM = "Zq7Lm2Xc9Vb4Nn8Kd3Wp5Rt1Hs6Yf0GjUe2Ao9Ii"

@@ -11,7 +11,7 @@ from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_text
 from mincontext_core.base.records import Json
-from mincontext_core.base.writing import write_file
+from mincontext_core.base.writing import locked, write_file
 from mincontext_exporters.item import Item, not_fair
 
 
@@ -35,11 +35,14 @@ class FileExporter(ABC):
 
     def export(self, package: Package, destination: Destination) -> Exported:
         path, item = destination.output or Path(self.default_name), Item.of(package)
-        existing = read_text(path) if path.is_file() and path.stat().st_size else ""
-        merged = self._merged(existing, package, item)
-        if merged is None:
-            raise InputError(f"{path} was not written by this export. Choose another file with -o.")
-        write_file(path, merged.encode("utf-8", "backslashreplace"))
+        with locked(path):
+            existing = read_text(path) if path.is_file() and path.stat().st_size else ""
+            merged = self._merged(existing, package, item)
+            if merged is None:
+                raise InputError(
+                    f"{path} was not written by this export. Choose another file with -o."
+                )
+            write_file(path, merged.encode("utf-8", "backslashreplace"))
         return Exported(str(path), item.name, self._warnings(package, item))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mincontext_core.artifacts.exporter import Destination, Exported
+from mincontext_core.artifacts.sharing import CredentialsError
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.messages import Setting
 from mincontext_core.frontends.cli.listener import Terminal
@@ -12,7 +13,6 @@ from mincontext_core.frontends.cli.terminal import say, show
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
 from mincontext_core.usecases.export import ExportRequest, export
-from mincontext_core.usecases.exporting.scan import CredentialsError
 
 _SWITCHES = ("allow_secrets", "redact", "allow_script")
 

@@ -1,10 +1,20 @@
 """A verification as JUnit XML, which CI systems show as test results."""
 
 import re
+from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from mincontext_core.base.display import visible
+from mincontext_core.base.messages import Setting
+from mincontext_core.base.writing import OutputFile
 from mincontext_core.usecases.verification.verdicts import Verification
+
+_OPENING = re.compile(rb'<\?xml [^>]*>\s*<testsuites tests="\d+" failures="\d+" errors="\d+">')
+
+
+def junit_file(path: Path) -> OutputFile:
+    what = "a JUnit file that verify wrote"
+    return OutputFile(path, Setting("junit"), what, lambda old: bool(_OPENING.match(old)))
 
 
 def junit_xml(verification: Verification, suite_name: str) -> bytes:

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from mincontext_core.artifacts.record import PACKAGE
 from mincontext_core.artifacts.result import Result
 from mincontext_core.frontends.cli.exporting import export_and_tell
 from mincontext_core.frontends.cli.listener import Terminal
@@ -36,16 +37,19 @@ def reduce_and_tell(
     if as_json:
         show_json(result.as_json())
     else:
-        command = _next_command(result, request.out)
-        show(summary(reduction.finding, command, Package=request.out, Report=reduction.report))
+        command = _next_command(result, reduction.folder)
+        show(summary(reduction.finding, command, Package=reduction.folder, Report=reduction.report))
     if result.status == "stopped" and connection.cache:
         say("Run the same command again to go on. What was paid for is in the cache.")
     if result.status in ("stopped", "inconclusive"):
         if target:
             say("Nothing was exported, as the reduction did not finish.")
         exit_unfinished(isinstance(reduction.stopped_by, KeyboardInterrupt))
-    if target:
-        exporting = ExportRequest(target=target, package=fields["out"], dataset=dataset)
+    if target and request.results:
+        # Another run may have replaced the package in `out` by now.
+        exporting = ExportRequest(
+            target=target, package=request.results / result.id / PACKAGE, dataset=dataset
+        )
         export_and_tell(exporting, connection, terminal, as_json)
     return None
 

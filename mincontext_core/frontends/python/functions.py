@@ -10,6 +10,7 @@ from mincontext_core.artifacts.exporter import Destination, Exported
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Explanation
+from mincontext_core.artifacts.sharing import shareable
 from mincontext_core.artifacts.triage import Triage
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, worded
@@ -94,7 +95,7 @@ def reduce(
     """
     request = reducing.ReduceRequest(**_fields(locals()))
     with Session(connection or Connection()) as session:
-        return reducing.reduce(request, session, Logger()).package
+        return shareable(reducing.reduce(request, session, Logger()).package)
 
 
 @python_errors()

@@ -6,6 +6,7 @@ from mincontext_core.artifacts.answer import answer_text, member_text
 from mincontext_core.artifacts.finding import fix_in_words
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Result
+from mincontext_core.base.credentials import masked
 from mincontext_core.base.display import one_line, visible
 from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
@@ -28,7 +29,6 @@ from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
 from mincontext_core.trace.trace import Source
 from mincontext_core.usecases.export import ExportRequest, export
-from mincontext_core.usecases.exporting.credentials import masked
 
 RETRY_SECONDS = (30, 300, 1800)
 """After an outage, the job starts again by itself this much later."""
@@ -138,7 +138,7 @@ class Answer:
             dataset = self._settings.dataset if self._item_url else None
             places = (dataset, self._item_url, self._report_url)
             if job.is_recognised and job.evidence:
-                return masked(member_text(finding, job.evidence, job.predicate, *places))
+                return masked(member_text([finding], job.evidence, job.predicate, *places))
             return masked(answer_text(finding, *places, for_reviewer))
         lines = [masked(message)[:_LONGEST_MESSAGE]]
         if outcome == "not_reproduced":

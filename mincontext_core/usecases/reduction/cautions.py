@@ -11,18 +11,18 @@ from mincontext_core.context.nodes import estimate_tokens
 from mincontext_core.context.splitting import sentences
 from mincontext_core.experiments.doubts import doubts
 from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.sampling.playback import without_bookkeeping
 from mincontext_core.search.found import Found
 from mincontext_core.search.pair.finding import Pair
 
-_UNSEEN_BY_THE_MODEL = ("metadata", "user")
 _BULKY_TOKENS = 100
 
 
 def cautions(experiment: Experiment, found: Found) -> Iterator[Notice]:
     if found.status == "no_cause":
         yield from _about_no_cause(experiment)
-    for name, value in experiment.valid(found.cut).prompt.request.items():
-        if name not in (*PROMPT_KEYS, *_UNSEEN_BY_THE_MODEL):
+    for name, value in without_bookkeeping(experiment.valid(found.cut).prompt.request).items():
+        if name not in PROMPT_KEYS:
             tokens = estimate_tokens(json.dumps(value, ensure_ascii=False))
             if tokens >= _BULKY_TOKENS:
                 yield Notice(

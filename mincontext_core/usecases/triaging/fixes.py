@@ -1,5 +1,6 @@
 """A fix for each cause: proved on its first trace, then screened on some of the others."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -88,7 +89,7 @@ class Fixer:
             headline=headline
             + f" {OTHER_CAUSES}" * (any(w.text == OTHER_CAUSES for w in result.warnings)),
             model=fixing.model,
-            patch=file,
+            patch=os.path.relpath(fixed.patch_file or file, folder.path),
             change=str(winner.patch),
             protected=len(fixing.protected) if request.protect else None,
             others=[_check(winner.patch, case, result, session) for case in self._others(cause)],

@@ -5,10 +5,13 @@ from itertools import count
 from pathlib import Path
 
 from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.record import REPORT, RESULTS, Reduction
-from mincontext_core.artifacts.saving import save
+from mincontext_core.artifacts.record import REPORT, RESULTS, Reduction, unmasked
+from mincontext_core.artifacts.report.page import render_triage
+from mincontext_core.artifacts.saving import place, save
+from mincontext_core.artifacts.sharing import find_credentials, shareable, without_credentials
 from mincontext_core.artifacts.triage import (
     TRIAGE,
+    TRIAGE_PAGE,
     Cause,
     CausePiece,
     CauseState,
@@ -18,12 +21,14 @@ from mincontext_core.artifacts.triage import (
     Triage,
     Unexplained,
 )
+from mincontext_core.base.credentials import masked
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_json
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.base.messages import Setting, advice
-from mincontext_core.base.writing import check_folder, write_file
+from mincontext_core.base.records import Json
+from mincontext_core.base.writing import DRAFT, check_folder, write_file
 from mincontext_core.usecases.triaging.known import KnownCause
 
 _CAUSES = "causes"
@@ -36,7 +41,7 @@ class TriageFolder:
         self.path, file = path, path / TRIAGE
         self.results = path / _CAUSES / RESULTS
         """Beside the packages, where `fix` and `explain` look for it."""
-        if not file.exists() and path.exists() and any(path.iterdir()):
+        if not file.exists() and any(not each.name.startswith(DRAFT) for each in path.glob("*")):
             problem = f"{path} holds files that are not a triage. "
             raise InputError(problem, advice("Choose a new or empty folder with {out}."))
         earlier = Triage.parse(read_json(file), str(file)) if file.exists() else Triage()
@@ -51,6 +56,7 @@ class TriageFolder:
                 self._members[identity(member)].append((cause, member))
         for entry in self._unexplained.values():
             entry.earlier = True
+        self._secrets: list[str] = []
         self.models: set[str] = set()
         """Those that the traces of this run go to."""
         # A run that was stopped and the one that goes on with it are one run.
@@ -63,10 +69,14 @@ class TriageFolder:
     def _known(self, name: str) -> KnownCause:
         """A triage file is not trusted to name a path outside its folder."""
         number = name.removeprefix(f"{_CAUSES}/")
-        known = number.isdecimal() and KnownCause.of(Package.read(self.path / name).result)
+        known = number.isdecimal() and KnownCause.of(self.package(name).result)
         if not known:
             raise InputError(f"{self.path / TRIAGE} names {name!r}, which holds no cause.")
         return known
+
+    def package(self, name: str) -> Package:
+        """That of a cause, with any credentials that are masked in the folder."""
+        return unmasked(Package.read(self.path / name), self.results)
 
     def has_outcome(self, entry: ListedTrace) -> bool:
         """Whether an earlier run settled this trace as it is now. It then counts for this one."""
@@ -113,7 +123,7 @@ class TriageFolder:
 
     def _add_cause(self, reduction: Reduction, known: KnownCause) -> str:
         name = next(n for number in count(1) if (n := f"{_CAUSES}/{number}") not in self.causes)
-        reduction.package.write(self.path / name)
+        place(shareable(reduction.package), self.path / name, self.results, lambda _: None)
         result, finding = reduction.result, reduction.package.finding
         pieces = [CausePiece(text=each.text, where=each.where) for each in finding.cause().quotes]
         self.causes[name] = Cause(
@@ -122,12 +132,13 @@ class TriageFolder:
             pieces=pieces,
             model=result.model,
             failure=finding.failure,
-            reply=finding.bad_reply and one_line(finding.bad_reply, 240),
+            reply=finding.bad_reply and one_line(masked(finding.bad_reply), 240),
             next_step=finding.next_step,
             diagnosis=result.diagnosis,
             fair=bool(result.fair),
         )
         self.known[name], self._before[name] = known, "new"
+        self._secrets += (each.value for each in find_credentials(reduction.package))
         return name
 
     def current(self) -> list[Cause]:
@@ -154,8 +165,17 @@ class TriageFolder:
         ranked = sorted(self.causes.values(), key=_rank)
         found = {"causes": ranked, "unexplained": list(self._unexplained.values())}
         triage = progress.model_copy(update=found)
-        write_file(self.path / TRIAGE, to_file_bytes(triage.as_json()))
+        write_file(self.path / TRIAGE, to_file_bytes(self._shareable(triage)))
         return triage
+
+    def write_page(self, triage: Triage) -> None:
+        shared = Triage.model_validate(self._shareable(triage))
+        write_file(self.path / TRIAGE_PAGE, render_triage(shared).encode())
+
+    def _shareable(self, triage: Triage) -> Json:
+        """A cause may be a credential that only the rest of its package shows to be one."""
+        document: Json = without_credentials(without_credentials(triage.as_json(), self._secrets))
+        return document
 
 
 _BEFORE: dict[CauseState, CauseState] = {

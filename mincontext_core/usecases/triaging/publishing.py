@@ -6,9 +6,9 @@ from functools import cache
 from mincontext_core.artifacts.answer import member_text
 from mincontext_core.artifacts.exporter import Exporter, Platform
 from mincontext_core.artifacts.finding import Finding
-from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.triage import Cause
 from mincontext_core.base import plugins
+from mincontext_core.base.credentials import masked
 from mincontext_core.base.display import counted
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import digest
@@ -29,7 +29,7 @@ class Publisher:
 
     def publish(self, cause: Cause, folder: TriageFolder, session: Session) -> None:
         """Raises CredentialsError with nothing sent. The answers would quote the cause too."""
-        package = Package.read(folder.path / cause.package)
+        package = folder.package(cause.package)
         exporter = self._exporter(self._target)
         sent = digest([self._target, self._dataset, package.result.as_json()])[:16]
         if not (cause.exported == sent and self._holds(exporter, cause.item)):
@@ -39,7 +39,7 @@ class Publisher:
             for warning in exported.warnings:
                 self._listener.warn(warning)
         if isinstance(exporter, Platform):
-            self._annotate(cause, package.finding)
+            self._annotate(cause, package.finding, folder)
 
     def _holds(self, exporter: Exporter | None, item: str | None) -> bool:
         """Someone may have deleted the item since."""
@@ -49,15 +49,21 @@ class Publisher:
                 return True
         return False
 
-    def _annotate(self, cause: Cause, finding: Finding) -> None:
+    def _annotate(self, cause: Cause, finding: Finding, folder: TriageFolder) -> None:
         result, refusals = finding.result, []
         for member in cause.traces:
             source = member.source
             # The export has left the whole finding on the trace that was reduced.
-            if not source or source == result.source or not (source.call_id or source.trace_id):
+            is_answered = source == result.source and not member.others
+            if not source or is_answered or not (source.call_id or source.trace_id):
                 continue
             platform = self._exporter(source.platform)
-            text = member_text(finding, member.evidence, member.failure, self._dataset, cause.item)
+            # A trace has one annotation, so that names all its causes.
+            others = [
+                folder.package(name).finding for name in member.others if name in folder.known
+            ]
+            places = (self._dataset, cause.item)
+            text = masked(member_text([finding, *others], member.evidence, member.failure, *places))
             if isinstance(platform, Platform) and member.annotation != (sent := digest(text)[:16]):
                 try:
                     platform.annotate(source, result.status, text)

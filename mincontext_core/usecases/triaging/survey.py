@@ -13,6 +13,7 @@ from pydantic import Field, InstanceOf, SkipValidation
 from mincontext_core.artifacts.exporter import Destination
 from mincontext_core.artifacts.triage import ListedTrace, Unexplained
 from mincontext_core.base import plugins
+from mincontext_core.base.credentials import masked
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
 from mincontext_core.base.jsontext import digest
@@ -118,7 +119,7 @@ class Survey:
             trace = run.step(step)
             entry.source = trace.source
             subject = Subject(trace, api=to.api, model=to.model, depth=self._request.settings.depth)
-            entry.question = one_line(subject.question, 200)
+            entry.question = one_line(masked(subject.question), 200)
         except NotReproducedError as error:
             self._found[number] = Unexplained(
                 **dict(entry), outcome="not_reproduced", reason=Message(error)
@@ -132,7 +133,8 @@ class Survey:
             self._found[number] = Unexplained(**dict(entry), outcome=outcome, reason=Message(error))
         else:
             said = {name: str(value) for name, value in failure.items()}
-            entry.failure = said.get("predicate") or said.get("complaint") or f"not({said['good']})"
+            if "complaint" not in said:  # A person's words are not for a shared file.
+                entry.failure = said.get("predicate") or f"not({said['good']})"
             entry.fingerprint = digest([subject.tree.request, said, subject.api])[:32]
             # A platform's run would be fetched again, so it is kept.
             is_remote = trace.source and trace.source.platform in plugins.names("exporters")

@@ -4,7 +4,6 @@ from typing import Any
 import click
 
 from mincontext_core.artifacts.exporter import Destination
-from mincontext_core.base.writing import write_file
 from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import (
@@ -58,12 +57,13 @@ def command(junit: Path | None, as_json: bool, connection: Connection, **fields:
     Exits 0 if the expectation holds, 1 if not, 3 if that cannot be told, and 4 if the model or
     the platform cannot be used. The reply cache is never read.
     """
-    from mincontext_core.frontends.cli.junit import junit_xml
+    from mincontext_core.frontends.cli.junit import junit_file, junit_xml
     from mincontext_core.frontends.cli.verdicts import dataset_text, package_text
     from mincontext_core.sampling.session import Session
     from mincontext_core.usecases.verify import VerifyRequest, verify
 
     request = VerifyRequest(**fields | {"package": list(fields["package"])})
+    report = junit_file(junit) if junit else None
     with Session(connection) as session:
         outcome = verify(request, session, Terminal())
     if as_json:
@@ -71,6 +71,6 @@ def command(junit: Path | None, as_json: bool, connection: Connection, **fields:
     else:
         is_one = request.package and len(outcome.items) == 1
         show(package_text(outcome) if is_one else dataset_text(outcome))
-    if junit:
-        write_file(junit, junit_xml(outcome, request.dataset or Destination.dataset))
+    if report:
+        report.write(junit_xml(outcome, request.dataset or Destination.dataset))
     raise click.exceptions.Exit(INTERRUPTED if outcome.interrupted else outcome.exit_code)

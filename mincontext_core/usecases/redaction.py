@@ -1,21 +1,17 @@
 """A package without its credentials, which is shown to fail still."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 from mincontext_core.artifacts.contents import build_package, with_result
 from mincontext_core.artifacts.cxs import Manifest
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.result import Result
+from mincontext_core.artifacts.sharing import MASKED, without_credentials
 from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
-from mincontext_core.base.jsontext import to_bytes, to_file_bytes
 from mincontext_core.base.messages import advice
 from mincontext_core.base.notices import Notice
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.reply import Reply
-from mincontext_core.usecases.exporting.credentials import masked, replace_all
-from mincontext_core.usecases.exporting.scan import content_of
 from mincontext_core.usecases.verification.replacements import Replacements
 from mincontext_core.usecases.verification.rerun import Rerun
 
@@ -23,20 +19,6 @@ _NOTE = (
     "Credentials were redacted after the reduction. The rate and the replies are those of the "
     "redacted context. Minimality was not checked again."
 )
-
-
-def redacted(package: Package, values: Sequence[str]) -> Package:
-    files = dict(package.files)
-    for name in files:
-        content = content_of(package, name)
-        if (clean := _replaced(content, values)) != content:
-            files[name] = _encoded(clean)
-    changed = Package(files, package.origin)
-    result, before = changed.result, package.result.source
-    if result.source and before and result.source.url != before.url:
-        result.source.url = None  # It would lead nowhere.
-    # The README is made anew, as it may quote a credential cut short.
-    return with_result(changed, result)
 
 
 def remeasured(package: Package, session: Session, allow_script: bool) -> Package:
@@ -51,7 +33,7 @@ def remeasured(package: Package, session: Session, allow_script: bool) -> Packag
         rerun.candidate.prompt.request,
         rerun.predicate.file(),
         # A model may make up a credential, or know one that its context no longer holds.
-        observed=[Reply.model_validate(_replaced(each.as_json(), None)) for each in failing],
+        observed=[Reply.model_validate(without_credentials(each.as_json())) for each in failing],
         manifest=_manifest(package, result, bool(session.connection.cassette)),
         later_results=rerun.candidate.results,
     )
@@ -86,6 +68,7 @@ def _result(result: Result, rerun: Rerun) -> Result:
         warnings.append("The passing side's rates are from before the redaction.")
     if subject.model != result.model:
         warnings.append(f"The reduction, and the rate of the full context, are of {result.model}.")
+    kept = [each for each in result.warnings if each.code != MASKED]
     notices = [Notice.of(text, "redacted", shareable=True) for text in warnings]
     changes = {
         "rate": rerun.rate,
@@ -93,7 +76,7 @@ def _result(result: Result, rerun: Rerun) -> Result:
         "api": subject.api,
         "model": subject.model,
         "after": result.after.model_copy(update=size),
-        "warnings": [*result.warnings, *(each for each in notices if each not in result.warnings)],
+        "warnings": [*kept, *(each for each in notices if each not in kept)],
     }
     return result.model_copy(update=changes)
 
@@ -108,20 +91,3 @@ def _manifest(package: Package, result: Result, is_cassette: bool) -> Manifest:
     model.observed_at = datetime.now(UTC).isoformat(timespec="seconds")
     manifest.notes = " ".join(filter(None, [manifest.notes, _NOTE]))
     return manifest
-
-
-def _replaced(content: Any, values: Sequence[str] | None) -> Any:
-    """With no `values`, each string loses whatever is found in it."""
-    if isinstance(content, dict):
-        return {_replaced(k, values): _replaced(v, values) for k, v in content.items()}
-    if isinstance(content, list):
-        return [_replaced(inner, values) for inner in content]
-    if not isinstance(content, str):
-        return content
-    return masked(content) if values is None else replace_all(content, values)
-
-
-def _encoded(content: Any) -> bytes:
-    if isinstance(content, list):
-        return b"".join(to_bytes(line) + b"\n" for line in content)
-    return content.encode() if isinstance(content, str) else to_file_bytes(content)

@@ -1,1 +1,0 @@
-"""Finding and redacting the credentials in a package."""
