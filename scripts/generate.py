@@ -15,6 +15,7 @@ from mincontext_core.base.records import Record
 from mincontext_core.executions.replayed import Replayed
 from mincontext_core.executions.summary import Minimized
 from mincontext_core.frontends.cli import main
+from mincontext_core.frontends.cli.help import OWN, Sectioned
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.intake import NewJob
 from mincontext_core.frontends.service.job import Job
@@ -61,20 +62,23 @@ FORMATS: dict[str, type[Record]] = {
 }
 _REFERENCE_HEAD = """# Commands
 
-Made from `--help` by `scripts/generate.py`. Results go to standard output, and progress and
+Made from `--help-all` by `scripts/generate.py`. Results go to standard output, and progress and
 warnings to standard error. `--json` prints one JSON value and nothing else.
 
 | Exit | Meaning |
 |---|---|
 | 0 | Done. For `verify`, the expectation held |
-| 1 | The failure did not reproduce, `verify` found other than expected, or no `fix` held |
+| 1 | The failure did not reproduce, `verify` found other than expected, or no `fix` passed |
 | 2 | Bad usage or input |
 | 3 | Stopped early or inconclusive. The best result so far is written |
 | 4 | A model endpoint or platform could not be used |
 | 130 | Ctrl-C, SIGTERM or SIGHUP. The best result so far is written |
 """
+_SHARED_HEAD = """## Shared options
 
-
+Every command that calls a model takes the options on the model and on spending. `reduce` and
+`triage` also take those that tune the search.
+"""
 _PRODUCERS_HEAD = """# Producers
 
 Made from the profiles in `importers/mincontext_importers/tracers/` by `scripts/generate.py`. An
@@ -130,12 +134,19 @@ def _producers() -> str:
 
 def _reference() -> str:
     top = click.Context(main, info_name="mincontext", terminal_width=100, **main.context_settings)
-    sections = [_REFERENCE_HEAD]
+    sections, shared = [_REFERENCE_HEAD], click.HelpFormatter(width=100)
+    top.meta["sections"] = OWN
     for name in main.list_commands(top):
         command = main.get_command(top, name)
         assert command
-        text = command.get_help(click.Context(command, top, name))
-        sections.append(f"## {name}\n\n```text\n{text}\n```\n")
+        context = click.Context(command, top, name)
+        sections.append(f"## {name}\n\n```text\n{command.get_help(context)}\n```\n")
+        if isinstance(command, Sectioned) and name == "reduce":
+            for title, rows in command.sections(context).items():
+                if title not in OWN:
+                    with shared.section(title):
+                        shared.write_dl(rows)
+    sections.append(f"{_SHARED_HEAD}\n```text\n{shared.getvalue()}```\n")
     return "\n".join(sections)
 
 

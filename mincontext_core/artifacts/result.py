@@ -22,6 +22,8 @@ support: what makes the reply wrong, such as the right fact, the rule or the rig
 precondition: what the model needs in order to face the decision at all. Both sides keep it.
 prop: contributing text. It raises the reproducer's rate, and is not blamed.
 """
+FOUND: Final = ("reduced", "no_cause")
+"""The statuses of a finding. The others are of a run that did not finish."""
 CONTRIBUTING: Final = "prop"
 _NAMED_UNITS = 3
 
@@ -255,7 +257,7 @@ class Result(Record):
 
     @property
     def is_finished(self) -> bool:
-        return self.status in ("reduced", "no_cause")
+        return self.status in FOUND
 
     @property
     def causes(self) -> list[Survivor]:

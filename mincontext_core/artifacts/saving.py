@@ -21,6 +21,7 @@ from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.writing import failing_as_input, locked, write_file
 
+_THE_TEST = ("request.json", "predicate.json")
 Tell = Callable[[Notice], None]
 
 
@@ -67,7 +68,8 @@ def place(package: Package, folder: Path, results: Path, tell: Tell) -> None:
         if old and old != package.files:
             kept = _put_aside(old, results)
             text = f"Replacing the package in {folder}. The earlier one is now in {kept}."
-            tell(Notice(code="replaced", text=text, values={"kept": str(kept)}))
+            if any(old.get(name) != package.files[name] for name in _THE_TEST):
+                tell(Notice(code="replaced", text=text, values={"kept": str(kept)}))
         package.write(folder)
 
 

@@ -19,8 +19,8 @@ from mincontext_core.base.records import Json
 from mincontext_core.sampling.budget import Budget
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.limiter import Limiter, Ticket, limiter_for
-from mincontext_core.sampling.prefixes import CACHED_SECONDS
 from mincontext_core.sampling.playback import without_bookkeeping
+from mincontext_core.sampling.prefixes import CACHED_SECONDS
 from mincontext_core.sampling.prices import DEARER_TIERS, Price, price_of
 from mincontext_core.sampling.provider import (
     NoAnswerError,

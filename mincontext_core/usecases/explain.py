@@ -21,7 +21,6 @@ from mincontext_core.artifacts.saving import amend, publish
 from mincontext_core.base.display import counted
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message
-from mincontext_core.base.records import Json
 from mincontext_core.experiments.doubts import about_the_cache, doubts
 from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.predicates import parse_predicate
@@ -31,18 +30,10 @@ from mincontext_core.search.control import control, other_causes
 from mincontext_core.search.found import stop_reason
 from mincontext_core.search.problem import Cut
 from mincontext_core.search.settings import SearchSettings
-from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
+from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.reduction.assembly import assemble
 from mincontext_core.usecases.reduction.course import Course
-
-
-class ExplainRequest(UseCaseRequest):
-    package: Package | Path
-    """A folder gets the answer written into it."""
-    results: Path | None = None
-    params: Json | None = None
-    all_causes: bool = False
-    allow_script: bool = False
+from mincontext_core.usecases.requests import ExplainRequest
 
 
 @dataclass(frozen=True)

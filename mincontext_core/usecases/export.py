@@ -18,23 +18,9 @@ from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.sampling.session import Session
-from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
+from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.redaction import remeasured
-
-
-class ExportRequest(UseCaseRequest):
-    target: str
-    package: Package | Path
-    dataset: str = Destination.dataset
-    output: Path | None = None
-    redact: bool = False
-    allow_secrets: bool = False
-    allow_script: bool = False
-    report_url: str | None = None
-
-    @property
-    def destination(self) -> Destination:
-        return Destination(self.dataset, self.output, self.report_url)
+from mincontext_core.usecases.requests import ExportRequest
 
 
 def export(request: ExportRequest, session: Session) -> Exported:

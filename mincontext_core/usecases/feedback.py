@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from mincontext_core.artifacts.trigger import REQUEST_KEY
 from mincontext_core.base import plugins
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
@@ -14,8 +15,6 @@ from mincontext_core.predicates.parsing import CodeRefusedError
 from mincontext_core.predicates.predicate import COMBINATORS
 from mincontext_core.trace.trace import Trace
 
-REQUEST_KEY = "minimize"
-"""The feedback key or label by which a reviewer asks for a reduction."""
 LONGEST_PREDICATE = 10_000
 FROM_COMMENT = "a comment"
 _TO_US = (REQUEST_KEY, "mincontext", "comment", "note")

@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import SkipValidation
-
 from mincontext_core.artifacts.contents import with_result
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
@@ -17,33 +15,18 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.base.messages import Setting
 from mincontext_core.base.notices import Notice
-from mincontext_core.base.records import Json
 from mincontext_core.base.writing import OutputFile
 from mincontext_core.patches import Patch
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.listing import calls_in
-from mincontext_core.trace.loading import Ref, load_trace
+from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.fixing.finding import FixFinder
 from mincontext_core.usecases.fixing.sharing import shareable
-from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
+from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.reduction.plan import export_target
-
-
-class FixRequest(UseCaseRequest):
-    package: Package | Path | Reduction
-    """A folder gets the fix written into it. A Reduction needs no results, and none are written."""
-    results: Path | None = None
-    patch: SkipValidation[Patch | Json | str | Path | None] = None
-    """The user's own. It is then the only one that is tried."""
-    protect: SkipValidation[tuple[Ref, ...]] = ()
-    fix_model: str | None = None
-    params: Json | None = None
-    output: Path | None = None
-    export: str | None = None
-    """Where the front end will export the result. It is checked before anything is spent."""
-    allow_script: bool = False
+from mincontext_core.usecases.requests import FixRequest
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,8 @@
-"""What all use cases share: the base of their requests, and the listener that they report to."""
+"""What all use cases share: the listener that they report to."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mincontext_core.artifacts.result import Complaint
-from mincontext_core.base.errors import InputError
 from mincontext_core.base.notices import Notice
 from mincontext_core.predicates import Predicate
 from mincontext_core.search.found import Phase
@@ -20,21 +16,6 @@ PHASES: dict[Phase, str] = {
     "control": "Checking the original",
     "fix": "Trying changes",
 }
-
-
-class UseCaseRequest(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True
-    )
-
-    if not TYPE_CHECKING:  # Type checkers keep the signature that the fields give.
-
-        def __init__(self, **fields):
-            try:
-                super().__init__(**fields)
-            except ValidationError as error:
-                first = error.errors()[0]
-                raise InputError(f"`{first['loc'][0]}`: {first['msg']}.") from None
 
 
 @dataclass(frozen=True)

@@ -4,32 +4,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 
-from pydantic import Field, SkipValidation
-
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, advice
-from mincontext_core.base.records import Json
 from mincontext_core.trace.conversation import unfolded
-from mincontext_core.trace.last_message import LastMessage, with_last_message
-from mincontext_core.trace.loading import Ref, Tools, load_run, runs_in
+from mincontext_core.trace.last_message import with_last_message
+from mincontext_core.trace.loading import load_run, runs_in
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Call, Run, Trace
-from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
+from mincontext_core.usecases.interface import QUIET, Listener
+from mincontext_core.usecases.requests import LoadRequest
 
 FIRST_BAD = "first-bad"
 _RUNS_NAMED = 5
-
-
-class LoadRequest(UseCaseRequest):
-    trace: SkipValidation[Ref]
-    source: str | None = None
-    call: str | None = None
-    step: int | None = Field(default=None, ge=1)
-    project: str | None = None
-    tools: SkipValidation[Tools] = None
-    params: Json | None = None
-    last_message: LastMessage | None = None
 
 
 class Runs:

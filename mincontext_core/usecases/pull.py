@@ -1,20 +1,12 @@
 """Downloading the package of a dataset item."""
 
-from pathlib import Path
-
 from mincontext_core.artifacts.contents import reproduce_script
 from mincontext_core.artifacts.exporter import open_platform
 from mincontext_core.artifacts.package import Package, check_destination
 from mincontext_core.artifacts.record import RESULTS
 from mincontext_core.artifacts.saving import place
-from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
-
-
-class PullRequest(UseCaseRequest):
-    platform: str
-    item: str
-    dataset: str | None = None
-    out: Path | None = None
+from mincontext_core.usecases.interface import QUIET, Listener
+from mincontext_core.usecases.requests import PullRequest
 
 
 def pull(request: PullRequest, listener: Listener = QUIET) -> Package:

@@ -13,7 +13,8 @@ from mincontext_core.search.pair.cost import forecast_pair
 from mincontext_core.search.problem import FULL, Draw, Outcome
 from mincontext_core.trace.reply import Usage
 from mincontext_core.usecases.interface import QUIET, Listener
-from mincontext_core.usecases.reduction.plan import ReduceRequest, announce, make_plan
+from mincontext_core.usecases.reduction.plan import announce, make_plan
+from mincontext_core.usecases.requests import ReduceRequest
 
 _USUAL_REPLY_TOKENS = 200
 _JUDGE_TOKENS = 80

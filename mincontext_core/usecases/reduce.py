@@ -11,15 +11,9 @@ from mincontext_core.sampling.cassette import check_cassette_destination, write_
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.reduction.agent_runs import first_bad
-from mincontext_core.usecases.reduction.plan import (
-    ReduceRequest,
-    about_a_forced_call,
-    announce,
-    make_plan,
-)
+from mincontext_core.usecases.reduction.plan import about_a_forced_call, announce, make_plan
 from mincontext_core.usecases.reduction.searching import run_reduction
-
-__all__ = ["ReduceRequest", "reduce"]
+from mincontext_core.usecases.requests import ReduceRequest
 
 
 def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET) -> Reduction:
@@ -55,7 +49,7 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
     untold = [each for each in reduction.warnings if each.code != "request"]
     for warning in [*untold, *map(Notice.of, about_the_cache(ledger))]:
         listener.warn(warning)
-    publish(reduction, request.out, request.results, listener.warn)
+    publish(reduction, request.out, request.results, listener.warn, request.allow_secrets)
     if request.record:
         with keeping(reduction.package):
             is_finding = reduction.result.status == "reduced"

@@ -11,7 +11,8 @@ from mincontext_core.executions.protocol import Aborted, Agent, Mode
 from mincontext_core.executions.replayed import Replayed, replayed_text
 from mincontext_core.executions.replayer import Approver, Replayer, check_function_name, task_for
 from mincontext_core.executions.values import ABSENT
-from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
+from mincontext_core.usecases.interface import QUIET, Listener
+from mincontext_core.usecases.options import UseCaseRequest
 
 
 class AgentRequest(UseCaseRequest):

@@ -1,22 +1,14 @@
 """Looking at a trace: its tree of units, or its request."""
 
-from pathlib import Path
-
 from mincontext_core.apis.conversion import convert
 from mincontext_core.base.errors import InputError
-from mincontext_core.base.records import Api, Json
+from mincontext_core.base.records import Json
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.patches import Patch, apply_patch
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.interface import QUIET, Listener
-from mincontext_core.usecases.load import LoadRequest, load
-
-
-class ShowRequest(LoadRequest):
-    api: Api | None = None
-    keep: tuple[str, ...] = ()
-    free: tuple[str, ...] = ()
-    patch: Path | None = None
+from mincontext_core.usecases.load import load
+from mincontext_core.usecases.requests import ShowRequest
 
 
 def show_units(request: ShowRequest, listener: Listener = QUIET) -> Subject:

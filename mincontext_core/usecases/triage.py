@@ -17,13 +17,12 @@ from mincontext_core.search.found import STOPS, stop_reason
 from mincontext_core.trace.reply import Usage
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.quote import Range
+from mincontext_core.usecases.requests import TriageRequest
 from mincontext_core.usecases.triaging.fixes import Fixer
 from mincontext_core.usecases.triaging.folder import TriageFolder, identity
 from mincontext_core.usecases.triaging.grouping import Grouping
 from mincontext_core.usecases.triaging.publishing import Publisher
-from mincontext_core.usecases.triaging.survey import Survey, TriageRequest
-
-__all__ = ["TriageRequest", "quote_triage", "triage"]
+from mincontext_core.usecases.triaging.survey import Survey
 
 # Calls and full-size prompts, as benchmarks/ measures them. Expected, low and high.
 _TRIED = ((9, 3.2), (6, 2), (20, 8))

@@ -4,26 +4,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from pydantic import Field, SkipValidation
-
 from mincontext_core.artifacts.exporter import DatasetItem, Destination, open_platform
 from mincontext_core.artifacts.finding import not_passable
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.files import read_text
 from mincontext_core.base.messages import Message, advice
-from mincontext_core.base.records import Json
 from mincontext_core.patches import Patch
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.found import stop_reason
 from mincontext_core.search.rates import Rate
-from mincontext_core.trace.loading import Ref, Tools, load_trace
-from mincontext_core.usecases.interface import QUIET, Listener, UseCaseRequest
-from mincontext_core.usecases.verification.application import App, load_app
+from mincontext_core.trace.loading import load_trace
+from mincontext_core.usecases.interface import QUIET, Listener
+from mincontext_core.usecases.requests import VerifyRequest
+from mincontext_core.usecases.verification.application import load_app
 from mincontext_core.usecases.verification.replacements import Replacements
 from mincontext_core.usecases.verification.rerun import Rerun
 from mincontext_core.usecases.verification.verdicts import (
-    Expectation,
     Verdict,
     Verification,
     Verified,
@@ -32,25 +29,6 @@ from mincontext_core.usecases.verification.verdicts import (
 _Stop = BaseException | None
 _OUTAGES_IN_A_ROW = 3
 """One outage may concern only that item's model. After so many, the rest are not tried."""
-
-
-class VerifyRequest(UseCaseRequest):
-    package: Package | Path | list[Package | Path] | None = None
-    """A path may be a folder of packages."""
-    platform: str | None = None
-    dataset: str | None = None
-    expect: Expectation = "fails"
-    system: str | Path | None = None
-    """A system prompt to try: its text, or its file."""
-    tools: SkipValidation[Tools] = None
-    params: Json | None = None
-    patch: SkipValidation[Patch | Json | str | Path | None] = None
-    request: SkipValidation[Ref | None] = None
-    """A full request to run in place of the package's."""
-    app: SkipValidation[App | str | None] = None
-    """The user's function that builds one, or its MODULE:FUNCTION."""
-    trials: int | None = Field(default=None, ge=1)
-    allow_script: bool = False
 
 
 def verify(request: VerifyRequest, session: Session, listener: Listener = QUIET) -> Verification:

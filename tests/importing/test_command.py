@@ -68,7 +68,7 @@ def test_it_goes_on_to_reduce(cli, output):
         (("langfuse", CASE.export, "--param", "stop=[END]"), "single quotes"),
         (("langfuse", CASE.export, "--tools", "missing.json"), "missing.json could not be read"),
         (("langfuse", CASE.export, "--dry-run"), "Add --reduce"),
-        (("langfuse", CASE.export, "-o", "."), "Cannot write"),
+        (("langfuse", CASE.export, "-o", "."), "is not replaced"),
         (("langfuse", CASE.export, "--call", "first-bad"), "goes with `reduce`"),
         (("otel", "-"), "standard input is empty"),
     ],

@@ -228,7 +228,7 @@ def test_long_work_reports_progress_and_can_be_cancelled_alone(agent):
     call.cancel()
     agent("show", trace="slow.json")  # The server has now read the cancellation.
     gate.opened.set()
-    until((agent.folder / "slow/result.json").exists)
+    until(lambda: not (agent.folder / "slow").exists())  # What is no finding stays private.
     assert len(model.requests) - before == 6
     resumed = agent("reduce", **arguments, out="slow")
     model.behave = behave

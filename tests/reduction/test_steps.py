@@ -10,9 +10,10 @@ from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.interface import QUIET
-from mincontext_core.usecases.load import LoadRequest, load
-from mincontext_core.usecases.reduction.plan import ReduceRequest, make_plan
-from mincontext_core.usecases.triaging.survey import Survey, TriageRequest
+from mincontext_core.usecases.load import load
+from mincontext_core.usecases.reduction.plan import make_plan
+from mincontext_core.usecases.requests import LoadRequest, ReduceRequest, TriageRequest
+from mincontext_core.usecases.triaging.survey import Survey
 from mincontext_importers.rebuild.calls import build_run
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import as_time

@@ -5,7 +5,7 @@ import secrets
 import pytest
 
 from mincontext_core.artifacts.answer import RESULT_KEY
-from mincontext_core.frontends.service.triggers import STATUS_KEY
+from mincontext_core.artifacts.trigger import STATUS_KEY
 from mincontext_importers.platforms.phoenix.trigger import PhoenixTrigger
 from tests.service.world import Watching, World, completion
 from tests.support.returns import BAD, COMPLAINT, STALE, behave, returns_request

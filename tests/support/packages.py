@@ -5,7 +5,8 @@ from mincontext_core.base.jsontext import to_bytes, to_file_bytes
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
 from mincontext_core.trace.loading import load_trace
-from mincontext_core.usecases.reduce import ReduceRequest, reduce
+from mincontext_core.usecases.reduce import reduce
+from mincontext_core.usecases.requests import ReduceRequest
 from tests.support.model_server import Call, fails_with
 from tests.support.programs import ROOT
 

@@ -55,7 +55,7 @@ def test_a_dataset_is_verified_and_its_item_pulled(langfuse, to):
 
 def test_no_cause_reaches_the_logger_with_arguments_for_flags(to, caplog):
     assert mincontext.reduce(REQUEST, "contains:I", **to).result.status == "no_cause"
-    assert "holds with all context removed" in caplog.text
+    assert "matches with all context removed" in caplog.text
     assert "`free='question'`" in caplog.text and "--" not in caplog.text
 
 

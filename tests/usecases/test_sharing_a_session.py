@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
-from mincontext_core.usecases.reduce import ReduceRequest, reduce
+from mincontext_core.usecases.reduce import reduce
+from mincontext_core.usecases.requests import ReduceRequest
 from tests.support.model_server import ModelServer, Status, fails_with
 from tests.support.reducing import CAUSE, small_request
 

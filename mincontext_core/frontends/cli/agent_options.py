@@ -7,7 +7,7 @@ import click
 
 from mincontext_core.executions.protocol import Agent, Approval, Identity, Mode, Request
 from mincontext_core.executions.replayer import Approver
-from mincontext_core.frontends.cli.model_options import Command, json_option, with_options
+from mincontext_core.frontends.cli.options import Command, json_option, with_options
 from mincontext_core.frontends.cli.terminal import say
 
 _APPROVALS: dict[str, Approval] = {"y": "recorded", "l": "live", "n": "refuse"}

@@ -11,12 +11,12 @@ from typing import Literal
 from mincontext_core import __version__
 from mincontext_core.apis.detection import api_of_model
 from mincontext_core.apis.wires import COMPATIBLE, WIRES
+from mincontext_core.artifacts.trigger import TOKEN_VARIABLE, load_trigger, read_token
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.records import Api
 from mincontext_core.frontends.cli.service_options import require_serve_extra
-from mincontext_core.frontends.service.config import TOKEN_VARIABLE, Config, read_token
-from mincontext_core.frontends.service.triggers import load_trigger
+from mincontext_core.frontends.service.config import Config
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
 from mincontext_core.sampling.sender import Prompt

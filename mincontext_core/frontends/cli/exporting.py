@@ -12,7 +12,8 @@ from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.terminal import say, show
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
-from mincontext_core.usecases.export import ExportRequest, export
+from mincontext_core.usecases.export import export
+from mincontext_core.usecases.requests import ExportRequest
 
 _SWITCHES = ("allow_secrets", "redact", "allow_script")
 

@@ -1,9 +1,11 @@
 """`--help` in sections, with the common path first."""
 
+from typing import Any
+
 import click
 
+from mincontext_core.frontends.cli.options import Rare
 from mincontext_core.sampling.connection import OPTIONS
-from mincontext_core.search.settings import SearchSettings
 
 COMMANDS = {
     "From a failing call to a tested fix": ("demo", "reduce", "fix", "verify", "export", "triage"),
@@ -11,46 +13,59 @@ COMMANDS = {
     "For a team, or a coding agent": ("serve", "setup", "mcp", "doctor"),
     "Recorded runs of an agent's code": ("minimize", "replay", "diff"),
 }
-_OWN = "Options"
-_SECTIONS = {
-    "Which traces of a platform": {"project", "feedback", "since", "until", "tag", "has_error"},
+OWN = ("Options", "Less often needed")
+"""The sections of a command's own options. The others are the same in every command."""
+_SHARED = {
     "The model": {"base_url", "model", "api_key_env", "cassette"},
-    "Spending": {"dry_run", "max_calls", "max_cost", "price"},
-    "Which call, and what its tracer lost": {"call", "project", "tools", "params", "last_message"},
-    "The search": {"keep", "free", "turns", "one_sided", *SearchSettings.model_fields},
-    "Less often needed": {
-        *OPTIONS,
-        "no_cache",
-        "predicate_file",
-        "allow_script",
-        "results",
-        "record",
-    },
+    "Spending": {"max_calls", "max_cost", "price"},
+    "More on the model": {*OPTIONS, "no_cache"},
 }
-"""An option goes to the first section that has its name, and else comes first."""
+_TUNING = "Tuning the search"
+_SHORT = ("Options", "The model", "Spending")
+
+
+class Tuning(click.Option):
+    """A setting of the search."""
 
 
 class Sectioned(click.Command):
     """For a command with more options than can be taken in at a glance."""
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        everything = click.Option(
+            ["--help-all"],
+            is_flag=True,
+            is_eager=True,
+            expose_value=False,
+            callback=_show_all,
+            help="Also list the options that are seldom needed.",
+        )
+        self.params.append(everything)
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        rows: dict[str, list[tuple[str, str]]] = {title: [] for title in (_OWN, *_SECTIONS)}
-        options = self.get_params(ctx)
-        names = {option.name for option in options}
-        for option in options:
+        for title, rows in self.sections(ctx).items():
+            if title in ctx.meta.get("sections", _SHORT):
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+    def sections(self, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
+        rows: dict[str, list[tuple[str, str]]] = {t: [] for t in (*OWN, *_SHARED, _TUNING)}
+        for option in self.get_params(ctx):
             if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
-                rows[_section(str(option.name), names)].append(record)
-        for title in filter(rows.get, rows):
-            with formatter.section(title):
-                formatter.write_dl(rows[title])
+                rows[_section(option)].append(record)
+        return {title: listed for title, listed in rows.items() if listed}
 
 
-def _section(name: str, beside: set[str]) -> str:
-    """A name such as `trials` means something else in a command that does not search."""
-    absent = {
-        "Which traces of a platform": "feedback",
-        "The search": "strategy",
-        "Which call, and what its tracer lost": "call",
-    }
-    applying = (title for title in _SECTIONS if title not in absent or absent[title] in beside)
-    return next((title for title in applying if name in _SECTIONS[title]), _OWN)
+def _section(option: click.Option) -> str:
+    if isinstance(option, Tuning):
+        return _TUNING
+    own = OWN[isinstance(option, Rare)]
+    return next((title for title, names in _SHARED.items() if option.name in names), own)
+
+
+def _show_all(ctx: click.Context, option: click.Parameter, is_given: bool) -> None:
+    if is_given:
+        ctx.meta["sections"] = (*OWN, *_SHARED, _TUNING)
+        click.echo(ctx.get_help())
+        ctx.exit()

@@ -2,8 +2,6 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import click
@@ -11,23 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from mincontext_core.base.messages import Setting
 from mincontext_core.base.records import Api
+from mincontext_core.frontends.cli.options import Command, with_options
 from mincontext_core.sampling.connection import OPTIONS, Connection
-
-Command = Callable[..., Any]
-
-api_option = click.option(
-    "--api", type=click.Choice(get_args(Api)), help="Convert the request to this API."
-)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
-results_option = click.option(
-    "--results",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The --results of the run that made the package. Default: results.",
-)
-allow_script_option = click.option(
-    "--allow-script", is_flag=True, help="Let a predicate from a file or package run code."
-)
 
 
 def _parse_headers(context: click.Context, option: click.Parameter, pairs: list[str]) -> Any:
@@ -67,7 +50,7 @@ def _option(name: str) -> Any:
 _METAVARS = {"url": "URL", "model": "NAME", "env": "NAME", "cassette": "FILE"}
 _METAVARS |= {"timeout": "SECONDS", "cost": "USD", "price": "IN,OUT[,CACHED]"}
 _OWN_FORM = {
-    "api": api_option,
+    "api": click.option("--api", type=click.Choice(get_args(Api)), help=OPTIONS["api"].description),
     "headers": click.option(
         "--header",
         "headers",
@@ -80,12 +63,6 @@ _OWN_FORM = {
         "--no-cache", is_flag=True, help="Neither read nor write the reply cache."
     ),
 }
-
-
-def with_options(command: Command, options: Sequence[Any]) -> Command:
-    for option in reversed(options):
-        command = option(command)
-    return command
 
 
 def model_options(command: Command) -> Command:

@@ -12,22 +12,20 @@ from mincontext_core.frontends.cli.summary import summary
 from mincontext_core.frontends.cli.terminal import exit_unfinished, say, show, show_json
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
-from mincontext_core.usecases.export import ExportRequest
 from mincontext_core.usecases.quote import Quote, quote
-from mincontext_core.usecases.reduce import ReduceRequest, reduce
+from mincontext_core.usecases.reduce import reduce
+from mincontext_core.usecases.requests import ExportRequest, ReduceRequest
 
 
 def reduce_and_tell(
     terminal: Terminal,
     connection: Connection,
-    predicates: tuple[str, ...],
-    good: tuple[str, ...],
     dataset: str,
     dry_run: bool,
     as_json: bool,
     **fields: Any,
 ) -> None:
-    request = ReduceRequest(predicate=predicates or None, good=good or None, **fields)
+    request = ReduceRequest(**fields)
     if dry_run:
         estimate = quote(request, connection, terminal)
         return show_json(estimate.as_json()) if as_json else show(_quote_text(estimate))
@@ -48,7 +46,10 @@ def reduce_and_tell(
     if target and request.results:
         # Another run may have replaced the package in `out` by now.
         exporting = ExportRequest(
-            target=target, package=request.results / result.id / PACKAGE, dataset=dataset
+            target=target,
+            package=request.results / result.id / PACKAGE,
+            dataset=dataset,
+            allow_secrets=request.allow_secrets,
         )
         export_and_tell(exporting, connection, terminal, as_json)
     return None

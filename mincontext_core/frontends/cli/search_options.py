@@ -1,11 +1,12 @@
-"""The options that say what to cut, and how to judge it."""
+"""The options that tune the search."""
 
 import functools
 from typing import Any, get_args
 
 import click
 
-from mincontext_core.frontends.cli.model_options import Command, with_options
+from mincontext_core.frontends.cli.help import Tuning
+from mincontext_core.frontends.cli.options import Command, with_options
 from mincontext_core.search.settings import SearchSettings
 
 _HELP = {
@@ -16,7 +17,6 @@ _HELP = {
     "rounds": "Rounds that a one-sided result must clear.",
     "trials": "With --threshold, sets the rate that a result is held to.",
     "threshold": "Failures in --trials.",
-    "min_rate": "Hold the result to this rate. Default: the rate that the original has.",
 }
 _SET_A_BAR = {"trials": "10", "threshold": "80% of --trials"}
 
@@ -31,8 +31,12 @@ def _option(name: str) -> Any:
     else:
         kind = {"type": click.FloatRange(0, 1, min_open=True, max_open=True), "metavar": "RATE"}
     if name in _SET_A_BAR:  # Left out, these must stay unset.
-        return click.option(flag, show_default=_SET_A_BAR[name], help=_HELP[name], **kind)
-    return click.option(flag, default=field.default, show_default=True, help=_HELP[name], **kind)
+        return click.option(
+            flag, cls=Tuning, show_default=_SET_A_BAR[name], help=_HELP[name], **kind
+        )
+    return click.option(
+        flag, cls=Tuning, default=field.default, show_default=True, help=_HELP[name], **kind
+    )
 
 
 def search_options(command: Command) -> Command:
@@ -44,15 +48,3 @@ def search_options(command: Command) -> Command:
         return command(*arguments, settings=SearchSettings.parse(given, "--threshold"), **options)
 
     return with_options(with_settings, [_option(name) for name in _HELP])
-
-
-def pin_options(command: Command) -> Command:
-    what = "an id from `show`, a kind, a name or some text. Repeatable."
-    keep = click.option("--keep", multiple=True, metavar="WHAT", help=f"Never remove this: {what}")
-    free = click.option(
-        "--free",
-        multiple=True,
-        metavar="WHAT",
-        help="Unpin this. `--free question` unpins the question.",
-    )
-    return with_options(command, [keep, free])

@@ -4,7 +4,8 @@ from mincontext_core.base.display import one_line
 from mincontext_core.base.records import Json
 from mincontext_core.frontends.cli.terminal import say, show, show_json, table
 from mincontext_core.usecases.interface import Listener
-from mincontext_core.usecases.load import LoadRequest, Runs
+from mincontext_core.usecases.load import Runs
+from mincontext_core.usecases.requests import LoadRequest
 
 _FIELDS = ("id", "trace_id", "name", "model", "start_time", "has_content")
 _COLUMNS = {

@@ -13,20 +13,19 @@ from mincontext_core.frontends.cli.summary import fields_text
 from mincontext_core.frontends.cli.terminal import exit_unfinished, labelled, say, show, show_json
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
-from mincontext_core.usecases.triage import TriageQuote, TriageRequest, quote_triage, triage
+from mincontext_core.usecases.requests import TriageRequest
+from mincontext_core.usecases.triage import TriageQuote, quote_triage, triage
 
 _CAUSES_SHOWN, _REFS_SHOWN = 15, 3
 
 
 def triage_and_tell(
     connection: Connection,
-    predicate: tuple[str, ...],
-    good: tuple[str, ...],
     dry_run: bool,
     as_json: bool,
     **fields: Any,
 ) -> None:
-    request = TriageRequest(predicate=predicate or None, good=good or None, **fields)
+    request = TriageRequest(**fields)
     if dry_run:
         estimate = quote_triage(request, connection)
         return show_json(estimate.as_json()) if as_json else show(_quote_text(estimate))

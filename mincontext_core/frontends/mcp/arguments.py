@@ -1,63 +1,88 @@
-"""The arguments that several tools take, with what the agent is told of them."""
+"""A request's fields as a tool's arguments. An agent's values are checked on their way in."""
 
 import inspect
 from collections.abc import Callable
+from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
-from mcp.server.mcpserver import Context
 from pydantic import Field
 
+from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
-from mincontext_core.trace.last_message import LastMessage
+from mincontext_core.frontends.mcp.folder import Folder
+from mincontext_core.predicates import Predicate, parse_predicate
+from mincontext_core.predicates.parsing import CodeRefusedError
+from mincontext_core.usecases.options import Kind, Offered, UseCaseRequest, offered
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
+Request = TypeVar("Request", bound=UseCaseRequest)
+
+_TYPES: dict[Kind, Any] = {"params": Json, "tools": list[Json], "patch": Json | str}
+"""Every other kind but the plain one is a string."""
+_HINTS = {
+    "predicate": "Also regex:PATTERN, json_path:$.KEY == VALUE or judge:DESCRIPTION.",
+    "patch": 'It is a file, or {"edits": [...]} with edits such as {"op": "remove", "text": T}, '
+    '{"op": "replace", "text": T, "by": T}, {"op": "drop_document", "id": ID}, '
+    '{"op": "describe_tool", "tool": NAME, "description": T} or '
+    '{"op": "add_to_system", "text": T}.',
+}
+_NAMES = {"refs": "traces"}
 
 
-def about(text: str, **limits: Any) -> Any:
-    return Field(description=text, **limits)
-
-
-def with_arguments_of(method: Callable[..., Any]) -> Callable[[Tool], Tool]:
+def with_arguments_of(request: type[UseCaseRequest]) -> Callable[[Tool], Tool]:
     """The SDK makes a tool's schema from its signature, in which these replace `**arguments`."""
-    _, *shared = inspect.signature(method).parameters.values()
 
     def declare(tool: Tool) -> Tool:
         signature = inspect.signature(tool)
         *own, _ = signature.parameters.values()
-        vars(tool)["__signature__"] = signature.replace(parameters=[*own, *shared])
+        parameters = [*own, *map(_parameter, offered(request, "mcp"))]
+        vars(tool)["__signature__"] = signature.replace(parameters=parameters)
         return tool
 
     return declare
 
 
-Call = Context[Any, Any]
-TraceRef = Annotated[
-    str, about("A link from LangSmith, Langfuse or Phoenix, SOURCE:ID, or a file.")
-]
-Step = Annotated[int | None, about("A model call by its number in the run, from 1.", ge=1)]
-CallId = Annotated[str | None, about("The span id of one model call, or the id of one run.")]
-Closing = Annotated[LastMessage | None, about("What a closing assistant message is.")]
-Turns = Annotated[int, about("Model turns that the failure takes to show.", ge=1)]
-MinRate = Annotated[float | None, about("The failure rate to hold the result to.")]
-PackagePath = Annotated[str, about("The `package` that reduce returned.")]
-Bad = Annotated[
-    str | None,
-    about(
-        "A test that holds for the bad reply: contains:TEXT, regex:PATTERN, tool_called:NAME, "
-        "json_path:$.KEY == VALUE or judge:DESCRIPTION. Default: the recorded tool call."
-    ),
-]
-Good = Annotated[str | None, about("A test of a good reply. Default: learned from the model.")]
-PatchOf = Annotated[
-    Json | str | None,
-    about(
-        'A patch, or its file: {"edits": [...]}, with edits such as {"op": "remove", "text": T}, '
-        '{"op": "replace", "text": T, "by": T}, {"op": "drop_document", "id": ID}, '
-        '{"op": "describe_tool", "tool": NAME, "description": T} or '
-        '{"op": "add_to_system", "text": T}.'
-    ),
-]
-Words = Annotated[str | None, about("What is wrong, in plain words, in place of `predicate`.")]
-Pieces = Annotated[list[str] | None, about("Each an id from show, a kind, a name or some text.")]
-Definitions = Annotated[list[Json] | None, about("Tool definitions, in place of the recorded.")]
-Parameters = Annotated[Json | None, about("Parameters of the request to set. Null removes one.")]
+def request_from(
+    request: type[Request], arguments: Json, folder: Folder, **fixed: object
+) -> Request:
+    """`fixed` has what the server decides."""
+    fields = {}
+    for each in offered(request, "mcp"):
+        given = arguments.get(_NAMES.get(each.name, each.name))
+        if given is not None and given != "":
+            values = [_checked(each, one, folder) for one in _listed(each, given)]
+            fields[each.name] = tuple(values) if each.is_many else values[0]
+    return request(**fields | fixed)
+
+
+def _parameter(each: Offered) -> inspect.Parameter:
+    kind = _TYPES.get(each.kind, str)
+    if each.kind == "plain" and each.value_type is not datetime:
+        kind = each.value_type
+    kind = list[kind] if each.is_many else Annotated[kind, None, *each.limits]  # type: ignore[valid-type]
+    about = Field(description=f"{each.help} {_HINTS.get(each.name, '')}".strip())
+    name, keyword = _NAMES.get(each.name, each.name), inspect.Parameter.KEYWORD_ONLY
+    if each.option.positional:
+        return inspect.Parameter(name, keyword, annotation=Annotated[kind, about])
+    return inspect.Parameter(name, keyword, default=None, annotation=Annotated[kind | None, about])
+
+
+def _listed(each: Offered, given: Any) -> list[Any]:
+    return list(given) if each.is_many else [given]
+
+
+def _checked(each: Offered, value: Any, folder: Folder) -> Any:
+    if each.kind in ("path", "package") or (each.kind == "patch" and isinstance(value, str)):
+        return folder.path(value)
+    if each.kind == "trace":
+        return folder.trace(value)
+    if each.kind == "ref":
+        return folder.ref(value)
+    return _without_code(value) if each.kind == "predicate" else value
+
+
+def _without_code(text: str) -> Predicate:
+    try:
+        return parse_predicate(text)
+    except CodeRefusedError:
+        raise InputError("That predicate runs code, which no tool call may do.") from None

@@ -2,11 +2,15 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from mincontext_core.base import plugins
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.writing import failing_as_input
 from mincontext_core.trace.loading import fetch_run
 from mincontext_core.trace.trace import Run
 
@@ -34,6 +38,21 @@ class Folder:
             if any(part.startswith(".") for part in each.relative_to(self.root).parts):
                 raise InputError(f"{one_line(given)!r} is hidden, so this server does not use it.")
         return path
+
+    @contextmanager
+    def new_folder(self, given: str) -> Iterator[Path]:
+        """The first of NAME, NAME-2 ... that is not there yet, so that no two calls share one."""
+        name = self.shown(self.path(given))
+        for number in count(1):
+            folder = self.path(f"{name}-{number}") if number > 1 else self.path(given)
+            with failing_as_input(folder), suppress(FileExistsError):
+                folder.mkdir(parents=True)
+                break
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):  # It goes only if it has stayed empty.
+                folder.rmdir()
 
     def trace(self, ref: str) -> Run | Path:
         """A link or id is fetched here, since loading would first try it as a file's name."""

@@ -5,7 +5,7 @@ import time
 from mincontext_core.artifacts.answer import answer_text, member_text
 from mincontext_core.artifacts.finding import fix_in_words
 from mincontext_core.artifacts.package import Package
-from mincontext_core.artifacts.result import Result
+from mincontext_core.artifacts.result import FOUND, Result
 from mincontext_core.base.credentials import masked
 from mincontext_core.base.display import one_line, visible
 from mincontext_core.base.errors import EndpointError, MincontextError
@@ -13,7 +13,7 @@ from mincontext_core.base.jsontext import digest
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.failure import what_to_write
 from mincontext_core.frontends.service.findings import finding_of
-from mincontext_core.frontends.service.job import DONE, FOUND, Job, JobOutcome
+from mincontext_core.frontends.service.job import DONE, Job, JobOutcome
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.logs import log
 from mincontext_core.frontends.service.places import (
@@ -28,7 +28,8 @@ from mincontext_core.frontends.service.wording import for_reviewer
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
 from mincontext_core.trace.trace import Source
-from mincontext_core.usecases.export import ExportRequest, export
+from mincontext_core.usecases.export import export
+from mincontext_core.usecases.requests import ExportRequest
 
 RETRY_SECONDS = (30, 300, 1800)
 """After an outage, the job starts again by itself this much later."""

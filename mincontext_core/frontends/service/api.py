@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from mincontext_core.artifacts.trigger import Webhook, all_triggers
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.frontends.service.access import Access
 from mincontext_core.frontends.service.config import Config
@@ -13,7 +14,6 @@ from mincontext_core.frontends.service.intake import Intake, NewJob, json_object
 from mincontext_core.frontends.service.job import Job, Submission
 from mincontext_core.frontends.service.metrics import Metrics
 from mincontext_core.frontends.service.store import Store
-from mincontext_core.frontends.service.triggers import Webhook, all_triggers
 
 _LONGEST_SIGNED_BODY = 2**20
 

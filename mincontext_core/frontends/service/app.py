@@ -5,11 +5,12 @@ from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
+from starlette.middleware.sessions import SessionMiddleware
 from starlette.requests import ClientDisconnect
 
 from mincontext_core.artifacts import report
 from mincontext_core.base.errors import EndpointError, MincontextError
-from mincontext_core.frontends.service.access import Access
+from mincontext_core.frontends.service.access import COOKIE, SESSION_SECONDS, Access
 from mincontext_core.frontends.service.api import (
     job_routes,
     json_response,
@@ -30,6 +31,14 @@ _FOR_PROGRAMS = ("/api/", "/webhooks/", "/healthz", "/metrics")
 def create_app(store: Store, config: Config, token: str) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     access, intake, metrics = Access(token, store.database), Intake(store), Metrics(store, config)
+    # Sessions are signed with the token, so every process knows them and a new token ends them.
+    app.add_middleware(
+        SessionMiddleware,
+        secret_key=token,
+        session_cookie=COOKIE,
+        max_age=SESSION_SECONDS,
+        https_only=(config.public_url or "").startswith("https:"),
+    )
     signing = Signing(access, config)
     pages = Pages(store, intake, signing)
     app.include_router(webhook_routes(intake, access, config, metrics))

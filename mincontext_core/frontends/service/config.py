@@ -22,7 +22,6 @@ from mincontext_core.sampling.session import Session
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.query import FeedbackCondition
 
-TOKEN_VARIABLE = "MINCONTEXT_TOKEN"
 DAY_USD = 200.0
 
 
@@ -228,13 +227,3 @@ def check_endpoint(connection: Connection) -> None:
     """Raises InputError for a fault that shows without a request."""
     with Session(connection) as session:
         session.endpoint(connection.api or COMPATIBLE, connection)
-
-
-def read_token() -> str:
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    if not (token and token.isascii() and token.isprintable()):
-        raise InputError(
-            f"Set {TOKEN_VARIABLE} to a secret of ASCII characters. Whoever has it can start jobs "
-            f"and read traces. For example: export {TOKEN_VARIABLE}=$(openssl rand -hex 24)"
-        )
-    return token

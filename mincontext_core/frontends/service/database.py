@@ -127,8 +127,6 @@ class Database:
             pool_timeout=300,
             hide_parameters=True,
         )
-        if self.is_sqlite:
-            sa.event.listen(self._engine, "connect", _sync_at_checkpoints)
 
     def prepare(self) -> None:
         """Create or extend the tables, and refuse those of a later release."""
@@ -209,10 +207,6 @@ def _create_private(path: Path) -> None:
         (path.parent / ".gitignore").write_text("*\n")
     if not path.exists():
         path.touch(mode=0o600)
-
-
-def _sync_at_checkpoints(connection: Any, record: object) -> None:
-    connection.execute("PRAGMA synchronous = NORMAL")
 
 
 def _address(url: str | None) -> sa.URL:

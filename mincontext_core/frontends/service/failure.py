@@ -1,7 +1,7 @@
 """What the failure of a job is, and how its reviewer can say so."""
 
+from mincontext_core.artifacts.trigger import load_trigger
 from mincontext_core.frontends.service.job import JobRequest
-from mincontext_core.frontends.service.triggers import load_trigger
 from mincontext_core.predicates import Predicate
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.feedback import (

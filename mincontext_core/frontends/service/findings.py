@@ -22,7 +22,8 @@ from mincontext_core.trace.last_message import with_last_message
 from mincontext_core.trace.loading import fetch_trace
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Trace
-from mincontext_core.usecases.fix import FixRequest, fix
+from mincontext_core.usecases.fix import fix
+from mincontext_core.usecases.requests import FixRequest
 
 
 def trace_of(store: Store, job: Job) -> Trace:

@@ -1,28 +1,27 @@
 """From what a browser posts to a request, and back to the fields of the form."""
 
 import json
-from collections.abc import AsyncGenerator
+import re
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import parse_qsl
 
-from fastapi import HTTPException, Request
+from fastapi import Request
 from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 
 from mincontext_core.base import files
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.frontends.service.intake import read_body
-from mincontext_core.frontends.service.job import Asked
-from mincontext_core.frontends.service.wording import FIELDS
+from mincontext_core.frontends.service.job import OPTIONS, Asked
 from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.feedback import as_predicate_text
+from mincontext_core.usecases.options import Offered, parse_params
 
-OPTIONS = ("good", "keep", "free", "min_rate", "tools", "param", "last_message")
-TYPED = ("ref", "trace", "predicate", *OPTIONS)
+MORE = [each for name, each in OPTIONS.items() if name not in ("predicate", "complaint")]
+"""The fields under "More options". One field above them takes a predicate or a complaint."""
+TYPED = ("ref", "trace", "predicate", *(each.setting for each in MORE))
 """The fields that hold a user's own text, which a refusal must give back."""
 
 
@@ -55,82 +54,68 @@ class Form:
             return load_trace(path)
 
     def asked(self) -> Asked:
-        wrong, good = self["predicate"], self["good"]
-        predicate = as_predicate_text(wrong)
-        asked = {
-            "predicate": predicate,
-            "complaint": None if predicate else wrong,
-            "good": good and (as_predicate_text(good) or f"contains:{good}"),
-            "keep": _lines(self["keep"]),
-            "free": _lines(self["free"]),
-            "min_rate": self["min_rate"],
-            "tools": _tools(self["tools"]),
-            "params": dict(map(_parameter, _lines(self["param"]))),
-            "last_message": self["last_message"].lower(),
-        }
-        given = {name: value for name, value in asked.items() if value}
-        return Asked.parse(given, "The form", {k: f"“{label}”" for k, label in FIELDS.items()})
+        given: Json = {}
+        if wrong := self["predicate"]:
+            predicate = as_predicate_text(wrong)
+            given = {"predicate": predicate} if predicate else {"complaint": wrong}
+        given |= {each.name: _value(each, text) for each in MORE if (text := self[each.setting])}
+        return Asked.parse(given, "The form", {n: f"“{each.label}”" for n, each in OPTIONS.items()})
 
 
 def fields_of(asked: Asked) -> dict[str, str]:
     """What a user would have typed to ask this."""
-    params, tests = asked.params or {}, (asked.predicate, asked.good)
-    bad, good = (each if isinstance(each, str | None) else _as_text(each) for each in tests)
-    return dict.fromkeys(TYPED, "") | {
-        "predicate": bad or asked.complaint or "",
-        "good": good or "",
-        "keep": "\n".join(asked.keep or []),
-        "free": "\n".join(asked.free or []),
-        "min_rate": str(asked.min_rate or ""),
-        "tools": _as_text(asked.tools) if asked.tools else "",
-        "param": "\n".join(f"{name}={_as_text(value)}" for name, value in params.items()),
-        "last_message": asked.last_message or "",
-    }
+    typed = {each.setting: _typed(each, getattr(asked, each.name)) for each in MORE}
+    wrong = _typed(OPTIONS["predicate"], asked.predicate) or asked.complaint or ""
+    return dict.fromkeys(TYPED, "") | typed | {"predicate": wrong}
 
 
 async def read_form(request: Request, limit: int) -> Form:
     body = await read_body(request, limit)
-    if not request.headers.get("content-type", "").startswith("multipart/"):
-        return Form(dict(parse_qsl(body.decode(errors="replace"))))
 
-    async def chunks() -> AsyncGenerator[bytes]:
-        yield body
+    async def receive() -> Json:
+        return {"type": "http.request", "body": body}
 
-    try:
-        data = await MultiPartParser(request.headers, chunks(), max_part_size=limit).parse()
-    except MultiPartException as error:
-        raise HTTPException(400, f"The form cannot be read. {error.message}") from None
-    form = Form({name: value for name, value in data.items() if isinstance(value, str)})
-    if isinstance(upload := data.get("file"), UploadFile):
-        form.file_name, form.file = upload.filename or "", await upload.read()
-    await data.close()
+    async with Request(request.scope, receive).form(max_part_size=limit) as data:
+        form = Form({name: value for name, value in data.items() if isinstance(value, str)})
+        if isinstance(upload := data.get("file"), UploadFile):
+            form.file_name, form.file = upload.filename or "", await upload.read()
     return form
 
 
-def _as_text(value: object) -> str:
-    if isinstance(value, list) and all(isinstance(each, str) for each in value):
-        value = {"all": value}
+def _value(each: Offered, text: str) -> object:
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    if each.kind == "predicate":
+        return as_predicate_text(text) or f"contains:{text}"
+    if each.kind == "tools":
+        return _tools(each, text)
+    if each.kind == "params":
+        try:
+            return parse_params(re.sub(r"\s*=\s*", "=", line, count=1) for line in lines)
+        except ValueError as error:
+            raise InputError(f"Under “{each.label}”, {error}") from None
+    if each.is_many:
+        return lines
+    return text if each.value_type is str else text.lower()
+
+
+def _typed(each: Offered, value: Any) -> str:
+    if not value or isinstance(value, str):
+        return value or ""
+    if each.kind == "params":
+        return "\n".join(f"{name}={_as_json(given)}" for name, given in value.items())
+    if each.is_many:
+        return "\n".join(value)
+    is_list_of_tests = each.kind == "predicate" and isinstance(value, list)
+    return _as_json({"all": value} if is_list_of_tests else value)
+
+
+def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _lines(text: str) -> list[str]:
-    return [line.strip() for line in text.splitlines() if line.strip()]
-
-
-def _tools(text: str) -> list[Json] | None:
+def _tools(each: Offered, text: str) -> object:
     try:
-        value = json.loads(text or "null")
+        value = json.loads(text)
     except (ValueError, RecursionError):
-        raise InputError(f"“{FIELDS['tools']}” must be a JSON array of tool definitions.") from None
-    tools: list[Json] | None = value.get("tools", [value]) if isinstance(value, dict) else value
-    return tools
-
-
-def _parameter(line: str) -> tuple[str, Any]:
-    name, equals, text = map(str.strip, line.partition("="))
-    if not (name and equals):
-        raise InputError(f"Under “{FIELDS['param']}”, {one_line(line)!r} is not NAME=VALUE.")
-    try:
-        return name, json.loads(text, parse_constant=str)
-    except (ValueError, RecursionError):
-        return name, text
+        raise InputError(f"“{each.label}” must be a JSON array of tool definitions.") from None
+    return value.get("tools", [value]) if isinstance(value, dict) else value

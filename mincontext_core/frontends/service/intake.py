@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import HTTPException, Request
 from pydantic import ConfigDict
 
+from mincontext_core.artifacts.trigger import load_trigger
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import check_depth
@@ -15,7 +16,6 @@ from mincontext_core.base.records import Json
 from mincontext_core.frontends.service.job import Asked, JobRequest, Submission
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.frontends.service.traces import question_of, stored
-from mincontext_core.frontends.service.triggers import load_trigger
 from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.feedback import untrusted_predicate

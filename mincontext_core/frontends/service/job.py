@@ -4,22 +4,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from mincontext_core.artifacts.finding import Finding
-from mincontext_core.artifacts.result import Result
+from mincontext_core.artifacts.result import FOUND, Result
 from mincontext_core.artifacts.triage import Membership
+from mincontext_core.artifacts.trigger import Click
 from mincontext_core.base.display import one_line, visible
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.records import Json, Record
-from mincontext_core.frontends.service.triggers import Click
 from mincontext_core.sampling.cost import Cost
 from mincontext_core.search import membership
 from mincontext_core.search.found import Phase
-from mincontext_core.trace.last_message import LastMessage
 from mincontext_core.trace.trace import Source
+from mincontext_core.usecases.options import Offered, offered
+from mincontext_core.usecases.requests import ReduceRequest
 
 JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
 JobOutcome = Literal[
@@ -37,8 +38,6 @@ JobOutcome = Literal[
     "no_fix",
 ]
 ACTIVE: tuple[JobStatus, ...] = ("queued", "running")
-FOUND: tuple[JobOutcome, ...] = ("reduced", "no_cause")
-"""The outcomes that make a dataset item."""
 WAITING: tuple[JobOutcome, ...] = ("needs_predicate", "not_reproduced")
 """The outcomes after which a new comment starts the same job again."""
 _VERDICTS: tuple[JobOutcome, ...] = ("not_reproduced", "inconclusive")
@@ -48,29 +47,43 @@ SCHEDULED = "triage"
 FileName = Literal["trace", "package", "record", "report", "fixing"]
 
 
-class Asked(Record):
+OPTIONS = {each.name: each for each in offered(ReduceRequest, "form")}
+"""What a job may be told of its reduction."""
+
+
+def _stored(each: Offered) -> tuple[Any, Any]:
+    """As JSON. It can never be a file's name or a function."""
+    kind: Any = list[Json] if each.kind == "tools" else each.value_type
+    kind = list[kind] if each.is_many else Annotated[kind, None, *each.limits]
+    return kind | None, Field(default=None, description=each.help)
+
+
+if TYPE_CHECKING:
+
+    class _Options(Record):
+        def __getattr__(self, name: str) -> Any: ...
+
+else:
+    _Options = create_model(
+        "_Options", __base__=Record, **{name: _stored(each) for name, each in OPTIONS.items()}
+    )
+
+
+class Asked(_Options):
     """What a request may say about the failure and its search."""
 
-    predicate: Any = None
-    good: Any = None
-    """What a good reply is. Alone, its absence is the failure."""
-    complaint: str | None = Field(default=None, max_length=10_000)
-    """What is wrong, in plain words."""
-    keep: list[str] | None = None
-    free: list[str] | None = None
-    min_rate: float | None = Field(default=None, gt=0, lt=1)
-    tools: list[Json] | None = None
-    """Tool definitions, where the tracer lost them."""
-    params: Json | None = None
-    """Parameters of the request to set. Null removes one."""
-    last_message: LastMessage | None = None
-    """What a closing assistant message is."""
     in_full: bool | None = None
     """Reduce it, even if a known cause of its project would explain it."""
 
     @property
+    def search_options(self) -> Json:
+        """Those that were given, but for the ones that state the failure or repair the trace."""
+        others = {"predicate", "complaint", "good", "tools", "params", "last_message"}
+        return {name: value for name in OPTIONS.keys() - others if (value := getattr(self, name))}
+
+    @property
     def wants_own_search(self) -> bool:
-        return bool(self.in_full or self.keep or self.free or self.min_rate)
+        return bool(self.in_full or self.search_options)
 
     @property
     def says_failure(self) -> bool:

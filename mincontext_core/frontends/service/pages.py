@@ -15,7 +15,7 @@ from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.frontends.service.api import find_job
 from mincontext_core.frontends.service.causes import listed_causes
 from mincontext_core.frontends.service.findings import finding_of, fixing_of
-from mincontext_core.frontends.service.forms import OPTIONS, Form, fields_of
+from mincontext_core.frontends.service.forms import MORE, Form, fields_of
 from mincontext_core.frontends.service.intake import Intake, check_asked, submission, target_of
 from mincontext_core.frontends.service.job import FileName, JobRequest, JobStatus, Submission
 from mincontext_core.frontends.service.signing import Signing, StaleFormError
@@ -105,7 +105,7 @@ class Pages:
         # It only opens this form, so it needs no token, and no other site can start a job with it.
         target = json.dumps(f"{self._signing.origin(request)}/new?ref=")
         bookmarklet = f"javascript:void(window.open({target}+encodeURIComponent(location.href)))"
-        values = {"typed": form.typed, "options": OPTIONS, "error": error}
+        values = {"typed": form.typed, "options": MORE, "error": error}
         return page(request, "new", status, bookmarklet=bookmarklet, **values)
 
     def _job(self, request: Request, job_id: str) -> Response:
@@ -119,7 +119,7 @@ class Pages:
             return _to_job(job.request.fix_of)
         fix = self._store.fix_for(job.id) if job.can_be_fixed else None
         typed = request.state.form.typed if error else fields_of(job.request)
-        values = {"typed": typed, "options": OPTIONS, "error": error}
+        values = {"typed": typed, "options": MORE, "error": error}
         values["finding"] = None if job.is_active else finding_of(self._store, job)
         return page(
             request, "job", status, job=job, fix=fix, fixing=fixing_of(self._store, fix), **values

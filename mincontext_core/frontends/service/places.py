@@ -1,13 +1,14 @@
 """What a reviewer sees on the platform: that a job is under way, and then its answer."""
 
 from mincontext_core.artifacts.exporter import AnswerKeeper, Platform
+from mincontext_core.artifacts.result import FOUND
+from mincontext_core.artifacts.trigger import STATUS_KEY, Watcher, load_trigger
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import MincontextError
 from mincontext_core.frontends.service.config import Config
-from mincontext_core.frontends.service.job import FOUND, JobOutcome
+from mincontext_core.frontends.service.job import JobOutcome
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.logs import log
-from mincontext_core.frontends.service.triggers import STATUS_KEY, Watcher, load_trigger
 from mincontext_core.trace.trace import Source
 
 UNDER_WAY = "status"

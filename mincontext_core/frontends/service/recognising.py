@@ -6,7 +6,8 @@ from mincontext_core.frontends.service.causes import Causes
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.usecases.interface import Listener
-from mincontext_core.usecases.reduction.plan import ReduceRequest, make_plan
+from mincontext_core.usecases.reduction.plan import make_plan
+from mincontext_core.usecases.requests import ReduceRequest
 from mincontext_core.usecases.triaging.known import KnownCause, try_cause
 
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
-from mincontext_core.frontends.service.access import COOKIE, SESSION_SECONDS, Access
+from mincontext_core.frontends.service.access import Access
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.forms import Form, read_form
 from mincontext_core.frontends.service.views import page
@@ -39,7 +39,7 @@ class Signing:
         """Leaves `form` and `form_key` in the request's state."""
         has_token, state = self._access.has_token(request), request.state
         if has_session := await run_in_threadpool(self._access.has_session, request):
-            state.form_key = self._access.form_key(request)
+            state.form_key = request.session["form_key"]
         if not (has_token or has_session):
             if request.method == "POST":
                 with suppress(HTTPException):
@@ -72,22 +72,14 @@ class Signing:
             return _login_page(request, 401, back, form, "That is not the token.")
         # The browser posts the fields again. They have no form key, so they are only shown.
         resend = any(form.typed.values()) and _WITH_FIELDS.fullmatch(back)
-        response = RedirectResponse(back if resend else back.removesuffix("/again"), 303)
-        response.status_code = 307 if resend else 303
-        response.set_cookie(
-            COOKIE,
-            self._access.new_session(),
-            max_age=SESSION_SECONDS,
-            httponly=True,
-            secure=self.origin(request).startswith("https:"),
-        )
-        return response
+        self._access.start_session(request)
+        if resend:
+            return RedirectResponse(back, 307)
+        return RedirectResponse(back.removesuffix("/again"), 303)
 
     def _log_out(self, request: Request) -> Response:
         self._access.end_session(request)
-        response = RedirectResponse("/login", 303)
-        response.delete_cookie(COOKIE)
-        return response
+        return RedirectResponse("/login", 303)
 
 
 def _login_page(

@@ -3,7 +3,8 @@
 import time
 from dataclasses import asdict
 
-from mincontext_core.artifacts.result import Complaint
+from mincontext_core.artifacts.result import FOUND, Complaint
+from mincontext_core.artifacts.trigger import load_trigger
 from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.notices import Notice
@@ -12,13 +13,12 @@ from mincontext_core.frontends.service.causes import Causes
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.failure import choose_failure, what_to_write
 from mincontext_core.frontends.service.findings import files_of, find_fix, trace_of
-from mincontext_core.frontends.service.job import FOUND, Asked, Job, JobRequest
+from mincontext_core.frontends.service.job import Asked, Job, JobRequest
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.places import show_status
 from mincontext_core.frontends.service.recognising import needs_reduction
 from mincontext_core.frontends.service.sessions import Sessions, settings_of
 from mincontext_core.frontends.service.traces import question_of, reply_of, restored, stored
-from mincontext_core.frontends.service.triggers import load_trigger
 from mincontext_core.frontends.service.wording import for_reviewer
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.connection import Connection
@@ -31,7 +31,8 @@ from mincontext_core.usecases.feedback import (
     untrusted_predicate,
 )
 from mincontext_core.usecases.interface import Listener, Progress
-from mincontext_core.usecases.reduce import ReduceRequest, reduce
+from mincontext_core.usecases.reduce import reduce
+from mincontext_core.usecases.requests import ReduceRequest
 
 
 def _is_decided(job: Job) -> bool:
@@ -90,7 +91,6 @@ class Steps:
         said = failure if failure.predicate or failure.complaint else f"not {asked.good}"
         lease.update(predicate=f"{said} (from {failure.origin})")
         show_status(lease, config, "running", "mincontext is looking for the cause.")
-        rate = {"min_rate": asked.min_rate} if asked.min_rate else {}
         # Only the last call is stored, and the failure or its cause may be in an earlier one.
         has_earlier = (trace.step or 1) > 1 and not asked.brought_trace
         supplied = {
@@ -104,9 +104,8 @@ class Steps:
             predicate=failure.predicate,
             complaint=failure.complaint,
             good=None if asked.good is None else untrusted_predicate(asked.good),
-            keep=tuple(asked.keep or ()),
-            free=tuple(asked.free or ()),
-            settings=settings.search.model_copy(update=rate),
+            settings=settings.search,
+            **asked.search_options,
         )
         reporter = _Reporter(lease, failure)
         try:

@@ -3,18 +3,10 @@
 import re
 
 from mincontext_core.base.messages import Message, Setting, worded
+from mincontext_core.usecases.options import offered
+from mincontext_core.usecases.requests import ReduceRequest
 
-FIELDS = {
-    "predicate": "What is wrong",
-    "complaint": "What is wrong",
-    "good": "A good reply",
-    "keep": "Never cut",
-    "free": "May be cut",
-    "min_rate": "Lowest failure rate",
-    "tools": "Tools",
-    "param": "Parameters",
-    "last_message": "Closing message",
-}
+FIELDS = {each.setting: each.label for each in offered(ReduceRequest, "form")}
 """The settings that the form has, with their labels."""
 _OF_THE_OPERATOR = {
     "api": ("the model's API", "models.api"),

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from mincontext_core.artifacts.trigger import Watcher, all_triggers
 from mincontext_core.base.errors import MincontextError
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.database import Database
@@ -18,7 +19,6 @@ from mincontext_core.frontends.service.replies import forget_stale_replies
 from mincontext_core.frontends.service.runner import Runner
 from mincontext_core.frontends.service.schedule import triage_if_due
 from mincontext_core.frontends.service.store import Store
-from mincontext_core.frontends.service.triggers import Watcher, all_triggers
 from mincontext_core.sampling.connection import Connection
 
 _TICK_SECONDS = 0.25

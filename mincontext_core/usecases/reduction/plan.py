@@ -3,10 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any
-
-from pydantic import Field, InstanceOf
 
 from mincontext_core.apis.conversion import convert
 from mincontext_core.apis.wires import COMPATIBLE
@@ -21,39 +17,16 @@ from mincontext_core.predicates import Predicate, parse_predicate, read_predicat
 from mincontext_core.predicates.default import same_tool_call
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Ledger
-from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.trace import Run, Trace
 from mincontext_core.usecases.interface import Listener
-from mincontext_core.usecases.load import FIRST_BAD, LoadRequest, Runs
+from mincontext_core.usecases.load import FIRST_BAD, Runs
 from mincontext_core.usecases.reduction.agent_runs import calls_of, start_of_loop
 from mincontext_core.usecases.reduction.complaint import express, judge_of
 from mincontext_core.usecases.reduction.steps import first_failing, with_the_repeated_call
+from mincontext_core.usecases.requests import ReduceRequest
 
 _PINS_SHOWN = 5
 _OF_AN_ARGUMENT = "json_path:tool_calls[0].function.arguments.NAME==VALUE"
-
-
-class ReduceRequest(LoadRequest):
-    predicate: Any = None
-    """It may run code, so a front end parses a stranger's predicate itself, with that refused."""
-    predicate_file: Path | None = None
-    complaint: str | None = Field(default=None, max_length=10_000, pattern=r"\S")
-    """What is wrong, in plain words. A model drafts `predicate`, and `good` if that is absent."""
-    good: Any = None
-    """What a good reply is, in the forms of `predicate`. Alone, its absence is the failure."""
-    one_sided: bool = False
-    allow_script: bool = False
-    settings: InstanceOf[SearchSettings] = Field(default_factory=SearchSettings)
-    keep: tuple[str, ...] = ()
-    free: tuple[str, ...] = ()
-    turns: int = Field(default=1, ge=1)
-    call_was_chosen: bool = False
-    """The trace is a call that the user picked earlier, so the turns start at it."""
-    out: Path | None = None
-    results: Path | None = None
-    record: Path | None = None
-    export: str | None = None
-    """Where the front end will export the result. It is checked before anything is spent."""
 
 
 @dataclass(frozen=True)

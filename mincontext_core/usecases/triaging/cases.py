@@ -15,7 +15,8 @@ from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.problem import Depth
 from mincontext_core.trace.trace import Run
 from mincontext_core.usecases.interface import QUIET
-from mincontext_core.usecases.reduction.plan import ReduceRequest, make_plan
+from mincontext_core.usecases.reduction.plan import make_plan
+from mincontext_core.usecases.requests import ReduceRequest
 from mincontext_core.usecases.triaging.known import KnownCause, leads_in
 
 OTHER_CAUSES = (

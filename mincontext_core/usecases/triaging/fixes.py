@@ -15,12 +15,13 @@ from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.listing import calls_in, find_calls
 from mincontext_core.trace.query import FeedbackCondition, Query
 from mincontext_core.trace.trace import Trace
-from mincontext_core.usecases.fix import FixRequest, fix
+from mincontext_core.usecases.fix import fix
 from mincontext_core.usecases.fixing.proving import Proving
 from mincontext_core.usecases.interface import Listener
+from mincontext_core.usecases.requests import FixRequest, TriageRequest
 from mincontext_core.usecases.triaging.cases import OTHER_CAUSES, TriageCase
 from mincontext_core.usecases.triaging.folder import TriageFolder, identity
-from mincontext_core.usecases.triaging.survey import Survey, TriageRequest
+from mincontext_core.usecases.triaging.survey import Survey
 
 _OTHERS_TRIED = 5
 _GOOD_FETCHED, _GOOD_PROTECTED = 30, 5

@@ -13,11 +13,12 @@ from mincontext_core.base.display import counted
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.sampling.session import Session
-from mincontext_core.usecases.export import ExportRequest, export
+from mincontext_core.usecases.export import export
 from mincontext_core.usecases.interface import Listener
 from mincontext_core.usecases.reduction.plan import export_target
+from mincontext_core.usecases.requests import ExportRequest, TriageRequest
 from mincontext_core.usecases.triaging.folder import TriageFolder
-from mincontext_core.usecases.triaging.survey import Survey, TriageRequest
+from mincontext_core.usecases.triaging.survey import Survey
 
 
 class Publisher:

@@ -3,14 +3,9 @@
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
 from functools import partial
-from pathlib import Path
 from typing import Any, Never
 
-from pydantic import Field, InstanceOf, SkipValidation
-
-from mincontext_core.artifacts.exporter import Destination
 from mincontext_core.artifacts.triage import ListedTrace, Unexplained
 from mincontext_core.base import plugins
 from mincontext_core.base.credentials import masked
@@ -18,59 +13,24 @@ from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.messages import Message, advice
-from mincontext_core.base.records import Json
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.pool import run_jobs
-from mincontext_core.search.settings import SearchSettings
-from mincontext_core.trace.last_message import LastMessage, with_last_message
+from mincontext_core.trace.last_message import with_last_message
 from mincontext_core.trace.listing import calls_in, find_calls
-from mincontext_core.trace.loading import Tools
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.query import Query
 from mincontext_core.trace.trace import Call, Run, Trace
 from mincontext_core.usecases.feedback import NoPredicateError, failure_of
-from mincontext_core.usecases.interface import QUIET, UseCaseRequest
-from mincontext_core.usecases.load import LoadRequest, Runs, load
+from mincontext_core.usecases.interface import QUIET
+from mincontext_core.usecases.load import Runs, load
 from mincontext_core.usecases.reduction.steps import first_failing
+from mincontext_core.usecases.requests import LoadRequest, TriageRequest
 from mincontext_core.usecases.triaging.cases import Pending, TriageCase
 
 _FETCHED_AT_ONCE = 4
 _SUPPLIED = ("tools", "params", "last_message")
-
-
-class TriageRequest(UseCaseRequest):
-    refs: tuple[str | Path, ...] = Field(min_length=1)
-    """Files, folders and links, or the name of one platform to search."""
-    predicate: Any = None
-    good: Any = None
-    """Without either, each trace's own feedback says what its failure is."""
-    project: str | None = None
-    feedback: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
-    tag: str | None = None
-    has_error: bool = False
-    limit: int | None = Field(default=None, ge=1)
-    tools: SkipValidation[Tools] = None
-    params: Json | None = None
-    last_message: LastMessage | None = None
-    settings: InstanceOf[SearchSettings] = Field(default_factory=SearchSettings)
-    out: Path = Path("triage")
-    fix: bool = False
-    protect: tuple[str | Path, ...] = ()
-    good_feedback: str | None = None
-    """What marks the project's traces that a fix must not spoil. Default: not `feedback`."""
-    export: str | None = None
-    dataset: str = Destination.dataset
-
-    @property
-    def platform(self) -> str | None:
-        """The one to search."""
-        first, *others = map(str, self.refs)
-        is_named = not others and first in plugins.names("importers") and not Path(first).exists()
-        return first if is_named else None
 
 
 class Survey:

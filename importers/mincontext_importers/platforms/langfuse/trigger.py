@@ -9,10 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from mincontext_core.artifacts.trigger import TOKEN_VARIABLE, Click, webhook_url
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
-from mincontext_core.frontends.service.config import TOKEN_VARIABLE
-from mincontext_core.frontends.service.triggers import Click, webhook_url
 from mincontext_core.trace.trace import Source
 from mincontext_importers.platforms.langfuse import links
 from mincontext_importers.spans.values import as_dict, as_list, as_name

@@ -8,14 +8,18 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from mincontext_core.artifacts.answer import RESULT_KEY
+from mincontext_core.artifacts.result import FOUND
+from mincontext_core.artifacts.trigger import (
+    REQUEST_KEY,
+    TOKEN_VARIABLE,
+    Click,
+    read_token,
+    webhook_url,
+)
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Setting
 from mincontext_core.base.records import Json
-from mincontext_core.frontends.service.config import TOKEN_VARIABLE, read_token
-from mincontext_core.frontends.service.job import FOUND
-from mincontext_core.frontends.service.triggers import Click, webhook_url
 from mincontext_core.trace.trace import Source
-from mincontext_core.usecases.feedback import REQUEST_KEY
 from mincontext_importers.platforms.connection import Tolerate
 from mincontext_importers.platforms.feedback import written_at
 from mincontext_importers.platforms.langsmith import links

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 import httpx
 
 from mincontext_core.artifacts.answer import RESULT_KEY
+from mincontext_core.artifacts.trigger import REQUEST_KEY, Click
 from mincontext_core.base.errors import EndpointError
 from mincontext_core.base.records import Json
-from mincontext_core.frontends.service.triggers import Click
 from mincontext_core.trace.trace import Source
-from mincontext_core.usecases.feedback import REQUEST_KEY
 from mincontext_importers.platforms.connection import Tolerate, segment
 from mincontext_importers.platforms.phoenix import links
 

@@ -7,7 +7,7 @@ import click
 import mincontext_core
 from mincontext_core.base.errors import InputError
 from mincontext_core.frontends.cli.commands.reduce import command as reduce
-from mincontext_core.frontends.cli.model_options import json_option
+from mincontext_core.frontends.cli.options import json_option
 from mincontext_core.frontends.cli.terminal import say
 
 _CORE = Path(mincontext_core.__file__).parent

@@ -4,7 +4,7 @@ import click
 
 from mincontext_core.executions.bundle import Bundle
 from mincontext_core.executions.diff import diff_json, diff_text, differences
-from mincontext_core.frontends.cli.model_options import json_option
+from mincontext_core.frontends.cli.options import json_option
 from mincontext_core.frontends.cli.terminal import show, show_json
 
 

@@ -3,7 +3,8 @@ from pathlib import Path
 import click
 
 from mincontext_core.frontends.cli.help import Sectioned
-from mincontext_core.frontends.cli.model_options import json_option, model_options
+from mincontext_core.frontends.cli.model_options import model_options
+from mincontext_core.frontends.cli.options import json_option
 from mincontext_core.frontends.cli.service_options import config_option, database_option
 from mincontext_core.frontends.cli.terminal import show, show_json
 from mincontext_core.sampling.connection import Connection

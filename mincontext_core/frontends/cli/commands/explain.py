@@ -1,32 +1,19 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
 from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
-from mincontext_core.frontends.cli.model_options import (
-    allow_script_option,
-    json_option,
-    model_options,
-    results_option,
-)
+from mincontext_core.frontends.cli.model_options import model_options
+from mincontext_core.frontends.cli.options import json_option, options_of
 from mincontext_core.frontends.cli.summary import fields_text, summary
 from mincontext_core.frontends.cli.terminal import exit_unfinished, say, show, show_json
-from mincontext_core.frontends.cli.trace_options import param_option
 from mincontext_core.sampling.connection import Connection
+from mincontext_core.usecases.requests import ExplainRequest
 
 
 @click.command("explain", cls=Sectioned)
-@click.argument("package", type=click.Path(path_type=Path, file_okay=False))
-@click.option(
-    "--all-causes",
-    is_flag=True,
-    help="If the failure persists, find the other causes. Each gets a package beside this one.",
-)
-@results_option
-@param_option
-@allow_script_option
+@options_of(ExplainRequest)
 @json_option
 @model_options
 def command(as_json: bool, connection: Connection, **fields: Any) -> None:
@@ -35,7 +22,7 @@ def command(as_json: bool, connection: Connection, **fields: Any) -> None:
     The answer is added to the package and to the report.
     """
     from mincontext_core.sampling.session import Session
-    from mincontext_core.usecases.explain import ExplainRequest, explain
+    from mincontext_core.usecases.explain import explain
 
     request, terminal = ExplainRequest(**fields), Terminal()
     with Session(connection) as session, terminal.showing_progress(session.budget):

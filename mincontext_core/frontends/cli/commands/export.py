@@ -7,32 +7,22 @@ import click
 from mincontext_core.base.errors import InputError
 from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
-from mincontext_core.frontends.cli.model_options import (
-    allow_script_option,
-    json_option,
-    model_options,
-)
+from mincontext_core.frontends.cli.model_options import model_options
+from mincontext_core.frontends.cli.options import json_option, options_of
 from mincontext_core.frontends.cli.terminal import say, show_json
 from mincontext_core.sampling.connection import Connection
-
-_FILE = click.Path(path_type=Path, dir_okay=False)
+from mincontext_core.usecases.requests import ExportRequest
 
 
 @click.command("export", cls=Sectioned)
-@click.argument("target")
-@click.argument("package", type=click.Path(path_type=Path))
-@click.option("--dataset", metavar="NAME", help="It is created if need be. Default: mincontext.")
-@click.option("-o", "--output", type=_FILE, help="For jsonl, promptfoo and pytest: the file.")
+@options_of(ExportRequest)
 @click.option("--dry-run", is_flag=True, help="Print what would be sent, and send nothing.")
-@click.option(
-    "--redact",
-    is_flag=True,
-    help="Replace credentials, and check against the model that the failure still shows.",
-)
-@click.option("--allow-secrets", is_flag=True, help="Export credentials as they are.")
 @click.option("-e", "--entrypoint", metavar="MODULE:FUNCTION", help="For a bundle: the agent.")
-@click.option("--expect-output", type=_FILE, help="For a bundle: the right answer, as JSON.")
-@allow_script_option
+@click.option(
+    "--expect-output",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="For a bundle: the right answer, as JSON.",
+)
 @json_option
 @model_options
 def command(
@@ -51,9 +41,9 @@ def command(
     """
     from mincontext_core.executions import is_bundle
     from mincontext_core.frontends.cli import exporting
-    from mincontext_core.usecases.export import ExportRequest, preview_export
+    from mincontext_core.usecases.export import preview_export
 
-    request = ExportRequest(**{name: value for name, value in fields.items() if value is not None})
+    request = ExportRequest(**fields)
     path, terminal = fields["package"], Terminal()
     if request.redact and request.allow_secrets:
         raise InputError("Give --redact or --allow-secrets, not both.")

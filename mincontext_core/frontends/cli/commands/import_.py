@@ -7,17 +7,26 @@ import click
 from click.core import ParameterSource
 
 from mincontext_core.base import plugins
-from mincontext_core.base.jsontext import to_file_bytes
-from mincontext_core.base.writing import write_file
-from mincontext_core.frontends.cli.commands import reduce
+from mincontext_core.base.jsontext import decoded, to_file_bytes
+from mincontext_core.base.messages import Setting
+from mincontext_core.base.writing import OutputFile
 from mincontext_core.frontends.cli.listener import Terminal
+from mincontext_core.frontends.cli.model_options import model_options
+from mincontext_core.frontends.cli.options import (
+    dataset_option,
+    dry_run_option,
+    json_option,
+    options_of,
+)
+from mincontext_core.frontends.cli.search_options import search_options
 from mincontext_core.frontends.cli.steps import list_steps
 from mincontext_core.frontends.cli.terminal import say, show_json
-from mincontext_core.frontends.cli.trace_options import trace_options
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases import load as loading
+from mincontext_core.usecases.options import offered
+from mincontext_core.usecases.requests import LoadRequest, ReduceRequest
 
-_TRACE_OPTIONS = ("step", "call", "project", "tools", "params", "last_message")
+_TRACE_OPTIONS = [each.name for each in offered(LoadRequest, "cli") if each.name != "trace"]
 _OWN_OPTIONS = {"output", "list_calls", "then_reduce", "as_json", *_TRACE_OPTIONS}
 
 
@@ -46,8 +55,12 @@ class _ImportCommand(click.Command):
 )
 @click.option("--list", "list_calls", is_flag=True, help="List the model calls, and import none.")
 @click.option("--reduce", "then_reduce", is_flag=True, help="Go on to reduce; takes its options.")
-@trace_options
-@reduce.reduce_options
+@options_of(ReduceRequest, without=["trace"])
+@dataset_option
+@dry_run_option
+@json_option
+@search_options
+@model_options
 def command(
     source: str, ref: str, output: Path | None, list_calls: bool, then_reduce: bool, **options: Any
 ) -> None:
@@ -61,7 +74,7 @@ def command(
     plugins.load("importers", source)
     _check_usage(options, list_calls=list_calls, then_reduce=then_reduce, output=output)
     picked = {name: options.pop(name) for name in _TRACE_OPTIONS}
-    request, terminal = loading.LoadRequest(trace=ref, source=source, **picked), Terminal()
+    request, terminal = LoadRequest(trace=ref, source=source, **picked), Terminal()
     if list_calls:
         list_steps(request, options["as_json"], terminal)
     elif then_reduce and output is None:
@@ -95,5 +108,12 @@ def _write(trace: Trace, output: Path | None, print_it: bool) -> None:
         show_json(trace.as_json())
     if output is None or output == Path("-"):
         return
-    write_file(output, to_file_bytes(trace.as_json()))
+    OutputFile(output, Setting("output"), "an imported trace", _is_imported).write(
+        to_file_bytes(trace.as_json())
+    )
     say(f"Wrote {output}. Look at it with `mincontext show`, or run `mincontext reduce`.")
+
+
+def _is_imported(content: bytes) -> bool:
+    old = decoded(content.decode(errors="replace"))
+    return isinstance(old, dict) and old.get("format") == "mincontext.trace" and "source" in old

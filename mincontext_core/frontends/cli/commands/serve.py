@@ -26,7 +26,8 @@ def command(
     Webhooks, the API and the pages all need the token in MINCONTEXT_TOKEN. --max-calls and
     --max-cost are the caps of each job.
     """
-    from mincontext_core.frontends.service.config import Config, check_endpoint, read_token
+    from mincontext_core.artifacts.trigger import read_token
+    from mincontext_core.frontends.service.config import Config, check_endpoint
 
     require_serve_extra()
     token, config = read_token(), Config.read(config_path)

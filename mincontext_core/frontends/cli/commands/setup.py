@@ -26,8 +26,8 @@ def command(
 
     It creates what the platform's API allows, and prints the steps that are left.
     """
+    from mincontext_core.artifacts.trigger import load_trigger
     from mincontext_core.frontends.service.config import Config, origin
-    from mincontext_core.frontends.service.triggers import load_trigger
 
     trigger, config = load_trigger(platform), Config.read(config_path)
     try:

@@ -10,16 +10,14 @@ from mincontext_core.context.nodes import Grain, Node
 from mincontext_core.executions import is_bundle
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.frontends.cli.listener import Terminal
-from mincontext_core.frontends.cli.model_options import api_option, json_option
-from mincontext_core.frontends.cli.search_options import pin_options
+from mincontext_core.frontends.cli.options import json_option, options_of
 from mincontext_core.frontends.cli.steps import list_steps
 from mincontext_core.frontends.cli.terminal import show, show_json
-from mincontext_core.frontends.cli.trace_options import trace_options
-from mincontext_core.usecases.show import ShowRequest, show_body, show_units
+from mincontext_core.usecases.requests import ShowRequest
+from mincontext_core.usecases.show import show_body, show_units
 
 
 @click.command("show")
-@click.argument("trace", metavar="TRACE")
 @click.option(
     "--levels",
     type=click.IntRange(min=1),
@@ -30,12 +28,7 @@ from mincontext_core.usecases.show import ShowRequest, show_body, show_units
 @click.option("--steps", "as_steps", is_flag=True, help="List the steps of the run.")
 @json_option
 @click.option("--request", "as_request", is_flag=True, help="Print the recorded request body.")
-@click.option(
-    "--patch", type=click.Path(path_type=Path), metavar="FILE", help="Apply this patch first."
-)
-@api_option
-@pin_options
-@trace_options
+@options_of(ShowRequest)
 def command(levels: int, as_steps: bool, as_json: bool, as_request: bool, **fields: Any) -> None:
     """Print the units of a model call, or its request. By default it is the last of its run.
 

@@ -6,47 +6,20 @@ import click
 from mincontext_core.artifacts.exporter import Destination
 from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
-from mincontext_core.frontends.cli.model_options import (
-    allow_script_option,
-    json_option,
-    model_options,
-)
+from mincontext_core.frontends.cli.model_options import model_options
+from mincontext_core.frontends.cli.options import json_option, options_of
 from mincontext_core.frontends.cli.terminal import INTERRUPTED, show, show_json
-from mincontext_core.frontends.cli.trace_options import param_option
 from mincontext_core.sampling.connection import Connection
-
-_FILE = click.Path(path_type=Path, dir_okay=False)
+from mincontext_core.usecases.requests import VerifyRequest
 
 
 @click.command("verify", cls=Sectioned)
-@click.argument("package", nargs=-1, type=click.Path(path_type=Path))
-@click.option("--from", "platform", metavar="PLATFORM", help="Run a dataset on this platform.")
-@click.option("--dataset", metavar="NAME", help="With --from. Default: mincontext.")
+@options_of(VerifyRequest)
 @click.option(
-    "--expect",
-    type=click.Choice(["fails", "fixed"]),
-    default="fails",
-    show_default=True,
-    help="What makes the exit code 0.",
+    "--junit",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Also write the verdicts as JUnit XML.",
 )
-@click.option("--patch", type=_FILE, help="Try this patch.")
-@click.option("--request", type=_FILE, help="Run this full request, or trace, instead.")
-@click.option(
-    "--app",
-    metavar="MODULE:FUNCTION",
-    help="Run the request that this function of yours builds for the package's question.",
-)
-@click.option("--system", type=_FILE, help="Try this text as the system prompt.")
-@click.option("--tools", type=_FILE, help="Try these tool definitions.")
-@click.option(
-    "--trials",
-    type=click.IntRange(1, 10_000),
-    metavar="N",
-    help="Samples of each package. Default: 30, or more to call a rare failure fixed.",
-)
-@click.option("--junit", type=_FILE, help="Also write the verdicts as JUnit XML.")
-@param_option
-@allow_script_option
 @json_option
 @model_options
 def command(junit: Path | None, as_json: bool, connection: Connection, **fields: Any) -> None:
@@ -60,7 +33,7 @@ def command(junit: Path | None, as_json: bool, connection: Connection, **fields:
     from mincontext_core.frontends.cli.junit import junit_file, junit_xml
     from mincontext_core.frontends.cli.verdicts import dataset_text, package_text
     from mincontext_core.sampling.session import Session
-    from mincontext_core.usecases.verify import VerifyRequest, verify
+    from mincontext_core.usecases.verify import verify
 
     request = VerifyRequest(**fields | {"package": list(fields["package"])})
     report = junit_file(junit) if junit else None

@@ -3,6 +3,7 @@
 A trigger is built with no arguments, and imports its platform's SDK only to make a request.
 """
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -12,6 +13,9 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
 
+TOKEN_VARIABLE = "MINCONTEXT_TOKEN"
+REQUEST_KEY = "minimize"
+"""The feedback key or label by which a reviewer asks for a reduction."""
 STATUS_KEY = "mincontext_status"
 """Where a platform that is watched shows that a job is waiting or running."""
 
@@ -75,6 +79,16 @@ class Watcher(Trigger, Protocol):
 
     def poll(self) -> list[Click]:
         """Each click has a mark, so it can be returned again and again."""
+
+
+def read_token() -> str:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise InputError(
+            f"Set {TOKEN_VARIABLE} to a secret of ASCII characters. Whoever has it can start jobs "
+            f"and read traces. For example: export {TOKEN_VARIABLE}=$(openssl rand -hex 24)"
+        )
+    return token
 
 
 def webhook_url(service_url: str | None, platform: str) -> str:
