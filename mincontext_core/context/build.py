@@ -75,13 +75,13 @@ class UnitBuilder:
         by_users = [entry for entry in reversed(entries) if entry.role == "user"]
         for turn, message in groupby(by_users, key=lambda entry: entry.turn):
             speech = self._speech.get(turn)
-            if speech not in (Speech.REQUEST, Speech.ANSWER):
+            if speech in (None, Speech.OUTPUT, Speech.SIGNAL):
                 continue
-            stands = speech is Speech.REQUEST and turn not in result_turns
-            if not stands and (self._question_entries or self._question_units):
+            asks = speech is not Speech.ANSWER and turn not in result_turns
+            if not asks and (self._question_entries or self._question_units):
                 continue
             own = [entry for entry in message if entry.kind == "message"]
-            if self._pin_question(own, known) and stands:
+            if self._pin_question(own, known) and asks and speech is Speech.REQUEST:
                 return
 
     def _pin_question(self, message: list[Entry], known: str | None) -> bool:

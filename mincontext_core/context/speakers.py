@@ -15,6 +15,8 @@ class Speech(Enum):
     REQUEST = auto()
     ANSWER = auto()
     """An assent, thanks, or a detail that the model asked for. An earlier request still stands."""
+    FOLLOW_UP = auto()
+    """An answer that also asks for something. It stands beside the earlier request."""
     OUTPUT = auto()
     """What a command or a tool gave back, which the agent sends in the user's name."""
     SIGNAL = auto()
@@ -52,9 +54,10 @@ _ASSENT = re.compile(
     r"(?=\s*(?:[^\w\s]|\Z|please|do\b|go\b|for\b|with\b|and\b|that\b|thank|i\b))|好的|是的|はい)",
     re.IGNORECASE,
 )
-_ASKS_FOR_DETAILS = re.compile(r"[?？؟]|\bplease (?:provide|confirm|tell|share|let me know)", re.I)
+_ASKS_FOR_DETAILS = re.compile(r"\b(?:please|you) (?:provide|share)\b|\bwhat is your\b", re.I)
+_ASKS = re.compile(r"[?？؟]|\bplease (?:provide|confirm|tell|share|let me know)", re.I)
 _OFFERS_HELP = re.compile(
-    r"\b(?:anything else|(?:help|assist) you\b[^.?]{0,12}\?|you need\?)", re.I
+    r"\b(?:anything else|how (?:can i|i can|may i) (?:help|assist)|you need\?)", re.I
 )
 _DETAIL = re.compile(r"\W*+(?:(?:it|that)(?:['’]s| is)|my|the)\b|\S*[\d@]\S*\s*\Z|\S+\s*\Z", re.I)
 _FAREWELL = re.compile(
@@ -100,7 +103,7 @@ def _speech(parts: list[str], said: str, is_wrapped: bool) -> Speech:
     text = "\n".join(spoken).strip()
     if all(map(_CAPTIONED_OUTPUT.match, spoken)) or (said and _is_output(text, said, is_wrapped)):
         return Speech.OUTPUT
-    return Speech.ANSWER if said and _is_answer(text, said) else Speech.REQUEST
+    return _of_a_person(text, said) if said else Speech.REQUEST
 
 
 def _is_output(text: str, said: str, is_wrapped: bool) -> bool:
@@ -120,12 +123,16 @@ def _is_prose(line: str) -> bool:
     return bool(_UNSPACED_SCRIPT.search(line)) or (len(plain) > len(words) / 2 and not is_error)
 
 
-def _is_answer(text: str, said: str) -> bool:
-    if len(text) > _LONGEST_ANSWER or _WANTS.search(text):
-        return False
+def _of_a_person(text: str, said: str) -> Speech:
     closing = said[-2 * _ENDS :]
-    was_asked = _ASKS_FOR_DETAILS.search(closing) and not _OFFERS_HELP.search(closing)
-    return bool(_ASSENT.match(text) or (was_asked and _DETAIL.match(text)))
+    was_asked = _ASKS.search(closing) and not _OFFERS_HELP.search(closing)
+    answers = _ASSENT.match(text) or (was_asked and _DETAIL.match(text))
+    if answers and len(text) <= _LONGEST_ANSWER and not _WANTS.search(text):
+        return Speech.ANSWER
+    # The model has not yet dealt with the earlier request if it asked for something first.
+    if was_asked and (_ASKS_FOR_DETAILS.search(closing) or _ASSENT.match(text)):
+        return Speech.FOLLOW_UP
+    return Speech.REQUEST
 
 
 def _last_line(text: str) -> str:

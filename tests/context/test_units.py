@@ -202,7 +202,9 @@ TASK, RUN = "Make the parser accept leap days.", model("I will test it.\n```\npy
         (model("Shall I proceed?"), "Yes, go ahead.", [TASK, "Yes, go ahead."]),
         (model("Done."), "No, thanks. Bye.", [TASK, "No, thanks. Bye."]),
         (model("Which file?"), "It's dates.py", [TASK, "It's dates.py"]),
-        (model("Shall I?"), "Yes, and I want a test too.", ["Yes, and I want a test too."]),
+        (model("Shall I?"), "Yes, and I want a test.", [TASK, "Yes, and I want a test."]),
+        (model("Could you provide a log?"), "Can you do without?", [TASK, "Can you do without?"]),
+        (model("Done. Would you like more?"), "What is a leap year?", ["What is a leap year?"]),
         (model("Anything else?"), "The docs are stale.", ["The docs are stale."]),
         (model("Done."), "Continue the story in French.", ["Continue the story in French."]),
         (model("Done."), "TERMINATE", [TASK]),
@@ -217,7 +219,7 @@ TASK, RUN = "Make the parser accept leap days.", model("I will test it.\n```\npy
 def test_the_request_that_still_stands_is_pinned(said, turn, pins):
     tree = tree_of("Hello.", model("Hi."), TASK, said, turn)
     assert pinned(tree) == pins
-    assert tree.question == pins[0]
+    assert tree.question.startswith(pins[0]) and "go ahead" not in tree.question
 
 
 @pytest.mark.parametrize(
