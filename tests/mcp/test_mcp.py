@@ -10,7 +10,10 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
+from mincontext import Connection
 from mincontext_core.base.messages import advice
+from mincontext_core.frontends.mcp.folder import Folder
+from mincontext_core.frontends.mcp.server import create_server
 from mincontext_core.frontends.mcp.wording import for_agent
 from tests.service.world import Gate, completion, new_request
 from tests.support.model_server import ModelServer
@@ -84,6 +87,7 @@ def test_no_tool_takes_an_endpoint_a_cap_or_consent_to_run_code(agent):
         "verify",
         "triage",
         "export",
+        "stop",
     ]
     assert all(tool.description and tool.output_schema for tool in tools)
     assert tools[1].input_schema["properties"] == tools[2].input_schema["properties"]
@@ -233,6 +237,27 @@ def test_long_work_reports_progress_and_can_be_cancelled_alone(agent):
     resumed = agent("reduce", **arguments, out="slow")
     model.behave = behave
     assert CAUSE in str(resumed["untrusted"]["cause"]) and "6 from the cache" in resumed["spent"]
+
+
+def test_a_long_call_answers_running_and_the_same_call_joins_it(monkeypatch, tmp_path):
+    monkeypatch.setattr("mincontext_core.frontends.mcp.running.ANSWER_SECONDS", 0.2)
+    gate = Gate(free=0)
+    with ModelServer(gate) as model, start_blocking_portal() as portal:
+        server = create_server(Folder(tmp_path), Connection(base_url=model.base_url, max_choices=1))
+        with portal.wrap_async_context_manager(Client(server)) as client:
+            agent = Agent(portal, client, tmp_path, model)
+            call = {"trace": agent.save("a.json", new_request()), "predicate": "contains:cancelled"}
+            other = call | {"trace": agent.save("b.json", new_request()), "out": "other"}
+            first, again, stopped = (agent("reduce", **each) for each in (call, call, other))
+            assert (first["status"], again["handle"]) == ("running", first["handle"])
+            until(lambda: len(model.requests) == 2)
+            assert agent("stop", handle=stopped["handle"])["status"] == "stopped"
+            gate.opened.set()
+            while (last := agent("reduce", **call))["status"] == "running":
+                pass
+            assert "Nothing is running" in agent.refused("stop", handle=first["handle"])
+    assert last["status"] == "reduced"
+    assert last["spent"].startswith(f"{model.samples - 1} model calls")
 
 
 def test_the_cap_holds_for_all_calls_together(tmp_path):

@@ -38,24 +38,29 @@ class Untrusted(BaseModel):
 
 
 class Outcome(BaseModel):
+    """A tool's own fields have defaults, since a call that is still running has none of them."""
+
     status: str
     next: str = Field(description="What to do now.")
     spent: str = ""
+    handle: str | None = Field(default=None, description="Of a call that is running, for stop.")
     untrusted: Untrusted
 
 
 class Shown(Outcome):
-    tokens: int = Field(description="Estimated, of the whole context.")
-    units: int
+    tokens: int | None = Field(default=None, description="Estimated, of the whole context.")
+    units: int | None = None
 
 
 class Quoted(Outcome):
-    calls: dict[str, float]
-    usd: dict[str, float] | None = Field(description="Null if the model's price is unknown.")
+    calls: dict[str, float] | None = None
+    usd: dict[str, float] | None = Field(
+        default=None, description="Null if the model's price is unknown."
+    )
 
 
 class Reduced(Outcome):
-    status: Literal["reduced", "no_cause", "inconclusive", "stopped", "not_reproduced"]
+    status: Literal["reduced", "no_cause", "inconclusive", "stopped", "not_reproduced", "running"]
     diagnosis: Diagnosis | None = None
     fair: bool = Field(
         default=False,
@@ -68,12 +73,14 @@ class Reduced(Outcome):
 
 
 class Fixed(Outcome):
-    status: Literal["fixed", "none_held", "stopped"]
-    before: str
-    after: str | None
-    good: str | None = Field(description="The rate of the good reply, if that is known.")
-    protected: int = Field(description="Traces on which side effects were tested.")
-    patch: str | None = Field(description="The file of the patch that held.")
+    status: Literal["fixed", "none_held", "stopped", "running"]
+    before: str | None = None
+    after: str | None = None
+    good: str | None = Field(
+        default=None, description="The rate of the good reply, if that is known."
+    )
+    protected: int = Field(default=0, description="Traces on which side effects were tested.")
+    patch: str | None = Field(default=None, description="The file of the patch that held.")
 
 
 class CauseFound(BaseModel):
@@ -83,18 +90,22 @@ class CauseFound(BaseModel):
 
 
 class Triaged(Outcome):
-    status: Literal["done", "stopped"]
-    summary: str
-    causes: list[CauseFound] = Field(description="The largest. `untrusted` has their text.")
-    unexplained: dict[str, int]
-    file: str = Field(description="It lists every cause and trace.")
+    status: Literal["done", "stopped", "running"]
+    summary: str = ""
+    causes: list[CauseFound] = Field(
+        default=[], description="The largest. `untrusted` has their text."
+    )
+    unexplained: dict[str, int] = Field(default_factory=dict)
+    file: str | None = Field(default=None, description="It lists every cause and trace.")
 
 
 class Verified(Outcome):
-    passed: bool = Field(description="Whether the verdict is the expected one.")
-    before: str | None
-    after: str | None
-    good: str | None = Field(description="The rate of the good reply, if that is known.")
+    passed: bool = Field(default=False, description="Whether the verdict is the expected one.")
+    before: str | None = None
+    after: str | None = None
+    good: str | None = Field(
+        default=None, description="The rate of the good reply, if that is known."
+    )
 
 
 def reduced(reduction: Reduction, package: str | None, report: str | None) -> Reduced:

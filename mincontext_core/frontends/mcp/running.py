@@ -1,9 +1,15 @@
-"""One tool call: its part of the budget, its progress, and its cancellation."""
+"""One tool call: its part of the budget, its progress, and its cancellation.
+
+Clients give up on a call after as little as a minute, and a reduction takes longer. So the work
+runs apart from the call that started it, and the same call joins it again.
+"""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 import anyio
 from mcp.server.mcpserver import Context
@@ -11,8 +17,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import BudgetError, MincontextError
+from mincontext_core.base.jsontext import digest
 from mincontext_core.base.notices import Notice
-from mincontext_core.frontends.mcp.results import NOTICE, Outcome
+from mincontext_core.frontends.mcp.results import NOTICE, Outcome, untrusted
 from mincontext_core.frontends.mcp.wording import for_agent
 from mincontext_core.sampling.budget import Account, Budget, Charge
 from mincontext_core.sampling.connection import Connection
@@ -22,7 +29,8 @@ from mincontext_core.trace.reply import Usage
 from mincontext_core.usecases.interface import Listener, Progress
 
 T = TypeVar("T", bound=Outcome)
-_PROGRESS_SECONDS = 0.5
+ANSWER_SECONDS = 45
+_PROGRESS_SECONDS, _POLL_SECONDS = 0.5, 0.02
 _WARNINGS = 5
 
 
@@ -58,6 +66,15 @@ class _CallBudget(Account):
             yield charge
 
 
+class _Run:
+    def __init__(self, budget: _CallBudget) -> None:
+        self.budget, self.watcher, self.outcome = budget, Watcher(), Future[Any]()
+        self.callers = 0
+
+    def status(self) -> str:
+        return f"{self.budget.drawn:,} replies, phase: {self.watcher.phase}"
+
+
 class Runner:
     """All tool calls share its connection and its caps."""
 
@@ -65,30 +82,60 @@ class Runner:
         self._connection = connection
         self._budget = Budget.of(connection)
         self._slots = threading.Semaphore(connection.concurrency)
+        self._runs: dict[str, _Run] = {}
+        """Those whose outcome nobody has fetched, by a hash of the tool and its arguments."""
 
     async def run(self, context: Context[Any, Any], work: Callable[[Session, Watcher], T]) -> T:
-        budget, watcher = _CallBudget(self._budget, self._slots), Watcher()
-
-        def in_thread() -> T | MincontextError:
+        called = context.request_context.params or {}
+        handle = digest([called.get("name"), sorted((called.get("arguments") or {}).items())])[:12]
+        run = self._runs.get(handle)
+        if run is None or run.budget.cancelled.is_set():
+            run = self._runs[handle] = self._start(work, after=run)
+        await _follow(run, context)
+        outcome: T
+        if run.outcome.done():
+            if self._runs.get(handle) is run:
+                del self._runs[handle]
             try:
-                with Session(self._connection, budget=budget) as session:
-                    return work(session, watcher)
+                outcome = run.outcome.result()
             except MincontextError as error:
-                return error
-
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_report, context, budget, watcher)
-            try:
-                # A cancelled search goes on only to write what it has, and sends nothing more.
-                outcome = await anyio.to_thread.run_sync(in_thread, abandon_on_cancel=True)
-            finally:
-                budget.cancelled.set()
-                tasks.cancel_scope.cancel()
-        if isinstance(outcome, MincontextError):
-            raise ToolError(f"{for_agent(outcome)}\n\n{NOTICE}")
-        outcome.spent = self._spending(budget)
-        outcome.untrusted.warnings = list(dict.fromkeys(watcher.warnings))[:_WARNINGS]
+                raise ToolError(f"{for_agent(error)}\n\n{NOTICE}") from None
+        else:
+            step = (
+                f"It is still running ({run.status()}). Make the same call again, with the same "
+                "arguments, to wait for it. That starts nothing new. To end it, call stop."
+            )
+            kind = get_type_hints(work)["return"]
+            outcome = kind(status="running", next=step, handle=handle, untrusted=untrusted())
+        outcome.spent = self._spending(run.budget)
+        outcome.untrusted.warnings = list(dict.fromkeys(run.watcher.warnings))[:_WARNINGS]
         return outcome
+
+    async def stop(self, handle: str) -> Outcome:
+        """End a call whose status is `running`. It sends no further request."""
+        if not (run := self._runs.get(handle)):
+            raise ToolError("Nothing is running under that handle.")
+        run.budget.cancelled.set()
+        step = "The same call goes on later from the replies that were paid for."
+        spent = self._spending(run.budget)
+        return Outcome(status="stopped", next=step, spent=spent, untrusted=untrusted())
+
+    def _start(self, work: Callable[[Session, Watcher], T], after: _Run | None) -> _Run:
+        run = _Run(_CallBudget(self._budget, self._slots))
+
+        def in_thread() -> None:
+            if after:  # A cancelled run goes on to store what it has paid for.
+                wait([after.outcome])
+            try:
+                with Session(self._connection, budget=run.budget) as session:
+                    outcome = work(session, run.watcher)
+            except BaseException as error:
+                run.outcome.set_exception(error)
+            else:
+                run.outcome.set_result(outcome)
+
+        threading.Thread(target=in_thread, daemon=True).start()
+        return run
 
     def _spending(self, budget: Budget) -> str:
         total, cap = self._budget.cost, self._budget
@@ -98,14 +145,22 @@ class Runner:
         return f"{budget.cost}. This server has used {used}{dollars}."
 
 
-async def _report(context: Context[Any, Any], budget: Account, watcher: Watcher) -> None:
-    reported = -1
-    while True:
-        # The protocol wants a figure that grows with every notification.
-        if (drawn := budget.drawn) > reported:
-            total = watcher.expected if watcher.expected > drawn else None
-            await context.report_progress(
-                drawn, total, f"{drawn:,} replies, phase: {watcher.phase}"
-            )
-            reported = drawn
-        await anyio.sleep(_PROGRESS_SECONDS)
+async def _follow(run: _Run, context: Context[Any, Any]) -> None:
+    """Until it ends, or it is time to answer. The last caller that cancels stops the run."""
+    now = next_report = time.monotonic()
+    deadline, reported = now + ANSWER_SECONDS, -1
+    run.callers += 1
+    try:
+        while not run.outcome.done() and (now := time.monotonic()) < deadline:
+            # The protocol wants a figure that grows with every notification.
+            if now >= next_report and (drawn := run.budget.drawn) > reported:
+                total = run.watcher.expected if run.watcher.expected > drawn else None
+                await context.report_progress(drawn, total, run.status())
+                reported, next_report = drawn, now + _PROGRESS_SECONDS
+            await anyio.sleep(_POLL_SECONDS)
+    except BaseException:
+        if run.callers == 1:
+            run.budget.cancelled.set()
+        raise
+    finally:
+        run.callers -= 1
