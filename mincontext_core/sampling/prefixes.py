@@ -64,11 +64,18 @@ class Prefixes:
             if each.key not in self._being_written and each.tokens > (read[0].tokens if read else 0)
         ]
         shared = [each for each in new if each.key in self._seen][-1:]
-        if not (reused and new):
+        if not reused:
             return read + shared
         # Marks before the last one are free, so they go where the next candidate may branch off.
         before_the_turns = [each for each in prefixes if each.place[0] != self._wire.turns_key]
-        wanted = [new[-1], *read, *shared, *prefixes[-2:-1], *before_the_turns[-1:], prefixes[0]]
+        wanted = [
+            prefixes[-1],
+            *read,
+            *shared,
+            *prefixes[-2:-1],
+            *before_the_turns[-1:],
+            prefixes[0],
+        ]
         return list(dict.fromkeys(wanted))[:_MOST_MARKS]
 
     def _prefixes(self, request: Json) -> Iterator[_Prefix]:

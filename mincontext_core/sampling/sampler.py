@@ -137,8 +137,11 @@ class Sampler:
         if found:
             self.samples[prompt.hash] |= found
             self._budget.count_cached(len(found), min(s.observed_at for s in found.values()))
-        if any(not sample.reply.error for sample in found.values()):
+        if answered := [s.observed_at for s in found.values() if not s.reply.error]:
             self._remember_as_good(prompt)
+            self._endpoint.has_answered = True
+            if len(answered) > 1:  # The run that drew them had the prompt cached.
+                self._endpoint.cached_at.setdefault(prompt.hash, max(answered).timestamp())
         return set(found)
 
     def _work(self, job: _Job, stopping: threading.Event) -> list[_Job]:

@@ -1,6 +1,7 @@
 """A long prompt is paid for about once on every route, however often it is sampled."""
 
 import json
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -59,6 +60,16 @@ def test_it_is_written_once_and_candidates_read_what_they_share(api, model, path
         assert server.cache.written == pytest.approx(TOKENS, rel=0.01)
         sampler.draw([(prompt(api, model, rules="Often. " + RULES), range(10))])
         assert server.cache.written == pytest.approx(2 * TOKENS, rel=0.01)
+
+
+def test_a_run_reads_side_by_side_what_the_one_before_has_just_cached():
+    long, together = prompt("anthropic-messages", "claude"), threading.Barrier(5, timeout=10)
+    with ModelServer(lambda *_: SUCCESS) as server:
+        for indexes in (range(2), range(7)):
+            with Session(Connection(base_url=server.base_url)) as session:
+                Ledger(session).sampler("anthropic-messages").draw([(long, indexes)])
+            server.behave = lambda *_: (together.wait(), SUCCESS)[1]
+    assert server.cache.read == pytest.approx(6 * TOKENS, rel=0.01)
 
 
 def test_no_cache_point_follows_a_document_that_is_no_pdf():
