@@ -57,13 +57,20 @@ class Provider(Protocol):
     def close(self) -> None: ...
 
 
-def open_provider(api: Api, connection: Connection) -> Provider:
-    wire = APIS[api].wire
+def endpoint_of(api: Api, connection: Connection) -> str | None:
+    """What would answer, or None if no endpoint is set up. It may hold a secret."""
+    if connection.cassette:
+        return str(connection.cassette)
     try:
-        base_url = connection.base_url or APIS[api].configured_url(connection.api_key_env)
+        return connection.base_url or APIS[api].configured_url(connection.api_key_env)
     except AmbiguousEndpointError as error:
         remedy = advice(" Choose with {base_url} or {api_key_env}, or unset one.")
         raise InputError(error, remedy) from None
+
+
+def open_provider(api: Api, connection: Connection) -> Provider:
+    wire = APIS[api].wire
+    base_url = endpoint_of(api, connection)
     if connection.api_key_env and not variable(connection.api_key_env):
         raise InputError(
             advice("The variable named by {api_key_env} is not set. "),

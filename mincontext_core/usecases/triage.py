@@ -141,6 +141,6 @@ def _opened(request: TriageRequest, connection: Connection) -> tuple[TriageFolde
     for case in survey.cases:
         # Two exports can overlap.
         is_copy = first.setdefault((identity(case.entry), case.entry.fingerprint), case) is not case
-        if is_copy or folder.has_outcome(case.entry):
+        if is_copy or folder.has_outcome(case.entry, retry=not connection.cache):
             survey.pending.remove(case)
     return folder, survey

@@ -1,5 +1,6 @@
 """The model behind a name can change, so a stored reply is good for little, and not for long."""
 
+import json
 import time
 from datetime import UTC, datetime
 
@@ -69,6 +70,20 @@ def test_a_fix_takes_nothing_from_a_reduce_of_hours_ago(cli, model, later):
     model.behave = lambda *_: FAILURE
     run = fix(cli, model)
     assert run.exit_code == 1 and "from the cache" not in run.output
+
+
+def test_a_triage_does_not_keep_the_verdicts_of_a_wrong_endpoint(cli, model):
+    def triage(server, *flags):
+        [_, *arguments] = reduce_arguments(server, *flags, "--json")
+        return len(json.loads(cli("triage", *arguments).stdout)["causes"])
+
+    with ModelServer(fails_with("nothing that is there")) as wrong:
+        assert triage(wrong) == 0
+        wrong.behave = model.behave
+        assert triage(wrong) == 0
+        assert triage(wrong, "--no-cache") == 1
+        wrong.behave = fails_with("nothing that is there")
+        assert (triage(wrong, "--out", "other"), triage(model, "--out", "other")) == (0, 1)
 
 
 def test_a_stopped_fix_goes_on_where_it_was(cli, model, later):

@@ -78,14 +78,17 @@ class TriageFolder:
         """That of a cause, with any credentials that are masked in the folder."""
         return unmasked(Package.read(self.path / name), self.results)
 
-    def has_outcome(self, entry: ListedTrace) -> bool:
-        """Whether an earlier run settled this trace as it is now. It then counts for this one."""
+    def has_outcome(self, entry: ListedTrace, retry: bool) -> bool:
+        """Whether an earlier run settled this trace as it is now. It then counts for this one.
+
+        With `retry`, a trace that got no cause is not settled.
+        """
         key = identity(entry)
         left = self._unexplained.pop(key, None)
-        same: list[ListedTrace] = [
-            m for _, m in self._members[key] if m.fingerprint == entry.fingerprint
-        ]
-        if not same and left and left.fingerprint == entry.fingerprint and left.outcome != "error":
+        # A stored fingerprint may lack its second part, which stands for the endpoint.
+        fitting = (entry.fingerprint, str(entry.fingerprint).partition("@")[0])
+        same: list[ListedTrace] = [m for _, m in self._members[key] if m.fingerprint in fitting]
+        if left and left.fingerprint in fitting and not (same or retry or left.outcome == "error"):
             self._unexplained[key] = left
             same = [left]
         for each in same:

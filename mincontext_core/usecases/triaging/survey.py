@@ -17,6 +17,7 @@ from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.pool import run_jobs
+from mincontext_core.sampling.provider import endpoint_of
 from mincontext_core.trace.last_message import with_last_message
 from mincontext_core.trace.listing import calls_in, find_calls
 from mincontext_core.trace.loss import supply
@@ -95,7 +96,8 @@ class Survey:
             said = {name: str(value) for name, value in failure.items()}
             if "complaint" not in said:  # A person's words are not for a shared file.
                 entry.failure = said.get("predicate") or f"not({said['good']})"
-            entry.fingerprint = digest([subject.tree.request, said, subject.api])[:32]
+            asked = digest([subject.tree.request, said, subject.api])[:32]
+            entry.fingerprint = f"{asked}@{digest(endpoint_of(subject.api, to))[:8]}"
             # A platform's run would be fetched again, so it is kept.
             is_remote = trace.source and trace.source.platform in plugins.names("exporters")
             case = TriageCase(
