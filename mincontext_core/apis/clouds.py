@@ -1,5 +1,6 @@
 """The addresses of the clouds, which serve more than one API."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 import os
 import re
 from urllib.parse import urlsplit

@@ -1,5 +1,6 @@
 """Tools that the provider runs by itself, and which of them could change something."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 import re
 
 from mincontext_core.apis.wire import dicts_in

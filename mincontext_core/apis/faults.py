@@ -1,5 +1,6 @@
 """What an error from an endpoint means. Servers differ, so this takes whatever is there."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 import json
 import re
 import time

@@ -1,5 +1,6 @@
 """How a model API is addressed, and what its replies say."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator

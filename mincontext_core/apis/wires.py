@@ -1,5 +1,6 @@
 """Each API's wire, by name."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 from typing import Final
 
 from mincontext_core.apis.anthropic_messages.wire import MessagesWire

@@ -42,8 +42,8 @@ _SCRIPT_PARTS = (
     "artifacts/script.py",
 )
 """The portable modules. They run both in mincontext and, pasted together, as reproduce.py, so the
-two cannot disagree about what a reply says or whether it fails. They may import only the standard
-library and each other (by `from ... import name`), must run on Python 3.9, and share one namespace.
+two cannot disagree about what a reply says or whether it fails. Each is marked as a part. They
+import each other by `from ... import name`, since they share one namespace.
 """
 _SCRIPT_HEAD = '''#!/usr/bin/env python3
 """Replays request.json and counts how often the failure in predicate.json shows.

@@ -1,5 +1,6 @@
 """The command line of reproduce.py."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 import argparse
 import http.client
 import json

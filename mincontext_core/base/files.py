@@ -8,15 +8,11 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NoReturn, cast
-
-import ijson
+from typing import IO, Any, NoReturn
 
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
@@ -35,11 +31,9 @@ _IF_REPEATED = "Remove one, or put back the braces between two objects."
 _PACKED = {b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh9": "bzip2"}
 _JSON_START = re.compile(r'(?:\[\s*)*\{\s*(?:"|\Z)')
 _OPENING_LINE = re.compile(r"[\[{][\s\[{]{0,99}[\r\n]")
-_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
-_LONE_SURROGATE = re.compile(r"(?is)(?<!\\)\\ud[89ab]..(?!\\ud[c-f]).{4}")
 _SPACE = re.compile(r"[\s\ufeff]*")
-# Spreadsheets and Langfuse's exports leave raw control characters in strings.
-_DECODER = json.JSONDecoder(strict=False)
+_CHUNK = MEGABYTE
+_BETWEEN_ITEMS = re.compile(r"[\s,\[\]]*")
 
 
 def check_size(size: int, what: str) -> None:
@@ -166,8 +160,8 @@ def scratch_file(name: str) -> Iterator[Path]:
         try:
             yield path
         except InputError as error:
-            parts = error.message.parts
-            named = (p.replace(str(path), name) if isinstance(p, str) else p for p in parts)
+            parts = error.message.clauses
+            named = (p.replace(str(path), name) if type(p) is str else p for p in parts)
             raise InputError(*named) from None
 
 
@@ -239,37 +233,31 @@ def json_values(path: Path, note: Callable[[str], None] | None = None) -> Iterat
 
     With `note`, other text is skipped, and a damaged or cut-off last record is reported there.
     Without it they are refused, other text only once all objects have been read. So is a repeated
-    key, except in a large file, which no person has edited.
+    key.
     """
-    count = 0
+    repeated: list[InputError] = []
+
+    def fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        value = dict(pairs)
+        if len(value) < len(pairs) and not repeated:
+            try:
+                each_key_once(path, pairs, _IF_REPEATED)
+            except InputError as error:
+                repeated.append(error)
+        return value
+
+    # Spreadsheets and Langfuse's exports leave raw control characters in strings.
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=fields)
     is_array = re.match(r'\s*\[\s*\{\s*"', head_text(path))
-    if is_array and len(read_head(path, LARGE_ARRAY_BYTES)) == LARGE_ARRAY_BYTES:
-        # What ijson does not take, such as NaN, is left to the json module.
-        with open_text(path) as file, suppress(ijson.JSONError):
-            data = ijson.from_iter(_chunks(file))
-            events = ijson.basic_parse(data, use_float=True, multiple_values=True)
-            for item in ijson.items(ijson.parse(_shallow(events)), "item"):
-                count += 1
-                yield item
-            return
     with open_text(path) as file:
-        yield from islice(_by_line(text_lines(file, path), str(path), note), count, None)
-        size = cast(IO[bytes], file.buffer).tell()
-    if size < LARGE_ARRAY_BYTES:
-        try:
-            _check_keys(path)
-        except InputError as error:
-            if not note:
-                raise
-            note(str(error))
-
-
-def _check_keys(path: Path) -> None:
-    """A pass of its own, so that only those who read the file to its end pay for it."""
-    once = partial(each_key_once, path, remedy=_IF_REPEATED)
-    decoder = json.JSONDecoder(strict=False, object_pairs_hook=once)
-    with open_text(path) as file:
-        deque(_by_line(text_lines(file, path), str(path), lambda _: None, decoder), maxlen=0)
+        if is_array and len(read_head(path, LARGE_ARRAY_BYTES)) == LARGE_ARRAY_BYTES:
+            yield from _by_item(file, str(path), decoder)
+        else:
+            yield from _by_line(text_lines(file, path), str(path), note, decoder)
+    for error in repeated:
+        if not note:
+            raise error
+        note(str(error))
 
 
 def text_lines(file: IO[str], path: Path) -> Iterator[str]:
@@ -278,28 +266,34 @@ def text_lines(file: IO[str], path: Path) -> Iterator[str]:
         yield line
 
 
-def _chunks(file: IO[str]) -> Iterator[bytes]:
-    while text := file.read(MEGABYTE):
-        if _LONE_SURROGATE.search(text):  # ijson would turn it into a question mark.
-            raise ijson.JSONError
-        yield _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
-
-
-def _shallow(events: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """ijson has no limit on nesting, and its memory grows with the square of the depth."""
-    depth = 0
-    for event in events:
-        depth += event[0].startswith("start") - event[0].startswith("end")
-        if depth > 10 * MAX_DEPTH:
-            raise ijson.JSONError
-        yield event
+def _by_item(file: IO[str], name: str, decoder: json.JSONDecoder) -> Iterator[Any]:
+    """The items of arrays that are too large to hold."""
+    chunks, text, at, lines_before = iter(partial(file.read, _CHUNK), ""), "", 0, 0
+    is_closed = False
+    while True:
+        start, at = at, _BETWEEN_ITEMS.match(text, at).end()  # type: ignore[union-attr]
+        if marks := text[start:at].strip():
+            is_closed = marks.endswith("]")
+        if at > len(text) // 2:
+            text, at, lines_before = text[at:], 0, lines_before + text.count("\n", 0, at)
+        if at == len(text):
+            if text := next(chunks, ""):
+                continue
+            if is_closed:
+                return
+        try:
+            value, text, at = _decoded(text, at, chunks, name, decoder, slack=8)
+        except (ValueError, RecursionError) as error:
+            _refuse(name, error, lines_before)
+        is_closed = False
+        yield value
 
 
 def _by_line(
     lines: Iterator[str],
     name: str,
     note: Callable[[str], None] | None,
-    decoder: json.JSONDecoder = _DECODER,
+    decoder: json.JSONDecoder,
 ) -> Iterator[Any]:
     text, at, lines_before, count, stray, damaged = "", 0, 0, 0, 0, 0
     while True:
@@ -337,7 +331,7 @@ def _by_line(
 
 
 def _decoded(
-    text: str, at: int, lines: Iterator[str], name: str, decoder: json.JSONDecoder
+    text: str, at: int, lines: Iterator[str], name: str, decoder: json.JSONDecoder, slack: int = 0
 ) -> tuple[Any, str, int]:
     """The value that starts at `at`, the text with any lines that it needed, and its end there."""
     while True:
@@ -347,7 +341,8 @@ def _decoded(
         except json.JSONDecodeError as error:
             # Doubling keeps the repeated parsing of a long value linear.
             more = io.StringIO()
-            while _ran_out(error) and more.tell() <= len(text) - at and (line := next(lines, "")):
+            is_cut = _ran_out(error, slack)
+            while is_cut and more.tell() <= len(text) - at and (line := next(lines, "")):
                 more.write(line)
             if not more.tell():
                 raise

@@ -1,5 +1,6 @@
 """JSON as bytes and as a hash. Key order is kept, since a model sees it."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 import hashlib
 import json
 import re

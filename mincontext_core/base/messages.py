@@ -32,13 +32,23 @@ class Message(str):
     the command line's wording, which is also what files store. An f-string keeps only that.
     """
 
-    parts: tuple[str | Setting, ...]
+    clauses: tuple[str | Setting, ...]
+    """As `parts`, but with each remedy whole."""
 
     def __new__(cls, *parts: object) -> Self:
-        flat = tuple(each for part in parts for each in _parts_of(part))
-        message = super().__new__(cls, "".join(map(str, flat)))
-        message.parts = flat
+        clauses = tuple(each for part in parts for each in _clauses_of(part))
+        message = super().__new__(cls, "".join(map(str, clauses)))
+        message.clauses = clauses
         return message
+
+    @property
+    def parts(self) -> tuple[str | Setting, ...]:
+        nested = (each.parts if isinstance(each, Remedy) else (each,) for each in self.clauses)
+        return tuple(part for parts in nested for part in parts)
+
+
+class Remedy(Message):
+    """Whole sentences of advice, which a front end leaves out if its user cannot follow them."""
 
 
 def advice(template: LiteralString, **values: str | float) -> Message:
@@ -49,16 +59,19 @@ def advice(template: LiteralString, **values: str | float) -> Message:
     parts: list[str | Setting] = []
     for text, name, value, _ in Formatter().parse(template):
         parts += [text, Setting(name, values.get(name, value or None))] if name else [text]
-    return Message(*parts)
+    return Remedy(*parts)
 
 
 def worded(text: object, wording: Wording) -> str:
     """A message, an error or plain text, with each setting in a front end's own words."""
-    return "".join(wording(part) if isinstance(part, Setting) else part for part in _parts_of(text))
+    parts = Message(text).parts
+    return "".join(wording(part) if isinstance(part, Setting) else part for part in parts)
 
 
-def _parts_of(value: object) -> tuple[str | Setting, ...]:
+def _clauses_of(value: object) -> tuple[str | Setting, ...]:
     message = getattr(value, "message", value)
+    if isinstance(message, Remedy):
+        return (message,)
     if isinstance(message, Message):
-        return message.parts
+        return message.clauses
     return (value if isinstance(value, Setting) else str(value),)

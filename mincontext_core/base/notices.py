@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, GetPydanticSchema, model_validator
 from pydantic_core import core_schema
 
-from mincontext_core.base.messages import Message, Setting
+from mincontext_core.base.messages import Message, Remedy, Setting
 from mincontext_core.base.records import Json, Record
 
 _Parts = str | list[str | Setting]
@@ -61,7 +61,9 @@ class Notice(Record):
 
     @property
     def message(self) -> Message:
-        return Message(self.text, *(Message(" ", remedy) for remedy in self.remedies))
+        return Message(
+            self.text, *(Remedy(" ", *Message(remedy).parts) for remedy in self.remedies)
+        )
 
     def __str__(self) -> str:
         return str(self.message)

@@ -1,5 +1,6 @@
 """Tests of what an agent does, given what it did before. They read a request of any API."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 from __future__ import annotations
 
 import re

@@ -1,5 +1,6 @@
 """The failure test. Its answer is True (the failure shows), False, or None (cannot tell)."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 from __future__ import annotations
 
 import copy

@@ -1,5 +1,6 @@
 """Conditions on a reply's structure, such as tool_calls[0].function.name==delete_user."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 from __future__ import annotations
 
 import json

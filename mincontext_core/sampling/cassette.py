@@ -77,8 +77,8 @@ class CassetteProvider:
         if reply is None:
             raise EndpointError(
                 f"The cassette {self._path} has no reply to this request. A recorded cassette "
-                "answers only the command that recorded it, with the same options, such as ",
-                advice("{api} and {one_sided}. Record it again with {record}."),
+                "answers only the command that recorded it, with the same options.",
+                advice(" Check {api} and {one_sided}, or record it again with {record}."),
             )
         if reply.get("error"):
             raise RejectedError(reply["error"])

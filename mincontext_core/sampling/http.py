@@ -129,8 +129,9 @@ class HttpProvider:
         ):
             raise EndpointError(
                 f"{self.address} answered several requests with one stored response, so its "
-                "samples are not independent. Turn the gateway's cache off, ",
-                advice("perhaps with a {header}, and run again with {no_cache}."),
+                "samples are not independent. Turn the gateway's cache off.",
+                advice(" A {header} may do that."),
+                advice(" Then run again with {no_cache}."),
             )
         return replies
 

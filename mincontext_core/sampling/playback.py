@@ -1,5 +1,6 @@
 """A cassette stands in for a model: recorded replies, or rules that draw synthetic ones."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,5 +1,6 @@
 """An agent's loop, with its tool calls answered from a recording. No real tool ever runs."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 from typing import Any
 
 from mincontext_core.apis.wire import Wire, joined

@@ -135,6 +135,7 @@ def test_a_record_with_a_damaged_start_is_not_skipped_in_silence():
 def test_every_layout_and_size_gives_the_same_values(monkeypatch, large, odd):
     values = [{"text": "é\\" * size, "flag": True} for size in range(0, 3000, 113)] + [{"a": odd}]
     monkeypatch.setattr(files, "LARGE_ARRAY_BYTES", large)
+    monkeypatch.setattr(files, "_CHUNK", 97)
     indented = [json.dumps(value, indent=1) for value in values]
     for text in (
         json.dumps(values),

@@ -164,6 +164,7 @@ def test_a_repeated_key_in_an_export_gives_a_warning():
     assert "repeats the key 'role'" in mincontext.load(saved(run % JOINED)).warnings[0]
 
 
-def test_a_large_file_is_not_read_again_for_its_keys(monkeypatch):
+def test_a_repeated_key_in_a_large_array_loses_no_message(monkeypatch):
     monkeypatch.setattr("mincontext_core.base.files.LARGE_ARRAY_BYTES", len(JOINED))
-    assert mincontext.load(saved(JOINED)).request["messages"] == [user("Hi")]
+    with pytest.raises(mincontext.InputError, match="repeats the key"):
+        mincontext.load(saved(f"[{JOINED}]"))

@@ -96,7 +96,8 @@ def test_the_drafts_are_used_shown_and_labelled(cli):
     assert "Bad: words:14 days" in done.stderr and "Good: words:60 days" in done.stderr
     assert STALE in done.stdout and "Drafted by drafter" in done.stderr
     result = written("result.json")
-    assert result["complaint"] == {"text": COMPLAINT, "drafted_by": "drafter"}
+    assert result["complaint"] == {"drafted_by": "drafter"}
+    assert not any(COMPLAINT in file.read_text() for file in Path("reproducer").iterdir())
     assert result["cost"]["calls"] == model.samples
 
 

@@ -4,8 +4,8 @@ import secrets
 
 import pytest
 
-from mincontext_core.frontends.service.failure import choose_failure
 from mincontext_core.frontends.service.job import JobRequest
+from mincontext_core.frontends.service.places import choose_failure
 from mincontext_core.trace.loading import fetch_trace
 from tests.service.world import BAD_MESSAGE, completion, quick_request
 

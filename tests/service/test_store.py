@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mincontext_core.base.errors import BudgetError
-from mincontext_core.frontends.service.failure import choose_failure
 from mincontext_core.frontends.service.job import JobRequest, Submission
 from mincontext_core.frontends.service.lease import Lease
+from mincontext_core.frontends.service.places import choose_failure
 from mincontext_core.frontends.service.replies import StoredReplies, forget_stale_replies
 from mincontext_core.frontends.service.spending import Caps, JobBudget, spent
 from mincontext_core.predicates import parse_predicate

@@ -3,6 +3,7 @@
 import pytest
 
 from mincontext_core.base.messages import Message, advice
+from mincontext_core.base.notices import Notice
 from mincontext_core.frontends.service.wording import for_operator, for_reviewer
 
 
@@ -10,9 +11,15 @@ from mincontext_core.frontends.service.wording import for_operator, for_reviewer
     ("message", "told"),
     [
         (advice("Try {min_rate:0.2}."), "Try `0.2` under “Lowest failure rate” on the job's page."),
-        (advice("It is short. Try {stats_mode:kofn}. Sorry."), "It is short. Sorry."),
+        (
+            Message("It is short.", advice(" Try {stats_mode:kofn}."), " Sorry."),
+            "It is short. Sorry.",
+        ),
         (Message("It is call 3.", advice(" {call} picks one.")), "It is call 3."),
-        ("Give its text. An id from `mincontext show` works too.", "Give its text."),
+        (
+            Notice(code="short", text="It is short.", remedies=[advice("Try {turns}.")]),
+            "It is short.",
+        ),
         ("No run. See `mincontext setup langsmith`.", "No run. See `mincontext setup langsmith`."),
         ("The reply: pass --force. Or not.", "The reply: pass --force. Or not."),
     ],

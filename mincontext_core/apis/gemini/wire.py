@@ -1,5 +1,6 @@
 """Gemini on the wire."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 import re
 from collections.abc import Iterator
 from typing import Any

@@ -1,5 +1,6 @@
 """Responses on the wire."""
 
+# Part of reproduce.py: it imports only other parts and the standard library of Python 3.9.
 from collections.abc import Iterator
 from typing import Any
 

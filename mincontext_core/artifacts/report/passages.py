@@ -1,11 +1,12 @@
 """The original text of a unit, in stretches that say what became of each."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Literal
 
-from mincontext_core.artifacts.result import Result
+from mincontext_core.artifacts.result import Excerpt, Passage, Result
 from mincontext_core.context.ids import in_ranges
 from mincontext_core.context.nodes import Grain, Group, Node, estimate_tokens
 from mincontext_core.context.remains import Remains
@@ -34,12 +35,22 @@ class Passages:
         """Of each surviving piece."""
         self._emptied: dict[Node, str] = {}
         """What is left of each piece that lost all its parts, such as a parameter's enum."""
-        cut = (self.units.get(piece_id) or tree.find(piece_id) for piece_id in in_ranges(removed))
+        excerpts = [each for unit in result.survivors for each in unit.excerpts]
+        # Another release may have split the request differently, and its ids then mean other text.
+        is_same_tree = all(_has(tree.find(each.id), each.text) for each in excerpts)
+
+        def located(passage: Excerpt | Passage) -> Node | None:
+            if is_same_tree:
+                return tree.find(passage.id)
+            return next(iter(tree.holding(passage.text)), None)
+
+        ids = in_ranges(removed if is_same_tree else ())
+        cut = (self.units.get(piece_id) or tree.find(piece_id) for piece_id in ids)
         roles: dict[Node, Fate] = {
             node: role
             for role in _ROLES
             for _, excerpt in result.pieces(role)
-            if (role != "cause" or result.cause) and (node := tree.find(excerpt.id))
+            if (role != "cause" or result.cause) and (node := located(excerpt))
         }
         remains = Remains(tree, filter(None, cut), apart=roles)
         self._cut = remains.cut
@@ -53,7 +64,7 @@ class Passages:
             self.fates[piece] = role or ("pinned" if piece.holds_pin else "kept")
             if not remains.is_intact(piece):
                 self._emptied[piece] = remains.text(piece)
-        blamed = list(filter(None, (tree.find(passage.id) for passage in result.cause)))
+        blamed = list(filter(None, map(located, result.cause)))
         beyond = [node for node in blamed if not self._cut.isdisjoint(node.lineage())]
         self.fates |= dict.fromkeys(beyond, "cause")
         self._around_a_cause = {outer for node in beyond for outer in node.lineage()}
@@ -108,6 +119,13 @@ def shortened(stretches: Sequence[Stretch]) -> list[Stretch]:
         omitted = Stretch(f"{len(each.text) - len(start) - len(end):,} characters", "omitted")
         short += [Stretch(start, each.fate), omitted, Stretch(end, each.fate)]
     return short
+
+
+def _has(node: Node | None, excerpt: str) -> bool:
+    """An excerpt may be what is left of a node, so only its words are compared."""
+    return node is not None and all(
+        word in node.text for word in re.findall("[A-Za-z]{4,}", excerpt)
+    )
 
 
 def unit_of(node: Node | None) -> Node | None:

@@ -185,4 +185,6 @@ def _laid_out(field: FindingField) -> str | list[dict[str, str]]:
     listed = [{"where": quoted(each.where), "text": quoted(each.text)} for each in field.quotes]
     if more := len(listed[_MOST_PIECES:]):
         listed[_MOST_PIECES:] = [{"where": "the report", "text": f"{more} more passages"}]
+    if field.text:
+        listed.append({"where": "in all", "text": quoted(for_agent(field.text))})
     return listed

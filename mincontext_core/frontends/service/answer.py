@@ -11,7 +11,6 @@ from mincontext_core.base.display import one_line, visible
 from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.frontends.service.config import Config
-from mincontext_core.frontends.service.failure import what_to_write
 from mincontext_core.frontends.service.findings import finding_of
 from mincontext_core.frontends.service.job import DONE, Job, JobOutcome
 from mincontext_core.frontends.service.lease import Lease
@@ -22,6 +21,7 @@ from mincontext_core.frontends.service.places import (
     is_watched,
     job_line,
     set_status,
+    what_to_write,
 )
 from mincontext_core.frontends.service.sessions import settings_of
 from mincontext_core.frontends.service.wording import for_reviewer

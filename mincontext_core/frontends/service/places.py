@@ -1,4 +1,4 @@
-"""What a reviewer sees on the platform: that a job is under way, and then its answer."""
+"""What a reviewer sees on the platform: how to say what is wrong, a status, and the answer."""
 
 from mincontext_core.artifacts.exporter import AnswerKeeper, Platform
 from mincontext_core.artifacts.result import FOUND
@@ -6,10 +6,17 @@ from mincontext_core.artifacts.trigger import STATUS_KEY, Watcher, load_trigger
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import MincontextError
 from mincontext_core.frontends.service.config import Config
-from mincontext_core.frontends.service.job import JobOutcome
+from mincontext_core.frontends.service.job import JobOutcome, JobRequest
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.logs import log
-from mincontext_core.trace.trace import Source
+from mincontext_core.predicates import Predicate
+from mincontext_core.trace.trace import Source, Trace
+from mincontext_core.usecases.feedback import (
+    Failure,
+    NoPredicateError,
+    failure_of,
+    untrusted_predicate,
+)
 
 UNDER_WAY = "status"
 """In place of the fingerprint of a job's answer, once its status has been shown."""
@@ -51,3 +58,22 @@ def answer(place: Source, outcome: JobOutcome, text: str) -> None:
             label, text = held[0], f"{held[1].partition(_LATER)[0]}{_LATER}{outcome}. {text}"
     if isinstance(platform, Platform):
         platform.annotate(place, label, text)
+
+
+def choose_failure(request: JobRequest, trace: Trace, configured: Predicate | None) -> Failure:
+    if request.says_failure:
+        given = None if request.predicate is None else untrusted_predicate(request.predicate)
+        return Failure("the request", given, request.complaint)
+    try:
+        return failure_of(trace, configured, request.comment)
+    except NoPredicateError as error:
+        raise NoPredicateError(error, f" {what_to_write(request)}") from None
+
+
+def what_to_write(request: JobRequest) -> str:
+    how = "Write it on the job's page, and ask again."
+    if request.clicked:
+        how = load_trigger(request.clicked.platform).how_to_say
+    elif request.via == "api":
+        how = "Send it as the request's `predicate` or `complaint`, or write it on the job's page."
+    return f"{how} Plain words will do, such as: it should have said 60 days."

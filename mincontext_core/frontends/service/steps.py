@@ -9,19 +9,19 @@ from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.records import Json
+from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.frontends.service.causes import Causes
 from mincontext_core.frontends.service.config import Config
-from mincontext_core.frontends.service.failure import choose_failure, what_to_write
 from mincontext_core.frontends.service.findings import files_of, find_fix, trace_of
 from mincontext_core.frontends.service.job import Asked, Job, JobRequest
 from mincontext_core.frontends.service.lease import Lease
-from mincontext_core.frontends.service.places import show_status
-from mincontext_core.frontends.service.recognising import needs_reduction
+from mincontext_core.frontends.service.places import choose_failure, show_status, what_to_write
 from mincontext_core.frontends.service.sessions import Sessions, settings_of
 from mincontext_core.frontends.service.traces import question_of, reply_of, restored, stored
 from mincontext_core.frontends.service.wording import for_reviewer
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.loading import fetch_run, last_call
 from mincontext_core.trace.trace import Run, Source, Trace
 from mincontext_core.usecases.feedback import (
@@ -32,7 +32,9 @@ from mincontext_core.usecases.feedback import (
 )
 from mincontext_core.usecases.interface import Listener, Progress
 from mincontext_core.usecases.reduce import reduce
+from mincontext_core.usecases.reduction.plan import make_plan
 from mincontext_core.usecases.requests import ReduceRequest
+from mincontext_core.usecases.triaging.known import KnownCause, try_cause
 
 
 def _is_decided(job: Job) -> bool:
@@ -110,7 +112,7 @@ class Steps:
         reporter = _Reporter(lease, failure)
         try:
             with self._sessions.open(lease, trace, failure.predicate) as session:
-                if causes and not needs_reduction(lease, causes, request, session, reporter):
+                if causes and not _needs_reduction(lease, causes, request, session, reporter):
                     return
                 reduction = reduce(request, session, reporter)
             result, files = reduction.result, files_of(reduction)
@@ -181,3 +183,36 @@ class _Reporter(Listener):
         if progress != self._written:
             self._lease.update(progress=asdict(progress))
             self._written = progress
+
+
+def _needs_reduction(
+    lease: Lease, causes: Causes, request: ReduceRequest, session: Session, listener: Listener
+) -> bool:
+    """False if a known cause explains the trace, or if the job now waits for its turn."""
+    job, known = lease.job, causes.known()
+    tried = dict(job.tried or {})
+    untried = (
+        {} if job.request.wants_own_search else {n: r for n, r in known.items() if n not in tried}
+    )
+    if untried:
+        ledger = Ledger(session)
+        plan = make_plan(request, session.connection, listener, ledger)
+        experiment = PairExperiment(next(plan.subjects), ledger, plan.predicate)
+    for name, result in untried.items():
+        cause = KnownCause.of(result)
+        outcome = cause and try_cause(experiment, cause, causes.history(name, cause))
+        if not outcome:
+            continue
+        tried[name], evidence = outcome
+        if tried[name] == "explains":
+            found: Json = {
+                "cause": name,
+                "evidence": evidence.as_json(),
+                "result": result.as_json(),
+            }
+            lease.update(tried=tried, is_added=True, **found)
+            return False
+        lease.update(tried=tried)
+        if tried[name] == "not_reproduced":
+            return True  # The reduction says what the model said instead.
+    return causes.take_turn(set(known), may_wait=job.request.is_scheduled)

@@ -6,29 +6,22 @@ from contextlib import suppress
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_bytes
+from mincontext_core.base.notices import Notice
 from mincontext_core.experiments.subject import Subject
-from mincontext_core.frontends.service.wording import for_reviewer
-from mincontext_core.trace.last_message import GUESSES
-from mincontext_core.trace.loss import loss_warnings
 from mincontext_core.trace.trace import Trace
 
 
 def stored(trace: Trace) -> bytes:
-    """JSON keeps only the wording of a warning, so those that `restored` cannot make get ours."""
-    known = _known_warnings(trace)
-    warnings = [text if text in known else for_reviewer(text) for text in trace.warnings]
-    return to_bytes(trace.model_copy(update={"warnings": warnings}).as_json())
+    """A trace's own JSON keeps only the words of a warning, and not the settings in them."""
+    notices = [Notice.of(text).as_json() for text in trace.warnings]
+    return to_bytes(trace.as_json() | {"notices": notices})
 
 
 def restored(content: bytes | None) -> Trace:
-    trace = Trace.parse(json.loads(content or "0"), "The trace")
-    known = _known_warnings(trace)
-    return trace.model_copy(update={"warnings": [known.get(w, w) for w in trace.warnings]})
-
-
-def _known_warnings(trace: Trace) -> dict[str, str]:
-    """Those that a field of the form answers, by their wording."""
-    return {str(message): message for message in (*loss_warnings(trace.unrecorded), *GUESSES)}
+    document = json.loads(content or "0")
+    trace = Trace.parse(document, "The trace")
+    notices = map(Notice.model_validate, document.get("notices", trace.warnings))
+    return trace.model_copy(update={"warnings": [notice.text for notice in notices]})
 
 
 def question_of(trace: Trace) -> str:

@@ -1,8 +1,6 @@
 """Remedies for someone who clicked, and who can change only what a job's page offers."""
 
-import re
-
-from mincontext_core.base.messages import Message, Setting, worded
+from mincontext_core.base.messages import Message, Remedy, Setting, worded
 from mincontext_core.usecases.options import offered
 from mincontext_core.usecases.requests import ReduceRequest
 
@@ -25,23 +23,21 @@ _OF_THE_OPERATOR = {
     "timeout": ("the time limit", "--timeout"),
 }
 """What a reviewer is told of each, and the key of the configuration or the flag that sets it."""
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?=\s)")
-_USERS_COMMAND = re.compile("`mincontext (?!setup|serve)")
 
 
 def for_reviewer(text: object) -> str:
-    """A sentence that advises what nobody can do in the service is left out."""
-    reachable = FIELDS.keys() | _OF_THE_OPERATOR.keys()
-    sentences = [
+    """A remedy that nobody can follow in the service is left out, unless it is all there is."""
+    reachable, whole = FIELDS.keys() | _OF_THE_OPERATOR.keys(), Message(text)
+    clauses = (
         each
-        for each in _sentences(text)
-        if reachable.issuperset(_names(each)) and not _USERS_COMMAND.search(each)
-    ]
-    kept = Message(*(sentences or _sentences(text)))
+        for each in whole.clauses
+        if not isinstance(each, Remedy) or reachable.issuperset(_names(each))
+    )
+    kept = Message(*clauses) or whole
     ask = " Whoever runs the service can change that, and its log names the setting."
     told = worded(kept, _in_words).strip()
     opening = told[:1] if str(kept).lstrip()[:1] == told[:1] else told[:1].upper()
-    return opening + told[1:] + ask * bool(for_operator(kept))
+    return opening + told[1:] + (ask if for_operator(kept) else "")
 
 
 def for_operator(text: object) -> list[str]:
@@ -59,18 +55,3 @@ def _in_words(setting: Setting) -> str:
 
 def _names(text: object) -> list[str]:
     return [part.name for part in Message(text).parts if isinstance(part, Setting)]
-
-
-def _sentences(text: object) -> list[Message]:
-    sentences: list[list[str | Setting]] = [[]]
-    for part in Message(text).parts:
-        if isinstance(part, Setting):
-            sentences[-1].append(part)
-            continue
-        # The space that follows a full stop may be in the next part.
-        first, *rest = _SENTENCE_END.split(part)
-        if part[:1].isspace() and str(Message(*sentences[-1])).endswith("."):
-            sentences.append([])
-        sentences[-1].append(first)
-        sentences += [[each] for each in rest]
-    return [Message(*parts) for parts in sentences]

@@ -1,13 +1,25 @@
+import textwrap
 from typing import Any
 
 import click
 
+from mincontext_core.base.display import one_line
+from mincontext_core.frontends.cli.exporting import export_and_tell
 from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import model_options
 from mincontext_core.frontends.cli.options import dataset_option, json_option, options_of
-from mincontext_core.frontends.cli.terminal import exit_unfinished, say, show, show_json
+from mincontext_core.frontends.cli.terminal import (
+    exit_unfinished,
+    labelled,
+    say,
+    show,
+    show_json,
+    table,
+)
 from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.session import Session
+from mincontext_core.usecases.fix import Fixed, fix
 from mincontext_core.usecases.requests import ExportRequest, FixRequest
 
 
@@ -22,11 +34,6 @@ def command(dataset: str, as_json: bool, connection: Connection, **fields: Any) 
     Exits 0 with a patch that passed, and 1 if none did. Your own prompts and documents are never
     changed.
     """
-    from mincontext_core.frontends.cli.exporting import export_and_tell
-    from mincontext_core.frontends.cli.fixes import fixing_text
-    from mincontext_core.sampling.session import Session
-    from mincontext_core.usecases.fix import fix
-
     request, terminal = FixRequest(**fields), Terminal()
     with Session(connection) as session, terminal.showing_progress(session.budget):
         fixed = fix(request, session, terminal)
@@ -41,3 +48,19 @@ def command(dataset: str, as_json: bool, connection: Connection, **fields: Any) 
         package = fields["package"] if fields["package"].is_dir() else fixed.reduction.package
         exporting = ExportRequest(target=target, package=package, dataset=dataset)
         export_and_tell(exporting, connection, terminal, as_json)
+
+
+def fixing_text(fixed: Fixed) -> str:
+    fixing = fixed.fixing
+    blocks = [fixing.headline()]
+    if fixing.winner:
+        blocks.append(textwrap.indent("\n".join(fixing.winner.diff()), "  "))
+    rows = [(one_line(name, 56), *rest) for name, *rest in fixing.rows()]
+    blocks.append(table([("CHANGE", "BAD", "GOOD", "VERDICT"), *rows]))
+    blocks.append(
+        "\n".join(f"{one_line(a.title(), 56)}\n  {a.detail}" for a in fixing.attempts if a.detail)
+    )
+    places = [("Patch", fixed.patch_file), ("Report", fixed.reduction.report)]
+    todo = ("To do", fixing.next_step)
+    blocks.append(labelled([*fixing.facts(), todo, ("Spent", fixing.cost), *places]))
+    return "\n\n".join(filter(None, blocks))

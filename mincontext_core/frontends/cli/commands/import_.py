@@ -10,6 +10,7 @@ from mincontext_core.base import plugins
 from mincontext_core.base.jsontext import decoded, to_file_bytes
 from mincontext_core.base.messages import Setting
 from mincontext_core.base.writing import OutputFile
+from mincontext_core.frontends.cli.commands.reduce import reduce_and_tell
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import model_options
 from mincontext_core.frontends.cli.options import (
@@ -69,8 +70,6 @@ def command(
     SOURCE is langsmith, langfuse, phoenix, otel or stepfork. REF is an id, a link from the
     platform's UI, a file, a folder, or - for standard input.
     """
-    from mincontext_core.frontends.cli.reducing import reduce_and_tell
-
     plugins.load("importers", source)
     _check_usage(options, list_calls=list_calls, then_reduce=then_reduce, output=output)
     picked = {name: options.pop(name) for name in _TRACE_OPTIONS}

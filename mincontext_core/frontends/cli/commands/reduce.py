@@ -1,7 +1,12 @@
+import shlex
+from pathlib import Path
 from typing import Any
 
 import click
 
+from mincontext_core.artifacts.record import PACKAGE
+from mincontext_core.artifacts.result import Result
+from mincontext_core.frontends.cli.exporting import export_and_tell
 from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import model_options
@@ -12,7 +17,13 @@ from mincontext_core.frontends.cli.options import (
     options_of,
 )
 from mincontext_core.frontends.cli.search_options import search_options
-from mincontext_core.usecases.requests import ReduceRequest
+from mincontext_core.frontends.cli.summary import summary
+from mincontext_core.frontends.cli.terminal import exit_unfinished, say, show, show_json
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.session import Session
+from mincontext_core.usecases.quote import Quote, quote
+from mincontext_core.usecases.reduce import reduce
+from mincontext_core.usecases.requests import ExportRequest, ReduceRequest
 
 
 @click.command("reduce", cls=Sectioned)
@@ -28,6 +39,66 @@ def command(**options: Any) -> None:
     TRACE is a file, a link from a platform's UI, or SOURCE:ID. `--call first-bad` takes the
     earliest call of the run whose replay shows the failure.
     """
-    from mincontext_core.frontends.cli.reducing import reduce_and_tell
 
     reduce_and_tell(Terminal(), **options)
+
+
+def reduce_and_tell(
+    terminal: Terminal,
+    connection: Connection,
+    dataset: str,
+    dry_run: bool,
+    as_json: bool,
+    **fields: Any,
+) -> None:
+    request = ReduceRequest(**fields)
+    if dry_run:
+        estimate = quote(request, connection, terminal)
+        return show_json(estimate.as_json()) if as_json else show(_quote_text(estimate))
+    with Session(connection) as session, terminal.showing_progress(session.budget):
+        reduction = reduce(request, session, terminal)
+    result, target = reduction.result, reduction.export_target
+    if as_json:
+        show_json(result.as_json())
+    else:
+        command = _next_command(result, reduction.folder)
+        show(summary(reduction.finding, command, Package=reduction.folder, Report=reduction.report))
+    if result.status == "stopped" and connection.cache:
+        say("Run the same command again to go on. What was paid for is in the cache.")
+    if result.status in ("stopped", "inconclusive"):
+        if target:
+            say("Nothing was exported, as the reduction did not finish.")
+        exit_unfinished(isinstance(reduction.stopped_by, KeyboardInterrupt))
+    if target and request.results:
+        # Another run may have replaced the package in `out` by now.
+        exporting = ExportRequest(
+            target=target,
+            package=request.results / result.id / PACKAGE,
+            dataset=dataset,
+            allow_secrets=request.allow_secrets,
+        )
+        export_and_tell(exporting, connection, terminal, as_json)
+    return None
+
+
+def _next_command(result: Result, package: Path | None) -> str:
+    if not result.is_finished:
+        return ""
+    verb = "explain --all-causes" if result.persists else "fix"
+    purpose = "look for it" if result.persists else "find a change and test it"
+    return f"To {purpose}: mincontext {verb} {shlex.quote(str(package))}"
+
+
+def _quote_text(estimate: Quote) -> str:
+    price = f"unknown for {estimate.model or 'this model'}; pass --price IN,OUT"
+    return (
+        f"Dry run: no model was called. {estimate.units:,} units, about "
+        f"{estimate.context_tokens:,} tokens.\n\n"
+        f"Model calls:        {estimate.calls.spread()}\n"
+        f"Prompt tokens:      {estimate.prompt_tokens.spread()}\n"
+        f"Completion tokens:  {estimate.completion_tokens.spread()}\n"
+        f"Price:              {estimate.usd.spread('${:,.4f}') if estimate.usd else price}\n\n"
+        "These are estimates for a result of a few pieces, with no discount for cached prompts\n"
+        "or `n`. A rare failure, or a cause spread over many pieces, costs several times more.\n"
+        "Replies that repeat at temperature 0 cost less. --max-calls and --max-cost set a limit."
+    )

@@ -1,0 +1,149 @@
+"""No verb, interruption or second run loses a file of the user's."""
+
+import errno
+import json
+import os
+import random
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+import mincontext
+from mincontext import Package
+from mincontext_core.artifacts.record import RESULTS
+from mincontext_core.artifacts.saving import place
+from mincontext_core.base.errors import MincontextError
+from mincontext_core.frontends.mcp.folder import Folder
+from tests.sharing.cases import CAUSE, NOISE, chat
+from tests.support.model_server import FAILURE, SUCCESS, ModelServer, prompt_of
+from tests.support.packages import DEMO_CASSETTE
+
+CAUSES = [CAUSE, "Void every heavy parcel."]
+PREDICATE = "contains:cancelled"
+
+
+@pytest.fixture(scope="module")
+def to():
+    def behave(request, draw):
+        return FAILURE if any(cause in prompt_of(request) for cause in CAUSES) else SUCCESS
+
+    with ModelServer(behave, max_n=10) as model:
+        yield mincontext.Connection(base_url=model.base_url, cache=False)
+
+
+def failing(number):
+    return chat(f"{NOISE} {CAUSES[number % 2]}", f"Where is parcel {number}?", temperature=0)
+
+
+def reduce(to, number, **options):
+    return mincontext.reduce(failing(number), PREDICATE, connection=to, results=RESULTS, **options)
+
+
+def triage(to, number):
+    Path(f"{number}.json").write_text(json.dumps(failing(number)))
+    return mincontext.triage(f"{number}.json", PREDICATE, connection=to)
+
+
+def at_once(work, items):
+    with ThreadPoolExecutor(len(items)) as pool:
+        return list(pool.map(work, items))
+
+
+def test_an_output_that_holds_something_else_is_refused(cli):
+    cli("demo")
+    cassette = ("--cassette", DEMO_CASSETTE)
+    export = next(Path(__file__).parents[1].glob("data/corpus/langfuse/*/export.json"))
+    commands = [
+        ("fix", "reproducer", *cassette, "-o"),
+        ("verify", "reproducer", *cassette, "--junit"),
+        ("import", "langfuse", export, "-o"),
+    ]
+    mine = json.dumps({"edits": [{"op": "add_to_system", "text": "Never cancel."}]})
+    Path("mine").write_text(mine)
+    for command in commands:
+        run = cli(*command, "mine")
+        assert (run.exit_code, Path("mine").read_text()) == (2, mine), command
+        for _ in range(2):
+            assert "not replaced" not in cli(*command, f"{command[0]}.out").stderr
+
+
+@pytest.mark.parametrize("edit", ["{page}My note.\n", "My note.\n{page}"])
+def test_fix_keeps_notes_and_the_recorded_request(to, edit):
+    run = RESULTS / reduce(to, 0, out="reproducer").result.id
+    recorded, readme = (run / "trace.json").read_bytes(), Path("reproducer/README.md")
+    readme.write_text(edit.replace("{page}", readme.read_text()))
+    for _ in range(2):
+        mincontext.fix("reproducer", connection=to, params={"max_tokens": 99})
+    assert readme.read_text().count("My note.") == readme.read_text().count("**Fix:**") == 1
+    assert (run / "trace.json").read_bytes() == recorded
+
+
+def test_runs_that_meet_lose_nothing(to):
+    packages = at_once(lambda number: reduce(to, number, out="reproducer"), range(4))
+    assert Package.read("reproducer").files in [each.files for each in packages]
+    at_once(lambda package: mincontext.export("jsonl", package), packages)
+    assert len(Path("mincontext.jsonl").read_text().splitlines()) == 4
+    at_once(lambda number: triage(to, number), range(2))
+    causes = json.loads(Path("triage/triage.json").read_text())["causes"]
+    kept = [Package.read(Path("triage", each["package"])).result.cause[0].text for each in causes]
+    assert kept == [each["pieces"][0]["text"] for each in causes] and set(kept) == set(CAUSES)
+
+
+def test_two_tool_calls_never_share_a_folder(tmp_path):
+    folder = Folder(tmp_path)
+    with folder.new_folder("reproducer") as one, folder.new_folder("reproducer") as other:
+        assert (one.name, other.name) == ("reproducer", "reproducer-2")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_whatever_is_run_and_wherever_it_breaks_off_nothing_is_lost(to, monkeypatch, seed):
+    chance, numbers = random.Random(seed), count(1)
+    pulled = reduce(to, 0, out="reproducer")
+    verbs = [
+        lambda: reduce(to, next(numbers), out="reproducer"),
+        lambda: mincontext.fix("reproducer", connection=to, output="patch.json"),
+        lambda: mincontext.explain("reproducer", connection=to),
+        lambda: mincontext.export("jsonl", "reproducer"),
+        lambda: place(pulled, Path("reproducer"), RESULTS, print),
+        lambda: triage(to, next(numbers)),
+    ]
+    replace, faults = os.replace, iter(())
+
+    def unreliable(*paths):
+        if fault := next(faults, None):
+            raise fault
+        replace(*paths)
+
+    def run(verb):
+        with suppress(MincontextError, KeyboardInterrupt):
+            verb()
+
+    monkeypatch.setattr(os, "replace", unreliable)
+    notes, traces, exported = [], {}, 0
+    for step in range(6):
+        notes.append(f"Note {step} of mine.")
+        with Path("reproducer", chance.choice(["README.md", "notes.txt"])).open("a") as file:
+            file.write(f"{notes[-1]}\n")
+        fault = chance.choice([KeyboardInterrupt(), OSError(errno.ENOSPC, "The disk is full")])
+        faults = iter([*[None] * chance.randrange(24), fault])
+        at_once(run, chance.choices(verbs, k=3))
+
+        files = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+        assert all(note.encode() in b"".join(files.values()) for note in notes)
+        assert traces.items() <= files.items()
+        traces = {path: content for path, content in files.items() if path.name == "trace.json"}
+        for path in (path for path in files if path.suffix == ".json"):
+            json.loads(files[path])
+        lines = files.get(Path("mincontext.jsonl"), b"").splitlines()
+        assert len(lines) >= exported
+        exported = len(lines)
+        with suppress(MincontextError):  # It may be half written, but is never a mixture.
+            package = Package.read("reproducer")
+            assert package.finding.question in json.dumps(package.request)
+
+    faults = iter(())
+    assert reduce(to, next(numbers), out="reproducer").files == Package.read("reproducer").files
+    assert triage(to, next(numbers)).causes
