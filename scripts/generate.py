@@ -70,9 +70,9 @@ warnings to standard error. `--json` prints one JSON value and nothing else.
 | 0 | Done. For `verify`, the expectation held |
 | 1 | The failure did not reproduce, `verify` found other than expected, or no `fix` passed |
 | 2 | Bad usage or input |
-| 3 | Stopped early or inconclusive. The best result so far is written |
+| 3 | Stopped early or inconclusive. The best result so far is kept in `results/` |
 | 4 | A model endpoint or platform could not be used |
-| 130 | Ctrl-C, SIGTERM or SIGHUP. The best result so far is written |
+| 130 | Ctrl-C, SIGTERM or SIGHUP. The best result so far is kept in `results/` |
 """
 _SHARED_HEAD = """## Shared options
 
