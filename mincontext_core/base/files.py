@@ -235,15 +235,12 @@ def json_values(path: Path, note: Callable[[str], None] | None = None) -> Iterat
     Without it they are refused, other text only once all objects have been read. So is a repeated
     key.
     """
-    repeated: list[InputError] = []
+    losing: list[tuple[str, list[tuple[str, Any]]]] = []
 
     def fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         value = dict(pairs)
-        if len(value) < len(pairs) and not repeated:
-            try:
-                each_key_once(path, pairs, _IF_REPEATED)
-            except InputError as error:
-                repeated.append(error)
+        if len(value) < len(pairs) and not losing:
+            losing.extend((key, pairs) for key, given in pairs if given != value[key])
         return value
 
     # Spreadsheets and Langfuse's exports leave raw control characters in strings.
@@ -254,10 +251,11 @@ def json_values(path: Path, note: Callable[[str], None] | None = None) -> Iterat
             yield from _by_item(file, str(path), decoder)
         else:
             yield from _by_line(text_lines(file, path), str(path), note, decoder)
-    for error in repeated:
-        if not note:
-            raise error
-        note(str(error))
+    for key, pairs in losing[:1]:
+        if note:  # It goes into packages, so it quotes no value.
+            note(f"The file repeats the key {one_line(key, 40)!r}, which loses one of its values.")
+        else:
+            each_key_once(path, pairs, _IF_REPEATED)
 
 
 def text_lines(file: IO[str], path: Path) -> Iterator[str]:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from mincontext_core.base.credentials import masked
 from mincontext_core.base.display import visible
 from mincontext_core.base.messages import Setting
 from mincontext_core.base.writing import OutputFile
@@ -44,5 +45,5 @@ def junit_xml(verification: Verification, suite_name: str) -> bytes:
 
 
 def _legal(text: str) -> str:
-    """XML 1.0 has no way to write control characters, or these two."""
-    return re.sub("[\ufffe\uffff]", "\ufffd", visible(text))
+    """XML 1.0 has no way to write control characters, or these two. CI systems publish the file."""
+    return re.sub("[\ufffe\uffff]", "\ufffd", visible(masked(text)))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mincontext_core.artifacts.fixing import FIX_VERDICTS, Attempt
 from mincontext_core.artifacts.result import Result
+from mincontext_core.artifacts.sharing import without_credentials
 from mincontext_core.artifacts.triage import Cause, CauseFix, PatchCheck
 from mincontext_core.base.errors import InputError, NotReproducedError
 from mincontext_core.base.messages import Message, advice
@@ -91,7 +92,8 @@ class Fixer:
             + f" {OTHER_CAUSES}" * (any(w.text == OTHER_CAUSES for w in result.warnings)),
             model=fixing.model,
             patch=os.path.relpath(fixed.patch_file or file, folder.path),
-            change=str(winner.patch),
+            # It is masked first, since a credential that is cut short is not recognised.
+            change=str(Patch.of(without_credentials(winner.patch.as_json()))),
             protected=len(fixing.protected) if request.protect else None,
             others=[_check(winner.patch, case, result, session) for case in self._others(cause)],
         )
