@@ -43,7 +43,8 @@ def test_the_exported_test_of_a_recorded_execution(monkeypatch):
 
 @pytest.mark.parametrize(("output", "passes"), [(FAILURE, False), (SUCCESS, True)])
 def test_the_python_assertion_of_a_promptfoo_file(output, passes):
-    [assertion] = yaml.safe_load(Path(EXPORTS["promptfoo"]).read_text())[1]["assert"]
+    assertions = yaml.safe_load(Path(EXPORTS["promptfoo"]).read_text())[1]["assert"]
+    assertion = next(each for each in assertions if each["type"] == "python")
     scope = {}
     exec("def check(output, context):\n " + assertion["value"].replace("\n", "\n "), scope)
     assert scope["check"](output, {"config": assertion["config"]})["pass"] is passes

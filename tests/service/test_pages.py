@@ -87,7 +87,7 @@ def test_an_upload_is_corrected_on_its_page_and_found_again_among_50(signed_in, 
     expect(page.locator(".badge")).to_have_text("not reproduced")
     page.get_by_label("What is wrong").fill(COMPLAINT)
     page.get_by_role("button", name="Ask again").click()
-    expect(page.locator("blockquote").first).to_have_text(STALE)
+    expect(page.locator(".cause blockquote").first).to_have_text(STALE)
     assert page.url == job_url
     page.get_by_role("button", name="Find a fix").click()
     expect(page.locator(".diff del")).to_have_text(f"- {STALE}")
@@ -168,7 +168,7 @@ def test_a_job_is_started_watched_cancelled_retried_and_downloaded(signed_in, wo
         expect(page.locator(".badge")).to_have_text("cancelled")
     gate.opened.set()
     page.get_by_role("button", name="Retry").click()
-    expect(page.locator("blockquote")).to_have_text(CAUSE)
+    expect(page.locator(".cause blockquote")).to_have_text(CAUSE)
     expect(page.get_by_role("link", name="Dataset item")).to_be_visible()
 
     with page.expect_download() as download:
@@ -192,7 +192,7 @@ def test_markup_in_a_trace_stays_text_and_fits_a_phone(signed_in, world, service
         page.goto(service.url + path)
         assert page.locator("body img, body script").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    expect(page.locator("blockquote")).to_have_text(markup)
+    expect(page.locator(".cause blockquote")).to_have_text(markup)
 
 
 def test_the_list_shows_a_new_job_by_itself(signed_in, world, service):

@@ -152,13 +152,14 @@ def test_a_damaged_request_gives_no_traceback(cli, turn, exit_code):
 
 
 @pytest.mark.parametrize("added", ["", "print('not ours')"])
-def test_pull_points_out_a_script_that_was_edited(cli, langsmith, added):
+def test_pull_replaces_a_script_that_was_edited(cli, langsmith, added):
     package_of()
     with Path("reproducer/reproduce.py").open("a") as script:
         script.write(added)
     link = mincontext.export("langsmith", "reproducer").location
     result = cli("pull", "langsmith", link, "--out", "pulled")
-    assert (result.exit_code, "Read it before you run it" in result.stderr) == (0, bool(added))
+    assert (result.exit_code, "ours replaces it" in result.stderr) == (0, bool(added))
+    assert "not ours" not in Path("pulled/reproduce.py").read_text()
 
 
 def test_redacting_only_a_reply_needs_no_model():
