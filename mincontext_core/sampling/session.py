@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Self
 
+from mincontext_core.apis.wire import Wire
 from mincontext_core.apis.wires import COMPATIBLE, WIRES
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import digest
@@ -108,17 +109,16 @@ class Ledger:
         sampler = self._sampler(api, "judge", connection)
 
         def ask(question: str) -> str:
-            wire = WIRES[api]
-            asked = Prompt(wire.question(model, question), wire.question_limit)
-            [[reply]] = sampler.draw([(asked, range(1))])
-            if reply.finish_reason == "length" and wire.question_limit:
-                asked = Prompt(wire.with_limit(asked.request, _THINKING_TOKENS))
-                [[reply]] = sampler.draw([(asked, range(1))])
+            reply = _answer(sampler, WIRES[api], model, question)
             if reply.error and all(answer.error for answer in self.judge_answers()):
                 raise EndpointError(f"The judge, {model}, could not be used: {reply.error}")
             return reply.text
 
         return ask
+
+    def ask(self, api: Api, model: str, question: str) -> str:
+        """Of the model under test, even where a judge has an endpoint of its own."""
+        return _answer(self.sampler(api), WIRES[api], model, question).text
 
     def judge_answers(self) -> list[Reply]:
         judges = [sampler for (_, role), sampler in self._samplers.items() if role == "judge"]
@@ -141,6 +141,14 @@ class Ledger:
                 endpoint, connection, self.account, cache, proof, is_the_failure, on_errors
             )
         return self._samplers[api, role]
+
+
+def _answer(sampler: Sampler, wire: Wire, model: str, question: str) -> Reply:
+    request = wire.question(model, question)
+    [[reply]] = sampler.draw([(Prompt(request, wire.question_limit), range(1))])
+    if reply.finish_reason == "length" and wire.question_limit:
+        [[reply]] = sampler.draw([(Prompt(wire.with_limit(request, _THINKING_TOKENS)), range(1))])
+    return reply
 
 
 def _holds(predicate: Predicate, reply: Reply) -> bool:

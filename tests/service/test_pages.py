@@ -131,6 +131,8 @@ def test_a_fix_protects_traces_and_reaches_the_item_and_the_answer(world, servic
     assert item["metadata"]["fix"] == service.job(job["id"])["result"]["fix"]
     assert f"Fix: Remove: {STALE}" in score["comment"] and f"{path}/report" in score["comment"]
     assert service.http.post(f"{path}/fix", data={"protect": "notes.txt"}).status_code == 400
+    paid = world.model.samples
+    assert "A fix passed" in look() and world.model.samples - paid > 20  # Its proof is drawn anew.
 
 
 def test_asking_again_keeps_a_finding_and_takes_the_options(world, service):

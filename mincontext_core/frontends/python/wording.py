@@ -15,6 +15,7 @@ from mincontext_core.usecases.interface import Listener
 _log = logging.getLogger("mincontext")
 _NAMES = {"from": "platform", "header": "headers", "no_cache": "cache", "param": "params"}
 _SWITCHES = {"no_cache": False, "allow_script": True, "allow_secrets": True, "redact": True}
+_SWITCHES |= {"allow_hosted_tools": True}
 
 
 def as_argument(setting: Setting) -> str:

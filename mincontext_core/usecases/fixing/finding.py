@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
-from mincontext_core.apis.wires import WIRES
 from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.fixing import Attempt, Fixing
 from mincontext_core.artifacts.record import Reduction
@@ -14,7 +14,6 @@ from mincontext_core.base.messages import Message, advice
 from mincontext_core.patches import Patch, apply_patch
 from mincontext_core.patches.patch import DropTool
 from mincontext_core.predicates import Predicate
-from mincontext_core.sampling.sender import Prompt
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.found import STOPS, stop_reason
 from mincontext_core.trace.trace import Trace
@@ -122,12 +121,8 @@ class FixFinder:
     def _proposed(self, fix_model: str | None) -> list[Attempt]:
         subject, ledger = self._reduction.subject, self._ledger
         self._asked = fix_model or subject.model
-
-        def ask_the_model_under_test(question: str) -> str:
-            prompt = Prompt(WIRES[subject.api].question(subject.model, question))
-            return ledger.sampler(subject.api).draw([(prompt, range(1))])[0][0].text
-
-        ask = ledger.judge(subject.api, fix_model) if fix_model else ask_the_model_under_test
+        under_test = partial(ledger.ask, subject.api, subject.model)
+        ask = ledger.judge(subject.api, fix_model) if fix_model else under_test
         proposals, usable = list(propose(self._reduction, self._predicate, ask)), []
         for patch, fault in proposals:
             self._attempts.append(attempt := Attempt(patch=patch, author="model", detail=fault))
