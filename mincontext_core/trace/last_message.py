@@ -43,11 +43,18 @@ def with_likely_last_message(trace: Trace) -> Trace:
     return trace.model_copy(update={"warnings": [*trace.warnings, _KEPT if is_prefill else _TAKEN]})
 
 
-def without_its_reply(trace: Trace) -> Trace:
-    """A tracer may write the list of messages out only after the reply was appended to it."""
+def without_its_reply(trace: Trace, was_answered: bool) -> Trace:
+    """A tracer may write the list of messages out only after the reply was appended to it.
+
+    `was_answered` says that there was a reply, even if none is recorded apart from the messages.
+    """
     said = reply_in(closing, trace.api) if (closing := _closing(trace)) else None
     is_repeated = said and trace.reply and said.summary() == trace.reply.summary()
-    return with_likely_last_message(trace) if is_repeated else trace
+    return (
+        with_likely_last_message(trace)
+        if is_repeated or (was_answered and not trace.reply)
+        else trace
+    )
 
 
 def with_last_message(trace: Trace, choice: LastMessage | None) -> Trace:

@@ -44,11 +44,22 @@ def logged_calls(value: Any) -> list[Trace]:
     response = _parsed(value[key]) if key else None
     if _is_request(value, is_logged=key is not None):
         return [_trace({k: v for k, v in value.items() if k != key}, response, key is not None)]
-    bodies = (_parsed(value[name]) for name in _BODY_KEYS if name in value)
+    bodies = (_as_sent(_parsed(value[name])) for name in _BODY_KEYS if name in value)
     # Gemini and Bedrock have the model in the URL, so a log names it beside the body.
     model = value.get("model") or value.get("modelId")
     named = {"model": model} if isinstance(model, str) else {}
     return [_trace(named | body, response) for body in bodies if _is_request(body)][:1]
+
+
+def _as_sent(body: Any) -> Any:
+    """A log may hold the arguments of an SDK's call, of which some are for the client."""
+    if not isinstance(body, dict):
+        return body
+    extra = body.get("extra_body")
+    sent = {name: value for name, value in body.items() if name not in _CLIENT_OPTIONS}
+    if betas := _member(body, "extra_headers", "anthropic-beta"):
+        sent["betas"] = betas
+    return sent | extra if isinstance(extra, dict) else sent
 
 
 def _from_har(entry: Json) -> list[Trace]:

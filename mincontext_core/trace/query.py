@@ -39,6 +39,8 @@ class Query:
     tag: str | None = None
     has_error: bool = False
     limit: int | None = None
+    wants_feedback: bool = True
+    """Whether each trace's own scores and comments are fetched with it. They cost requests."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,10 @@ from pathlib import Path
 
 from mincontext_core.base import files, plugins
 
+_INSPECT = (
+    "is a log of an Inspect evaluation. Run `inspect log dump` on it, save the `call.request` of "
+    "the failing sample's model event, and pass that file."
+)
 _FORMS = {
     r"\Z": "is empty.",
     r'\[\s*\]$|\{\s*"(data|runs|items|observations)":\s*\[\s*\]': (
@@ -18,6 +22,12 @@ _FORMS = {
     r'\{\s*"id":[^\n]*"custom_id":|\{\s*"custom_id":[^\n]*"result":': (
         "holds the results of a batch, without the requests. Pass the batch's input file."
     ),
+    r'(?s)\{.*"(evalId|gradingResult|promptIdx)":': (
+        "holds the results of a promptfoo evaluation, without the tools and parameters that were "
+        "sent. Save the failing test's `prompt.raw` as a list of messages, and pass that file, or "
+        "trace the provider's client."
+    ),
+    r'(?s)\{.*"eval":\s*\{.*"(task|task_id|eval_id)":': _INSPECT,
     r'(?s)\{.*"(parentUuid|leafUuid)":': (
         "is a Claude Code transcript, which has neither the system prompt nor the tools. Set "
         "OTEL_LOG_RAW_API_BODIES=file:DIR, with telemetry on, and pass a request's file from there."
@@ -45,6 +55,8 @@ _PLAIN_TEXT = (
 
 def why_unreadable(path: Path) -> str:
     found = "holds no file that is"
+    if path.suffix == ".eval" and not path.is_dir():
+        return f"{path} {_INSPECT}"
     if not path.is_dir():
         text = files.head_text(path).strip()
         if form := next((form for start, form in _FORMS.items() if re.match(start, text)), None):

@@ -82,6 +82,8 @@ class _Repairing(_WithParams):
     )
     """What a closing assistant message is: the bad reply, or a prefill that the model goes on
     from. Default: reply, or prefill for Claude."""
+    allow_incomplete: Annotated[bool, Option(only=NO_FORM, is_rare=True)] = False
+    """Replay a call even if the provider counted far more tokens than were recorded."""
 
 
 class _Pinning(UseCaseRequest):

@@ -73,7 +73,11 @@ def _any_value(value):
 
 
 def _pairs(attributes):
-    return [{"key": key, "value": _any_value(value)} for key, value in attributes.items()]
+    return [
+        {"key": key, "value": _any_value(value)}
+        for key, value in attributes.items()
+        if value is not None
+    ]
 
 
 def _micros(time):

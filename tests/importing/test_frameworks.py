@@ -1,6 +1,7 @@
 """Agent frameworks, Gemini, Bedrock, a real Langfuse server, and shapes from bug reports."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,8 @@ from tests.support.programs import ROOT
 from tests.support.strict_api import violation
 
 CASES = {path.name: path for path in sorted((ROOT / "tests/data/frameworks").glob("*/*"))}
-IN_SPANS = [n for n, path in CASES.items() if path.parent.name == "otel" and "-log" not in n]
+NO_SPANS = re.compile("-log($|s|-)|^braintrust-row|^pasted-")
+IN_SPANS = [n for n, path in CASES.items() if path.parent.name == "otel" and not NO_SPANS.search(n)]
 # Nothing in these shows which of two APIs was used.
 UNTOLD = {"bedrock-traceloop-invoke", "strands-system-on-agent"}
 

@@ -118,7 +118,7 @@ def test_a_reply_that_was_appended_to_the_input_is_not_sent():
     output = {"gen_ai.output.messages": json.dumps([said])}
     assert trace_of(unknown(user("Hi"), said, **output)).request["messages"] == [user("Hi")]
     known = span("a", attributes=genai(user("Hi"), said, **output))
-    assert trace_of(known).request["messages"] == [user("Hi"), said]
+    assert trace_of(known).request["messages"] == [user("Hi")]
 
 
 def test_instructions_that_are_recorded_twice_are_sent_once():

@@ -110,6 +110,24 @@ def test_phoenix_is_read_over_several_pages(phoenix):
     assert len({call.trace_id for call in find_calls("phoenix", Query(project))}) == 210
 
 
+def test_with_a_predicate_a_trace_costs_one_request(langfuse):
+    on_langfuse(langfuse, "demo", "new", datetime.now(UTC), "down", None, None, None)
+    [call] = find_calls("langfuse", Query(feedback="thumbs", wants_feedback=False))
+    before = len(langfuse.requests)
+    assert call.run().step(1).feedback == []
+    assert len(langfuse.requests) == before + 1
+
+
+def test_feedback_on_a_whole_conversation_is_passed_over_aloud(langfuse, langsmith, caplog):
+    now = datetime.now(UTC)
+    langfuse.add_score(name="thumbs", value=0, sessionId="s", timestamp=now.isoformat())
+    run = langsmith.runs[langsmith.add_call(asking("Hi"), COMPLETION, project="p", start=now)]
+    langsmith.add_feedback(None, "thumbs", score=0, session_id=run["session_id"])
+    assert find_calls("langfuse", Query(feedback="thumbs")) == []
+    assert find_calls("langsmith", Query("p", feedback="thumbs")) == []
+    assert caplog.text.count("Passed over 1 matching score on a whole") == 2
+
+
 def test_what_cannot_be_searched_says_what_to_do(langfuse):
     langfuse.legacy = True
     for platform in ("langfuse", "otel"):

@@ -285,11 +285,14 @@ class FakeLangfuse(FakePlatform):
                 scores = [s for s in scores if _meets(s, "datetime", "timestamp", operator, bound)]
         rows, cursor = page(scores, request.param("cursor"), min(limit, self.page_size))
         for row in rows:
-            trace_id, observation_id = row.pop("traceId"), row.pop("observationId", None)
+            trace_id, observation_id = row.pop("traceId", None), row.pop("observationId", None)
+            session_id = row.pop("sessionId", None)
             if "details" not in groups:
                 del row["comment"]
             if "subject" in groups and observation_id:
                 row["subject"] = {"kind": "observation", "id": observation_id, "traceId": trace_id}
+            elif "subject" in groups and not trace_id:
+                row["subject"] = {"kind": "session", "id": session_id}
             elif "subject" in groups:
                 row["subject"] = {"kind": "trace", "id": trace_id}
         return {"data": rows, "meta": {"limit": limit, **({"cursor": cursor} if cursor else {})}}

@@ -82,7 +82,7 @@ def _is_responses(prompt: RecordedPrompt, spans: list[Span]) -> bool:
         return "messages" not in prompt.fields
     return (
         are_items(prompt.messages)
-        or prompt.fields.keys() >= {"input", "tools"}
+        or (prompt.fields.keys() >= {"input", "tools"})
         or any(map(_has_item_ids, prompt.messages))
         or any(map(used_responses, spans))
     )
@@ -112,7 +112,7 @@ def used_responses(span: Span) -> bool:
     settings = {**as_dict(span.metadata.get("ls_invocation_params")), **span.parameters}
     return bool(
         attributes.get("openai.api.type") == "responses"
-        or str(attributes.get("ai.model.provider")).endswith(".responses")
+        or str(attributes.get("ai.model.provider") or span.name).endswith(".responses")
         or settings.get("use_responses_api")
         or echoed_fields(span)
         or str(response_id(span)).startswith("resp_")

@@ -114,7 +114,9 @@ def invocation_parameters(span: Span) -> Json:
 def echoed_fields(span: Span) -> Json:
     """A Responses reply repeats its request's settings, and some tracers keep it as metadata."""
     metadata = span.metadata
-    if metadata.get("object") != "response":
+    has_status = metadata.get("status") in ("completed", "incomplete")
+    is_echo = has_status and metadata.keys() & {"instructions", "reasoning", "tools"}
+    if metadata.get("object") != "response" and not is_echo:
         return {}
     spread = {key: nested(under(metadata, key)) for key in ("text", "reasoning")}
     return {**spread, **metadata}
@@ -139,7 +141,13 @@ def recorded_tools(span: Span) -> list[Any]:
         as_list(span.metadata.get("tools")),
     )
     # A list of definitions without their schemas is the last resort.
-    return min(filter(None, places), key=lambda tools: any(map(lacks_schema, tools)), default=[])
+    lists = [*filter(None, places)]
+    return min(lists, key=lambda tools: (any(map(lacks_schema, tools)), -len(tools)), default=[])
+
+
+def tool_name(tool: Any) -> str | None:
+    fields = as_dict(tool)
+    return as_name(as_dict(first(fields, "function", "toolSpec") or fields).get("name"))
 
 
 def lacks_schema(tool: Any) -> bool:

@@ -4,7 +4,15 @@ import re
 
 from mincontext_core.base.records import Json
 from mincontext_importers.spans.span import Kind, Log, Span
-from mincontext_importers.spans.values import as_dict, as_name, decoded, first, is_blank, under
+from mincontext_importers.spans.values import (
+    as_dict,
+    as_name,
+    as_text,
+    decoded,
+    first,
+    is_blank,
+    under,
+)
 
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(("llm", "generation", "chat", "text_completion", "generate_content"), "model"),
@@ -21,6 +29,11 @@ _KIND_KEYS = (
     "openinference.span.kind",
 )
 _GENAI_MARKS = {"gen_ai.request.model", "gen_ai.response.id", "gen_ai.response.model"}
+_NO_CHAT = re.compile(
+    "embed|rank|image|speech|audio|transcri|moderat|agent|tool|workflow|task|step|handoff|retriev",
+    re.IGNORECASE,
+)
+"""Any other operation with a model and messages is a model call, whatever its name."""
 _DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 PROMPT_KEYS = (
     "gen_ai.input.messages",
@@ -38,7 +51,7 @@ def read_conventions(span: Span) -> Span:
     """Fills in the fields of `span` that its attributes and events stand for."""
     for event in span.events:
         if event.name == _DETAILS_EVENT:
-            span.attributes = {**event.fields, **span.attributes}
+            span.attributes = _fuller(span.attributes, event.fields)
         elif event.name == "exception" and span.error:
             span.error = as_name(event.fields.get("exception.message")) or span.error
     attributes = span.attributes = _without_derived(span.attributes)
@@ -59,6 +72,16 @@ def read_conventions(span: Span) -> Span:
     return span
 
 
+def _fuller(attributes: Json, logged: Json) -> Json:
+    """A value that is in both may be cut short or summed up in one of them."""
+
+    def size(value: object) -> int:
+        return len(as_text(decoded(value)))
+
+    longer = {k: v for k, v in logged.items() if k in attributes and size(v) > size(attributes[k])}
+    return logged | attributes | longer
+
+
 def _without_derived(attributes: Json) -> Json:
     """Phoenix restates GenAI attributes in OpenInference's words, and guesses as it does so."""
     if "input.value" in attributes or not attributes.keys() & _GENAI_MARKS:
@@ -76,8 +99,12 @@ def _kind(attributes: Json) -> Kind | None:
     for key in _KIND_KEYS:
         if kind := KINDS.get(str(attributes.get(key)).lower()):
             return kind
+    operation = str(first(attributes, "gen_ai.operation.name", "llm.request.type"))
+    has_input = first(attributes, *PROMPT_KEYS[:2], "gen_ai.usage.input_tokens")
+    if "gen_ai.request.model" in attributes and has_input and not _NO_CHAT.search(operation):
+        return "model"
     if request_type := attributes.get("llm.request.type"):
-        return "model" if request_type in ("chat", "completion") else "other"
+        return "model" if request_type in ("chat", "completion", "acompletion") else "other"
     if any(key.startswith(_INDEXED_PROMPT + _INDEXED_REPLY) for key in attributes):
         return "model"
     if "gen_ai.request.model" in attributes and not first(attributes, *_KIND_KEYS[:-1]):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from mincontext_core.apis.detection import is_message
+from mincontext_core.apis.detection import evident_api, is_message
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects.attributes import openinference_messages
 from mincontext_importers.dialects.gemini import with_roles
@@ -58,10 +58,18 @@ class RecordedPrompt:
         """Whether `fields` is the provider's own request, or the arguments that made it."""
         conversation = first(self.fields, "messages", "input")
         has_model = isinstance(self.fields.get("model"), str) or "anthropic_version" in self.fields
+        # A log's row may have a model and an `input` whatever API it went to.
+        if "messages" not in self.fields and _is_of_another_api(conversation):
+            return False
         return (has_model and not self.is_arguments) and (
             (isinstance(self.fields.get("input"), str) and self.form == "text")
             or (conversation == self.messages and all(map(is_message, self.messages)))
         )
+
+
+def _is_of_another_api(items: Any) -> bool:
+    messages = [item for item in as_list(items) if as_dict(item).get("role") != "developer"]
+    return evident_api({"messages": messages}) in ("anthropic-messages", "openai-chat")
 
 
 def read_prompt(recorded: Any) -> RecordedPrompt | None:
@@ -86,6 +94,10 @@ def _from_text(text: str) -> RecordedPrompt:
 
 
 def _from_list(items: list[Any]) -> RecordedPrompt | None:
+    # OpenTelemetry's attributes can hold a list of texts, but no list of objects.
+    if all(isinstance(item, str) and as_dict(item) for item in items):
+        items = [*map(as_dict, items)]
+    items = [*map(_as_item, items)]
     # LangChain records a batch of one conversation.
     if len(items) == 1 and is_conversation(items[0]):
         items = items[0]
@@ -96,6 +108,20 @@ def _from_list(items: list[Any]) -> RecordedPrompt | None:
         return None
     tools = [item["content"] for item in items if _is_tool_schema(item)]
     return RecordedPrompt([item for item in items if not _is_tool_schema(item)], tools=tools)
+
+
+def _as_item(item: Any) -> Any:
+    """The Agents SDK for JavaScript has its own spelling of the Responses API's items."""
+    if not (isinstance(item, dict) and "callId" in item):
+        return item
+    if item.get("type") == "function_call":
+        named = {key: item[key] for key in ("type", "name", "arguments")}
+        return {**named, "call_id": item["callId"]}
+    if item.get("type") != "function_call_result":
+        return item
+    output = item["output"]
+    text = output["text"] if isinstance(output, dict) and "text" in output else output
+    return {"type": "function_call_output", "call_id": item["callId"], "output": text}
 
 
 def _is_tool_schema(item: Any) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import TOO_DEEP
 from mincontext_core.base.records import Json
@@ -22,13 +23,14 @@ _METADATA_CUT = 200
 _SPREADSHEET_CELL = 32_767
 _DEFAULT_ATTRIBUTE_COUNT = 128
 _PARSED_BY_PHOENIX = re.compile(r"^(metadata|llm\.prompt_template\.variables)\..*")
+_WRONG_TYPE = "has a field that is missing or of the wrong type"
 AGAIN = "and trace the call again"
 
 UNHIDE = "Unset the OPENINFERENCE_HIDE_* variables, or the hide_* options of TraceConfig,"
 
 Cause = Literal[
-    "capture", "content", "parts", "media", "names", "tool_turns", "history", "roles", "shape",
-    "masked", "cut", "truncated",
+    "capture", "content", "parts", "media", "names", "tool_turns", "calls", "history", "roles",
+    "shape", "masked", "cut", "truncated",
 ]  # fmt: skip
 """`cut` is a text that ends in a mark, and `truncated` a value that just breaks off."""
 _FINDINGS: dict[Cause, str] = {
@@ -38,6 +40,7 @@ _FINDINGS: dict[Cause, str] = {
     "media": "An image or file in its prompt was recorded without its data or address.",
     "names": "A tool call in its history was recorded without its name.",
     "tool_turns": "Its tool calls and their results were not recorded.",
+    "calls": "Its history has a tool result without the call: tool calls were not recorded.",
     "history": "Only its newest messages were recorded: it has a tool result without the call.",
     "roles": "Its prompt was recorded as a list of texts without their roles.",
     "shape": "Its recorded input holds no messages that can be replayed.",
@@ -60,10 +63,10 @@ def refusing_odd_shapes(what: str) -> Iterator[None]:
     except RecursionError:
         raise InputError(f"{what} {TOO_DEEP}.") from None
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
-        detail = str(error).partition("\n")[0][:120]
+        is_named = isinstance(error, KeyError) and error.args
+        fault = f"lacks a field {one_line(str(error.args[0]), 40)!r}" if is_named else _WRONG_TYPE
         raise InputError(
-            f"{what} has a field that is missing or of the wrong type "
-            f"({type(error).__name__}: {detail}). If it is an unchanged export, please report this."
+            f"{what} {fault}. If it is an unchanged export, please report this."
         ) from None
 
 
@@ -124,15 +127,26 @@ def check_indexed(span: Span, messages: dict[int, Json]) -> list[str]:
     attributes = span.attributes
     numbers = list(messages)
     is_openllmetry = any(key.startswith("gen_ai.prompt.") for key in attributes)
+    # OpenInference leaves number 0 to the instructions of a Responses call.
+    has_gap = numbers[0] > (0 if is_openllmetry else 1) or numbers[-1] - numbers[0] >= len(numbers)
+    roleless = [number for number, message in messages.items() if not message.get("role")]
+    is_crowded = len(attributes) > _DEFAULT_ATTRIBUTE_COUNT / 2
     if (
         span.dropped_attributes
-        # OpenInference leaves number 0 to the instructions of a Responses call.
-        or numbers[0] > (0 if is_openllmetry else 1)
-        or numbers[-1] - numbers[0] >= len(numbers)
-        or not all(message.get("role") for message in messages.values())
         or _is_full(span, is_openllmetry)
+        or (is_crowded and (has_gap or roleless))
     ):
         raise overflowed()
+    if roleless:
+        keys = one_line(", ".join(key for key, value in messages[roleless[0]].items() if value), 60)
+        raise LossError(
+            "shape", f"Its message {roleless[0]} was recorded as {keys or 'nothing'}, with no role."
+        )
+    if has_gap:
+        raise InputError(
+            "Some of its numbered messages are missing. If the tracer has a limit on attributes, "
+            f"set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000 {AGAIN}."
+        )
     last = messages[numbers[-1]]
     if last["role"] == "user" and last.get("content") is None:
         raise no_prompt(span)

@@ -10,7 +10,7 @@ from mincontext_core.base.records import Json
 from mincontext_importers.dialects.loss import LossError
 from mincontext_importers.dialects.pairing import paired
 from mincontext_importers.dialects.parts import Pieces, is_result, read_call, result_content
-from mincontext_importers.spans.values import as_dict, as_list, as_name, first, strings_in
+from mincontext_importers.spans.values import as_dict, as_list, as_name, decoded, first, strings_in
 
 _ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool", "function")},
@@ -21,6 +21,7 @@ _READ = {
     *("invalid_tool_calls", "additional_kwargs", "response_metadata", "event.name"),
     "gen_ai.event.content",
 }
+_ATTACHED = ("files", "attachments", "experimental_attachments", "images", "media")
 
 
 def unwrapped(message: Any) -> Json | None:
@@ -52,13 +53,15 @@ def is_conversation(value: Any) -> bool:
     )
 
 
-def unread_fields(messages: list[Any]) -> list[str]:
-    """The names of those that hold text, and so may have been part of the prompt."""
+def unread_fields(messages: list[Any], only_media: bool) -> list[str]:
+    """The names of those that hold media or text, and so may have been part of the prompt."""
     fields = (pair for item in messages for pair in (unwrapped(item) or {}).items())
     unread = (
         name
         for name, value in fields
-        if name not in _READ and any(" " in text for text in strings_in(value))
+        if name not in _READ
+        for text in strings_in(value)
+        if name in _ATTACHED or text.startswith("data:") or (" " in text and not only_media)
     )
     return [*dict.fromkeys(unread)]
 
@@ -185,7 +188,7 @@ def _calls(message: Json, in_content: list[Json]) -> list[Json]:
     """A call may be recorded twice. After streaming, the copy in the content has no arguments."""
     listed = first(message, "tool_calls", "toolCalls")
     listed = list(listed.values()) if isinstance(listed, dict) else as_list(listed)
-    listed = [*listed, *as_list(message.get("invalid_tool_calls"))]
+    listed = [*map(decoded, [*listed, *as_list(message.get("invalid_tool_calls"))])]
     extra = as_dict(message.get("additional_kwargs"))
     raw = as_list(extra.get("tool_calls"))
     # LangChain keeps thought signatures apart from the calls that it has parsed.

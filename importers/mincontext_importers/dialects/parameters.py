@@ -10,6 +10,7 @@ from mincontext_core.trace.fields import REQUEST_FIELDS
 from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters
 from mincontext_importers.dialects.output_formats import output_format
 from mincontext_importers.dialects.printed import printed_value
+from mincontext_importers.dialects.replies import framework_metadata, raw_output
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import (
     as_dict,
@@ -51,12 +52,23 @@ _TRANSLATED: dict[str, type] = {
     **{"temperature": float, "top_p": float, "max_tokens": int, "max_completion_tokens": int},
     **{"stop": object, "response_format": dict, "reasoning_effort": str, "verbosity": str},
 }
+_NO_SETTINGS = {
+    *("model", "messages", "input", "system", "instructions", "tools", "image", "metadata"),
+    *("stream", "stream_options", "background", "background_options", "provider"),
+    *("anthropic_version", "anthropic_beta"),
+}
 _TYPES: dict[str, type] = {
+    **dict.fromkeys(REQUEST_FIELDS - _NO_SETTINGS, object),
     **{name: kind for own in _OWN.values() for name, kind in own.items()},
     **_TRANSLATED,
     **{"tool_choice": object, "parallel_tool_calls": bool, "context_management": object},
     "reasoning_summary": str,
 }
+_OF_ANY_API = _TYPES.keys() - {
+    *(name for own in _OWN.values() for name in own),
+    *(*_TRANSLATED, "tool_choice", "parallel_tool_calls", "reasoning_summary"),
+}
+"""The other fields that an API knows. A call that recorded one went to an API that takes it."""
 _ALSO_KEYED = ("top_k", "seed", "frequency_penalty", "presence_penalty")
 _SYNONYMS = {
     **dict.fromkeys(("max_output_tokens", "num_output", "max_new_tokens"), "max_tokens"),
@@ -73,6 +85,14 @@ _DEFAULTS: Json = {
 }
 SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty")
 _NESTED = ("model_kwargs", "additional_kwargs", "model_config")
+_UNSET = re.compile(
+    r"|None|null|NOT_GIVEN|(?i:unset|undefined|notgiven|omit)(?:\(\))?|<[\w.]+ object.*"
+)
+_NO_PARAMETER = re.compile(
+    r"_.*|ls_.*|.*(model|stream|version|url|endpoint|deployment|region|profile|context|format|_id)"
+    r"(_?name|ing|_usage|_config|_kwargs)?|id|type|name|tags|callbacks|verbose|cache|.*\..*",
+    re.IGNORECASE,
+)
 _FILLERS: tuple[Any, ...] = ("", "None", "null", "()", "NOT_GIVEN", {}, [])
 REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
 
@@ -83,6 +103,8 @@ def request_fields(fields: Json, span: Span, lost: list[str]) -> Json:
     known = {*_TYPES, *REQUEST_FIELDS} - {"provider"}  # Frameworks have one of their own.
     body = {}
     for name, value in without_nulls(fields).items():
+        if _is_unset(name, value):
+            continue
         if name in known or (name in confirmed and not _CLIENT_OPTION.fullmatch(name)):
             body[name] = value
         elif not _CLIENT_OPTION.fullmatch(name):
@@ -97,6 +119,27 @@ def request_fields(fields: Json, span: Span, lost: list[str]) -> Json:
     if "output_format" in fields and (config := as_dict(confirmed.get("output_config"))):
         body["output_config"] = config
     return {**body, **as_dict(fields.get("extra_body"))}
+
+
+def _is_unset(name: str, value: Any) -> bool:
+    """A tracer's stand-in for a parameter that was not given, or a value that no API takes."""
+    if not isinstance(value, str) or name in ("input", "instructions", "system"):
+        return False
+    is_numeric = _TYPES.get(name) in (int, float)
+    return bool(_UNSET.fullmatch(value)) or (is_numeric and as_number(value) is None)
+
+
+def unknown_parameters(span: Span, request: Json) -> list[str]:
+    """Those that are recorded as the request's own, and that were not read."""
+    nested = as_dict(invocation_parameters(span).get("model_kwargs"))
+    return [
+        name
+        for name, value in (under(span.attributes, "gen_ai.request") | nested).items()
+        if value is not None and value not in _FILLERS and name not in request
+        if not (
+            is_setting(snake_case(name)) or name in _NO_SETTINGS or _NO_PARAMETER.fullmatch(name)
+        )
+    ]
 
 
 def is_setting(name: str) -> bool:
@@ -146,6 +189,9 @@ def parameter_sources(span: Span) -> Iterator[Json]:
     yield as_dict(metadata.get("ls_invocation_params"))
     yield {key: metadata.get(f"ls_{key}") for key in ("temperature", "max_tokens", "stop")}
     yield {"response_format": output_format(span)}
+    yield {
+        "reasoning_effort": framework_metadata(as_dict(raw_output(span))).get("reasoning_effort")
+    }
 
 
 def without_defaults(source: Json) -> Json:
@@ -170,7 +216,12 @@ def _well_typed(source: Json) -> Json:
     for key, recorded in source.items():
         name = _SYNONYMS.get(snake_case(key), snake_case(key))
         value = _typed(name, recorded) if name in _TYPES else None
-        if value is not None and value not in _FILLERS and (key, value) != ("choice.count", 1):
+        if (
+            value is not None
+            and value not in _FILLERS
+            and (key, value) != ("choice.count", 1)
+            and not _is_unset(name, value)
+        ):
             typed[name] = value
     return typed
 
@@ -183,6 +234,8 @@ def _typed(name: str, recorded: Any) -> Any:
         value = recorded if kind is str else decoded(recorded)
         if name == "text" and (output := as_dict(as_dict(value).get("format"))):
             value = {**value, "format": as_on_the_wire(output)}
+        if name == "conversation" and isinstance(value, dict):
+            value = value.get("id")
         if name == "prompt" and isinstance(value, dict):
             value = without_nulls(value)
         return value if isinstance(value, kind) and value not in ("[]", "{}") else None
@@ -209,7 +262,8 @@ def _stop(recorded: Any) -> Any:
 def place_parameters(request: Json, parameters: Json, api: Api) -> None:
     """Adds those that this API has, under its own names. Tool choice is left to the caller."""
     for name, value in parameters.items():
-        if name in _OWN[api]:
+        is_refused = name == "top_k" and re.match(r"gpt-[3-9]|o\d", str(request.get("model")))
+        if (name in _OWN[api] or (name in _OF_ANY_API and _OWN[api])) and not is_refused:
             request.setdefault(name, value)
     for name, value in parameters.items():
         # The GenAI conventions have one name for both limits, and these models take only one.

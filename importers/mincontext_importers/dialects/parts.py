@@ -50,10 +50,10 @@ class Pieces:
             self.calls.append(read_call({"thought_signature": signature, **part}))
         elif kind in _RESULTS:
             self.results.append(_result(part, self.lost))
-        elif kind in TEXT_TYPES:
-            self.parts.append(_text(part))
-        elif kind in ("reasoning", "thinking", "reasoning_content") and not _is_signed(kind, part):
-            self.lost.append("the model's earlier reasoning was left out, as it cannot be resent")
+        elif kind in (*TEXT_TYPES, "text_plain"):
+            self._add_text(kind, part)
+        elif kind in ("reasoning", "thinking", "reasoning_content"):
+            self._add_reasoning(part)
         elif kind == "anthropic_image":  # The SDK's own tracing keeps only that there was one.
             self.parts.append({"type": "image_url", "image_url": {"url": loss.REDACTED}})
         elif kind in _MEDIA and not part.keys() & {"source", "file", "image_url"}:
@@ -64,6 +64,37 @@ class Pieces:
         else:
             # Streaming leaves an index on each block.
             self.parts.append({k: v for k, v in without_nulls(part).items() if k != "index"})
+
+    def _add_text(self, kind: str, part: Json) -> None:
+        if isinstance(blocks := part.get("content"), list) and are_blocks(blocks):
+            for block in blocks:
+                self.add(block)
+        elif kind == "text_plain":  # LangChain's name for a document of plain text.
+            source = {"type": "text", "media_type": "text/plain", "data": _text(part)["text"]}
+            about = {key: part[key] for key in ("title", "context") if part.get(key)}
+            self.parts.append({"type": "document", "source": source, **about})
+        else:
+            self.parts.append(_text(part))
+
+    def _add_reasoning(self, part: Json) -> None:
+        """A provider takes its reasoning back only with the signature that it gave."""
+        options = as_dict(first(part, "providerOptions", "providerMetadata"))
+        held = as_dict(options.get("anthropic")) | as_dict(part.get("extras")) | without_nulls(part)
+        text = first(part, "thinking", "reasoning", "text", "content") or ""
+        if held.get("encrypted_content"):
+            summary = held.get("summary") or (
+                [{"type": "summary_text", "text": text}] if text else []
+            )
+            item: Json = {key: held[key] for key in ("id", "encrypted_content") if key in held}
+            self.parts.append({"type": "reasoning", "summary": summary, **item})
+        elif held.get("signature") and not part.get("thought"):
+            self.parts.append(
+                {"type": "thinking", "thinking": text, "signature": held["signature"]}
+            )
+        else:
+            self.lost.append(
+                "the model's earlier reasoning was left out, as its signature is not recorded"
+            )
 
     def content(self) -> str | list[Json] | None:
         if len(self.parts) == 1 and self.parts[0].keys() == {"type", "text"}:
@@ -91,10 +122,6 @@ def is_result(part: Any) -> bool:
 def _is_hosted(part: Json) -> bool:
     """The Anthropic SDK's own spans show these like a function's, and keep only part of them."""
     return str(part.get("id")).startswith(("srvtoolu_", "mcptoolu_"))
-
-
-def _is_signed(kind: str, part: Json) -> bool:
-    return kind == "thinking" and bool(part.get("signature"))
 
 
 def _text(part: Json) -> Json:

@@ -1,8 +1,10 @@
 """Which of a span's fields holds its prompt. A span often has several, of different worth."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects import attributes as spread
 from mincontext_importers.dialects import loss
@@ -28,6 +30,16 @@ def prompt_of(span: Span) -> RecordedPrompt:
             _explain(structure(recorded))
         raise loss.no_prompt(span)
     return with_system(plain_text, span)
+
+
+def copies_of_prompt(span: Span) -> list[RecordedPrompt]:
+    """The span's records of its messages, if it has several. Damaged ones end the list."""
+    copies = []
+    with suppress(InputError), loss.refusing_odd_shapes("A copy"):
+        for prompt in _candidates(span):
+            copies += [] if prompt.form == "text" else [prompt]
+    apart = first(spread.invocation_parameters(span), "system", "instructions")
+    return copies[1:] + ([RecordedPrompt([{"role": "system", "content": apart}])] if apart else [])
 
 
 def _candidates(span: Span) -> Iterator[RecordedPrompt]:
@@ -101,7 +113,10 @@ def with_system(prompt: RecordedPrompt, span: Span) -> RecordedPrompt:
         )
     if prompt.is_request or prompt.system:
         return prompt
-    opening = unwrapped(prompt.messages[0]) or {}
+    opening, second = (unwrapped(each) or {} for each in [*prompt.messages, None][:2])
+    if _is_restated(opening, second):
+        prompt.messages = prompt.messages[1:]
+        return prompt
     has_system = opening.get("role") in ("system", "developer")
     instructions = attributes.get("gen_ai.system_instructions")
     # Langfuse has already put the instructions first, and so has the old pydantic-ai.
@@ -119,6 +134,13 @@ def with_system(prompt: RecordedPrompt, span: Span) -> RecordedPrompt:
     if has_system and "parts" in opening and not (prompt.system or is_blank(span.input)):
         prompt.may_lack_instructions, prompt.may_open_with_instructions = True, False
     return prompt
+
+
+def _is_restated(opening: Json, second: Json) -> bool:
+    """Langfuse puts the instructions first, even where the messages already begin with them."""
+    if not (opening.get("role") == second.get("role") == "system" and "parts" in second):
+        return False
+    return "parts" not in opening and [opening.get("content")] == _text_of(second["parts"])
 
 
 def _instructions(span: Span, opening: Json) -> str | None:

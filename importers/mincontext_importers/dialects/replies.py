@@ -1,5 +1,6 @@
 """The reply that a span recorded, in any dialect."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,6 +38,13 @@ _FINISH_KEYS = ("finish_reason", "stop_reason", "finishReason", "finish_reasons"
 _GEMINI_COUNTS = {
     "prompt_token_count": "prompt_tokens",
     "candidates_token_count": "completion_tokens",
+}
+_CACHED = re.compile(
+    r"cache(?:d|[._]?(?:read|write|creation))(?:[._]?input)?(?:[._]?tokens)?$", re.I
+)
+_COUNTED_APART = {
+    *("cache_read_input_tokens", "cache_creation_input_tokens", "input_cached_tokens"),
+    *("input_cache_read", "input_cache_creation", "cacheReadInputTokens", "cacheWriteInputTokens"),
 }
 _HOLDERS = (
     "choices",
@@ -148,17 +156,18 @@ def _messages_in(recorded: Any) -> list[Any] | None:
 
 
 def _reply(messages: list[Any], span: Span) -> Reply:
-    turns = to_turns(messages, [])
+    # Some frameworks add the results of its tools to a reply, and list its calls twice.
+    turns = [turn for turn in to_turns(messages, []) if turn["role"] != "tool"]
     parts = [
         part for turn in turns if isinstance(turn["content"], list) for part in turn["content"]
     ]
     text = "".join(text for turn in turns for text in texts_of(turn))
     if text == loss.REDACTED:
         raise loss.redacted()
+    made = {repr(call): call for turn in turns for call in turn.get("tool_calls", ())}
     calls = [
         ToolCall(id=call["id"], signature=signature_of(call), **call["function"])
-        for turn in turns
-        for call in turn.get("tool_calls", ())
+        for call in made.values()
     ]
     refusals = (as_name(holder.get("refusal")) for holder in (*messages, *parts))
     return Reply(
@@ -166,7 +175,7 @@ def _reply(messages: list[Any], span: Span) -> Reply:
         tool_calls=calls,
         finish_reason=_finish_reason(messages[-1], span) or ("tool_calls" if calls else None),
         refusal=next(filter(None, refusals), None),
-        usage=_usage(span),
+        usage=usage_of(span),
     )
 
 
@@ -182,7 +191,7 @@ def _finish_reason(message: Json, span: Span) -> str | None:
     return _FINISH_REASONS.get(str(reason).lower().replace("-", "_"))
 
 
-def _usage(span: Span) -> Usage | None:
+def usage_of(span: Span) -> Usage | None:
     output = as_dict(raw_output(span))
     holders = (
         as_dict(first(output, "usage_metadata", "usage")),
@@ -196,14 +205,12 @@ def _usage(span: Span) -> Usage | None:
         completion = first(
             counts, "completion_tokens", "output_tokens", "completion", "output", "outputTokens"
         )
-        if prompt:
-            # Anthropic and Langfuse count cached tokens apart from the input.
-            apart = (
-                "cache_read_input_tokens",
-                "cache_creation_input_tokens",
-                "input_cached_tokens",
-            )
-            prompt += 0 if "prompt_tokens" in counts else sum(counts.get(key, 0) for key in apart)
+        cached = {key: count for key, count in counts.items() if _CACHED.search(key)}
+        if prompt or any(cached.values()):
+            prompt, from_cache = prompt or 0, sum(cached.values())
+            # Anthropic and Langfuse count cached tokens apart, as does any larger count.
+            is_apart = cached.keys() & _COUNTED_APART and "prompt_tokens" not in counts
+            prompt += from_cache if is_apart or max(cached.values(), default=0) > prompt else 0
             return Usage(prompt_tokens=prompt, completion_tokens=completion or 0)
     return None
 

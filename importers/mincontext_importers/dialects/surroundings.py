@@ -7,7 +7,15 @@ from typing import Any
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects.attributes import recorded_tools
 from mincontext_importers.spans.span import Span
-from mincontext_importers.spans.values import as_dict, as_list, first, structure, without_nulls
+from mincontext_importers.spans.values import (
+    as_dict,
+    as_list,
+    first,
+    nested,
+    structure,
+    under,
+    without_nulls,
+)
 
 _SYSTEM_KEYS = ("gen_ai.system_instructions", "system_prompt")
 _SCHEMA_KEYS = ("gen_ai.tool.json_schema", "gen_ai.tool.parameters", "tool.parameters")
@@ -39,7 +47,10 @@ def _tools_that_ran(agent: Span | None) -> Iterator[Json]:
     for span in agent.trace.values() if agent else ():
         attributes = span.attributes
         name = first(attributes, "gen_ai.tool.name", "tool.name")
-        schema = as_dict(first(attributes, *_SCHEMA_KEYS))
+        # A dataframe spreads the schema over columns.
+        schema = as_dict(first(attributes, *_SCHEMA_KEYS)) or nested(
+            under(attributes, "tool.parameters")
+        )
         # Some tracers put the call's arguments where the schema belongs.
         if name and isinstance(schema.get("properties"), dict) and agent_of(span) is agent:
             description = first(attributes, "gen_ai.tool.description", "tool.description")

@@ -9,8 +9,10 @@ from functools import partial
 from itertools import islice
 from typing import ClassVar
 
+from mincontext_core.base.display import counted
 from mincontext_core.base.errors import EndpointError, InputError, MincontextError
 from mincontext_core.trace.loading import last_call
+from mincontext_core.trace.query import Query
 from mincontext_core.trace.trace import Call, Run
 from mincontext_importers.dialects.replies import response_id
 from mincontext_importers.platforms import connection
@@ -78,8 +80,9 @@ class Fetch(Server, ABC):
         return not starts or datetime.now(UTC) - max(starts) < RECENT
 
 
-def found_call(fetch: Fetch, found_id: str, trace_id: str, start: object) -> Call:
+def found_call(query: Query, fetch: Fetch, found_id: str, trace_id: str, start: object) -> Call:
     """The call that a span or trace stands for, which a search has shown to be there."""
+    fetch.wants_feedback = query.wants_feedback
     load_run, time = partial(fetch.run, patience=0), as_time(start)
     return Call(
         found_id,
@@ -88,6 +91,16 @@ def found_call(fetch: Fetch, found_id: str, trace_id: str, start: object) -> Cal
         trace_id=trace_id,
         load_run=load_run,
     )
+
+
+def tell_of_conversations(count: int, name: str) -> None:
+    """Feedback on a whole conversation does not say which of its traces went wrong."""
+    if count:
+        connection.log.warning(
+            "Passed over %s on a whole %s. Put the feedback on the trace that went wrong.",
+            counted(count, "matching score"),
+            name,
+        )
 
 
 @contextmanager

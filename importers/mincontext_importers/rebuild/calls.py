@@ -15,6 +15,7 @@ from mincontext_core.base.messages import Message
 from mincontext_core.trace.last_message import without_its_reply
 from mincontext_core.trace.loss import loss_warnings
 from mincontext_core.trace.reply import Reply
+from mincontext_core.trace.token_count import loss_by_token_count
 from mincontext_core.trace.trace import Call, Feedback, Run, Source, Trace
 from mincontext_importers.dialects.attributes import requested_model
 from mincontext_importers.dialects.conventions import has_content
@@ -22,14 +23,14 @@ from mincontext_importers.dialects.loss import LossError, refusing_odd_shapes
 from mincontext_importers.dialects.managed_prompts import managed_prompt
 from mincontext_importers.dialects.media import restore_input, with_media
 from mincontext_importers.dialects.messages import is_conversation
-from mincontext_importers.dialects.replies import response_id
+from mincontext_importers.dialects.replies import response_id, usage_of
 from mincontext_importers.rebuild.duplicates import group_calls
+from mincontext_importers.rebuild.evidence import check_against_export
 from mincontext_importers.rebuild.history import Group, later_results, restore_history
 from mincontext_importers.rebuild.labels import find_labels
-from mincontext_importers.rebuild.loss import loss_by_token_count
 from mincontext_importers.rebuild.request import rebuild, recorded_reply
 from mincontext_importers.spans.span import Log, LoggedCall, Span
-from mincontext_importers.spans.values import as_dict, as_list
+from mincontext_importers.spans.values import as_dict, as_list, decoded
 from mincontext_importers.tracers import interpreted, profile_of
 
 _NO_TIME = datetime.min.replace(tzinfo=UTC)
@@ -37,6 +38,8 @@ _NO_TIME = datetime.min.replace(tzinfo=UTC)
 
 class Server:
     """What a platform can add. Each is asked only for the call that is loaded."""
+
+    wants_feedback = True
 
     def link(self, span: Span) -> str | None:
         return None
@@ -75,16 +78,31 @@ def build_run(
 def _no_call(spans: list[Span]) -> InputError:
     found = f"Found {counted(len(spans), 'span')}, but no model call"
     for span in spans:
-        for key, value in span.attributes.items():
-            if is_conversation(as_dict(value).get("messages") or as_list(value)):
-                return InputError(
-                    f"{found} in a known form. The attribute {one_line(key, 60)!r} holds messages, "
-                    "but its tracer has no profile. Also trace the model's own client."
-                )
+        places = {f"attribute {one_line(key, 60)!r}": v for key, v in span.attributes.items()}
+        for event in span.events:
+            places |= {
+                f"event {one_line(event.name, 60)!r}": v
+                for v in event.fields.values()
+                if _holds_messages(v)
+            }
+        if place := next((name for name, value in places.items() if _holds_messages(value)), None):
+            return InputError(
+                f"{found} in a known form. The {place} holds messages, but its tracer has no "
+                "profile. Also trace the model's own client."
+            )
     return InputError(
         f"{found}. Export the whole trace, with its child spans, and check that the model's client "
         "is traced."
     )
+
+
+def _holds_messages(value: Any) -> bool:
+    """Also as JSON texts, or with each role as a key."""
+    items = [*map(decoded, as_list(as_dict(value).get("messages") or value))]
+    by_role = items and all(
+        as_dict(item).keys() & {"system", "user", "assistant"} for item in items
+    )
+    return bool(by_role) or is_conversation(items)
 
 
 def time_order(span: Span) -> tuple[datetime, datetime]:
@@ -195,6 +213,8 @@ class _Recording:
             by_trace[span.trace_id].append(span)
         self.traces = [_TraceSpans(members) for members in by_trace.values()]
         self._platform, self._server = platform, server
+        self._feedback: dict[int, list[Feedback] | None] = {}
+        """By span. A call may be loaded several times, and platforms ration their requests."""
 
     @cached_property
     def _by_response(self) -> dict[str | None, list[Group]]:
@@ -237,6 +257,7 @@ class _Recording:
         for each in group:
             profile_of(each).restore(call.request, call.api)
         check_depth(call.request, "Its request")
+        call.warnings += check_against_export(call, group, trace.groups[:position])
         switch = profile_of(span).switch("media")
         call.request = with_media(call.request, fetch_media, call.warnings, switch)
         call.warnings += loss_by_token_count(call.request, call.reply)
@@ -248,7 +269,9 @@ class _Recording:
         later_tools = (s for s in others if s.kind == "tool" and time_order(s)[0] > start)
         reviewed = [*group, *(each for each in span.ancestors() if each.kind != "model")]
         feedback = [item for each in reviewed for item in each.feedback]
-        feedback += _optional(server.feedback, problems)(reviewed) or []
+        if server.wants_feedback and self._feedback.get(id(span)) is None:
+            self._feedback[id(span)] = _optional(server.feedback, problems)(reviewed)
+        feedback += self._feedback.get(id(span)) or []
         source = Source(
             platform=self._platform,
             trace_id=span.trace_id,
@@ -271,9 +294,12 @@ class _Recording:
             unrecorded=call.unrecorded,
             warnings=[*dict.fromkeys(call.warnings + problems), *loss_warnings(call.unrecorded)],
         )
-        # A known tracer is trusted, since a model can repeat its own last message.
-        is_known = profile_of(span).is_known(call.prompt)
-        return rebuilt if is_known else without_its_reply(rebuilt)
+        return without_its_reply(rebuilt, was_answered=_was_answered(span))
+
+
+def _was_answered(span: Span) -> bool:
+    usage = usage_of(span)
+    return bool(usage and usage.completion_tokens and not span.error)
 
 
 def _recorded_reply(group: Group) -> Reply | None:

@@ -27,9 +27,11 @@ def restore_history(
     """Puts back what the provider held or the tracer lost, or refuses a call that lacks it."""
     if call.prompt.form == "events":
         _restore_text(call, earlier)
-    if (
-        call.api == "openai-responses" and call.is_verbatim
-    ) or "previous_response_id" in call.request:
+    is_chained = call.api == "openai-responses" and call.is_verbatim
+    # A conversation holds the earlier turns, so the model would get them twice.
+    if "previous_response_id" in call.request or (
+        is_chained and "conversation" not in call.request
+    ):
         _inline_chain(call, earlier, find_response)
     if call.api == "openai-responses" and call.prompt.form == "indexed":
         _check_tool_items(call, earlier)
@@ -41,7 +43,8 @@ def restore_history(
         or (call.is_verbatim and call.api != "openai-responses")
     )
     if _orphans(call) and not (is_held_by_provider or is_as_sent):
-        raise LossError("history")
+        roles = {turn["role"] for turn in call.turns()}
+        raise LossError("calls" if roles >= {"user", "assistant"} else "history")
 
 
 def _check_tool_items(call: Rebuilt, earlier: list[Group]) -> None:

@@ -1,6 +1,5 @@
 """What a rebuilt request may lack, so that the user can supply it."""
 
-import string
 from collections.abc import Iterator
 
 from mincontext_core.apis import APIS
@@ -11,11 +10,11 @@ from mincontext_core.base.records import Api, Json
 from mincontext_core.trace.reply import Reply
 from mincontext_importers.dialects import loss
 from mincontext_importers.dialects.apis import KEYED
-from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters
+from mincontext_importers.dialects.attributes import echoed_fields, invocation_parameters, tool_name
 from mincontext_importers.dialects.inputs import RecordedPrompt, unused_texts
 from mincontext_importers.dialects.parameters import REASONING_MODEL, is_setting
 from mincontext_importers.spans.span import Span
-from mincontext_importers.spans.values import as_dict, as_text
+from mincontext_importers.spans.values import as_dict, as_list
 from mincontext_importers.tracers.profile import ABOUT_TOOLS, ANYTHING, Profile
 
 NO_PROFILE = (
@@ -39,18 +38,6 @@ _OWN_NAMES = {
     ("openai-responses", "reasoning_effort"): "reasoning",
     ("openai-responses", "max_tokens"): "max_output_tokens",
 }
-# What a server adds by itself: a chat template, and a preamble about tools.
-_OVERHEAD, _TOOL_OVERHEAD = 300, 700
-_HELD_ELSEWHERE = {"previous_response_id", "conversation", "prompt", "web_search_options"}
-_HELD_ELSEWHERE |= {"mcp_servers", "container", "cachedContent"}
-_KEYED_MEDIA = {
-    *("inlineData", "fileData", "thoughtSignature", "googleSearch", "urlContext"),
-    *("image", "document", "video", "audio", "reasoningContent"),
-}
-_TEXT_ONLY = {
-    *(None, "text", "input_text", "output_text", "message", "tool_use", "tool_result"),
-    *("function", "function_call", "function_call_output"),
-}
 
 
 def find_unrecorded(
@@ -68,13 +55,13 @@ def find_unrecorded(
         has_system = any(turn["role"] in SYSTEM_ROLES for turn in turns)
         never += [*ANYTHING, *["system"] * (not has_system and not prompt.is_request)]
     lost = [] if request.get("model") else ["model"]
-    request = _with_plain_settings(request, api)
+    defined, request = defined_tools(request, api), _with_plain_settings(request, api)
     # Only a framework gives instructions to Chat Completions apart from the messages.
     may_be_dropped = prompt.may_lack_instructions and (api != "openai-chat" or not is_known)
     had_instructions = "system" in never or echoed_fields(span).get("instructions")
     if may_be_dropped or (had_instructions and not request.get(APIS[api].system_key or "")):
         lost.append("system")
-    if _lacks_tools(request, prompt, turns, reply, "tools" in never or prompt.form == "events"):
+    if _lacks_tools(defined, prompt, turns, reply, "tools" in never or prompt.form == "events"):
         lost.append("tools")
     known = {"tools", "system", *(name for each in profiles for name in each.adds)}
     names = (
@@ -103,19 +90,28 @@ def _with_plain_settings(request: Json, api: Api) -> Json:
     return {**APIS[api].wire.settings(request), **settings, **without(request, "tools")}
 
 
+def defined_tools(request: Json, api: Api) -> set[str]:
+    request = _with_plain_settings(request, api)
+    tools = [*request.get("tools", ()), *request.get("functions", ())]
+    tools += [inner for tool in tools for inner in as_list(as_dict(tool).get("tools"))]
+    return {tool_name(tool) or str(as_dict(tool).get("type")) for tool in tools}
+
+
 def _lacks_tools(
-    request: Json, prompt: RecordedPrompt, turns: list[Json], reply: Reply | None, may_lose: bool
+    defined: set[str],
+    prompt: RecordedPrompt,
+    turns: list[Json],
+    reply: Reply | None,
+    may_lose: bool,
 ) -> bool:
-    """A call to a tool that is not defined proves it, unless the tracer records all tools."""
+    """A call to a tool that is not defined is a sign of it, whatever the tracer."""
     calls = (call for turn in turns for call in turn.get("tool_calls") or ())
     called = {call["function"]["name"] for call in calls if "function" in call}
-    called = set() if prompt.is_request and not may_lose else called
+    # After a handoff, the history of a complete request has calls to another agent's tools.
+    called = {name for name in called if not name.startswith("transfer_to_")}
+    called = set() if prompt.is_request and not (may_lose or defined) else called
     called |= {call.name for call in reply.tool_calls} if reply else set()
-    tools = [*request.get("tools", ()), *request.get("functions", ())]
-    if not tools:
-        return may_lose or prompt.may_lack_tools or bool(called)
-    defined = {(as_dict(tool.get("function")) or tool).get("name") for tool in tools}
-    return prompt.may_lack_tools or (may_lose and bool(called - defined))
+    return prompt.may_lack_tools or (may_lose and not defined) or bool(called - defined)
 
 
 def _could_be_set(name: str, request: Json, api: Api) -> bool:
@@ -155,37 +151,3 @@ def doubts(prompt: RecordedPrompt, span: Span, reply: Reply | None) -> Iterator[
         or span.attributes.get("gen_ai.operation.name") == "text_completion"
     ):
         yield "This may have been a plain text completion. It is rebuilt as one user message."
-
-
-def loss_by_token_count(request: Json, reply: Reply | None) -> list[str]:
-    """A warning, if the provider counted more tokens than this request could have."""
-    counted = reply.usage.prompt_tokens if reply and reply.usage else 0
-    allowed = _OVERHEAD + _TOOL_OVERHEAD * bool(request.keys() & {"tools", "toolConfig"})
-    if counted <= allowed or request.keys() & _HELD_ELSEWHERE:
-        return []
-    # Media, reasoning and hosted tools cost tokens that their text does not show.
-    items = [request.get(key) for key in ("messages", "input", "contents", "tools")]
-    if not _TEXT_ONLY.issuperset(_kinds(items)) or counted <= allowed + _most_tokens(request):
-        return []
-    return [
-        f"The provider counted {counted:,} input tokens, far more than the recorded request has. "
-        "Part of the prompt is probably missing: tools, history or a prompt that the provider "
-        "holds, or text that the tracer masked or left out."
-    ]
-
-
-def _kinds(value: object) -> Iterator[str | None]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _kinds(item)
-    elif isinstance(value, dict):
-        yield str(value["type"]) if value.get("type") else None
-        yield from value.keys() & _KEYED_MEDIA
-        yield from _kinds([value.get(key) for key in ("content", "output", "parts", "toolResult")])
-
-
-def _most_tokens(request: Json) -> int:
-    """A token for each byte, but only one for two small letters or spaces: twice that of prose."""
-    data = as_text(request).encode(errors="replace")
-    dense = len(data.translate(None, f"{string.ascii_lowercase} ".encode()))
-    return (len(data) + dense) // 2

@@ -25,6 +25,7 @@ from mincontext_importers.dialects.attributes import (
     invocation_parameters,
     recorded_tools,
     requested_model,
+    tool_name,
 )
 from mincontext_importers.dialects.inputs import RecordedPrompt
 from mincontext_importers.dialects.media import with_own_files
@@ -36,7 +37,7 @@ from mincontext_importers.dialects.surroundings import (
     agents_tools,
     tools_that_ran,
 )
-from mincontext_importers.rebuild.loss import NO_PROFILE, doubts, find_unrecorded
+from mincontext_importers.rebuild.loss import NO_PROFILE, defined_tools, doubts, find_unrecorded
 from mincontext_importers.rebuild.scrutiny import check_turns
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import (
@@ -60,6 +61,7 @@ _MESSAGE_FIELDS = {
     *("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal"),
     *("annotations", "audio", "reasoning_content", "type", "status"),
 }
+_ITEM_FIELDS = {*_MESSAGE_FIELDS, "id", "phase"}
 
 
 @dataclass
@@ -76,6 +78,9 @@ class Rebuilt:
     def turns(self) -> list[Json]:
         return request_turns(self.request, self.api, [])
 
+    def tool_names(self) -> set[str]:
+        return defined_tools(self.request, self.api)
+
 
 def rebuild(spans: list[Span]) -> Rebuilt:
     """`spans` all record the same call. The first gives the prompt, and the rest fill gaps."""
@@ -90,8 +95,7 @@ def rebuild(spans: list[Span]) -> Rebuilt:
         prompt = _cautiously(prompt, spans[0], lost)
     if not (prompt.is_request or (is_known and profile.title)):
         # A framework's own fields on a message would be refused by the API.
-        fields = (as_dict(message).keys() for message in prompt.messages)
-        prompt.may_be_verbatim &= all("role" not in f or f <= _MESSAGE_FIELDS for f in fields)
+        prompt.may_be_verbatim &= all(map(_is_plain, map(as_dict, prompt.messages)))
     model = as_name(first(prompt.fields, "model", "model_name")) or requested_model(spans)
     model = model and profile.model(model)
     api = api_of(prompt, spans, model, [each.api(prompt) for each in profiles])
@@ -103,10 +107,13 @@ def rebuild(spans: list[Span]) -> Rebuilt:
     else:
         request |= verbatim or _translated(prompt, profile, api, lost)
         _add_settings(request, prompt, profiles, api, lost)
+    if not is_verbatim and (names := unread_fields(prompt.messages, only_media=is_known)):
+        shown = one_line(", ".join(names), 100)
+        lost.append(f"fields of messages that are not understood were left out: {shown}")
     turns = request_turns(request, api, [])
     is_exact = is_known and (prompt.is_request or profile.is_faithful)
     warnings = [*prompt.warnings, *check_placeholders(request, turns, is_exact)]
-    warnings += check_turns(turns, prompt, is_known)
+    warnings += check_turns(turns, prompt, is_known, request)
     reply = recorded_reply(spans)
     unrecorded = find_unrecorded(request, api, prompt, profiles, reply, turns)
     warnings += (Message("In the rebuilt request, ", text, ".") for text in dict.fromkeys(lost))
@@ -122,6 +129,11 @@ def rebuild(spans: list[Span]) -> Rebuilt:
         request["max_tokens"] = DEFAULT_MAX_TOKENS
         unrecorded = list(dict.fromkeys([*unrecorded, "param:max_tokens"]))
     return Rebuilt(api, request, reply, prompt, is_verbatim, unrecorded, warnings)
+
+
+def _is_plain(message: Json) -> bool:
+    known = _ITEM_FIELDS if message.get("type") == "message" else _MESSAGE_FIELDS
+    return "role" not in message or message.keys() <= known
 
 
 def recorded_reply(spans: list[Span]) -> Reply | None:
@@ -141,9 +153,6 @@ def _cautiously(prompt: RecordedPrompt, span: Span, lost: list[str]) -> Recorded
     if prompt.form != "text" and said and all(new != old for old, new in said):
         lost.append("every message was recorded as JSON of content blocks, and was decoded")
         prompt = replace(prompt, messages=messages)
-    if names := unread_fields(prompt.messages):
-        shown = one_line(", ".join(names), 100)
-        lost.append(f"fields of messages that are not understood were left out: {shown}")
     has_system = any((unwrapped(each) or {}).get("role") in SYSTEM_ROLES for each in messages)
     if not (prompt.system or has_system) and (system := agents_instructions(span)):
         lost.append("the system prompt is that of the agent's span")
@@ -239,6 +248,12 @@ def _translated(prompt: RecordedPrompt, profile: Profile, api: Api, lost: list[s
             turn["content"] = as_text(response)
         else:
             lost.append("a tool's text is under the key \"output\", and the framework's may differ")
+    for turn in (turn for turn in turns if turn["role"] == "tool" and api == "bedrock-converse"):
+        # Tracers write a result's blocks as JSON text.
+        if (blocks := as_list(turn["content"])) and all(
+            as_dict(b).keys() == {"json"} for b in blocks
+        ):
+            turn["content"] = blocks
     fields = from_turns(turns, api, lost)
     if api != "openai-responses":
         return fields
@@ -257,7 +272,7 @@ def _add_settings(
     own = (each.own_tools() for each in profiles)
     places = (*own, prompt.tools, *(recorded_tools(each.span) for each in profiles))
     lists = [*filter(None, places)]
-    tools = next((each for each in lists if not any(map(_is_printed, each))), None)
+    tools = _merged([each for each in lists if not any(map(_is_printed, each))], lost)
     prompt.may_lack_tools |= bool(lists and not tools)
     if tools := tools or _borrowed_tools(prompt, profiles[0], api, lost):
         prompt.may_lack_tools |= any(as_dict(tool).get("parameters", {}) is None for tool in tools)
@@ -271,9 +286,23 @@ def _add_settings(
         if api == "openai-responses":
             request["input"] = [*_with_custom_calls(request["input"], request["tools"])]
     recorded.place_parameters(request, parameters, api)
+    if unknown := recorded.unknown_parameters(profiles[0].span, request):
+        lost.append(f"what is no known parameter was left out: {one_line(', '.join(unknown), 100)}")
     if api in _KEYED:
         _KEYED[api].add_settings(request, invocation_parameters(profiles[0].span) | prompt.fields)
     request.update(as_dict(invocation_parameters(profiles[0].span).get("extra_body")))
+
+
+def _merged(lists: list[list[Any]], lost: list[str]) -> list[Any]:
+    """The most exact list comes first. A later one adds the tools that it alone has."""
+    named = [{tool_name(tool): tool for tool in each} for each in lists]
+    if not lists or None in named[0]:
+        return lists[0] if lists else []
+    fullest = max((each for each in named if None not in each), key=len)
+    if len(fullest) == len(named[0]):
+        return lists[0]
+    lost.append("the export lists the tools twice, with a difference, and those of both are sent")
+    return [*(fullest | named[0]).values()]
 
 
 def _is_printed(tool: Any) -> bool:

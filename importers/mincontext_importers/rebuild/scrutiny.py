@@ -19,10 +19,14 @@ from mincontext_importers.dialects.serialized import (
 from mincontext_importers.spans.values import as_dict, decoded
 
 
-def check_turns(turns: list[Json], prompt: RecordedPrompt, is_known: bool) -> Iterator[str]:
+def check_turns(
+    turns: list[Json], prompt: RecordedPrompt, is_known: bool, request: Json
+) -> Iterator[str]:
     """A known tracer is trusted with what looks odd, since applications do send such things."""
-    if prompt.is_request and is_known:
-        return
+    is_held = request.keys() & {"previous_response_id", "conversation", "prompt", "cachedContent"}
+    if not (is_held or any(turn["role"] == "user" for turn in turns)):
+        is_bare = all(turn["role"] in SYSTEM_ROLES for turn in turns)
+        yield _doubt(f"The request has {'only a system prompt' if is_bare else 'no user turn'}")
     if prompt.form == "text" and not (is_known or prompt.is_request):
         _check_bare_text("".join(texts_of(turns[-1])))
         yield "Its prompt was recorded as one text with no role. It is sent as one user message."
@@ -31,6 +35,11 @@ def check_turns(turns: list[Json], prompt: RecordedPrompt, is_known: bool) -> It
         if not (is_known or prompt.is_request):
             raise LossError("shape", "A tool call in its history was recorded without its result.")
         yield "A tool call in the history has no result. The tracer may have lost it."
+    if not (prompt.is_request and is_known):
+        yield from _check_each(turns, prompt, is_known)
+
+
+def _check_each(turns: list[Json], prompt: RecordedPrompt, is_known: bool) -> Iterator[str]:
     for turn in turns:
         if turn["role"] not in ROLES:
             role = one_line(turn["role"], 40)
@@ -50,8 +59,6 @@ def check_turns(turns: list[Json], prompt: RecordedPrompt, is_known: bool) -> It
 
 
 def _oddities(turns: list[Json]) -> Iterator[str]:
-    if all(turn["role"] in SYSTEM_ROLES for turn in turns):
-        yield "The request has only a system prompt"
     for turn in turns:
         for text in texts_of(turn) if turn["role"] not in ("tool", "function") else ():
             if form := doubtful_form(text):

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api, Json
+from mincontext_importers.dialects.apis import provider_of
 from mincontext_importers.dialects.attributes import with_blocks
 from mincontext_importers.dialects.conventions import has_content, is_message_event
 from mincontext_importers.dialects.converse import is_block
@@ -55,8 +56,7 @@ class GenAi(Profile):
     }
 
     def is_known(self, prompt: RecordedPrompt) -> bool:
-        # The Vercel AI SDK 7 calls its scope gen_ai.
-        return self.span.scope.startswith(_OFFICIAL) or self.span.scope == "gen_ai"
+        return self.span.scope.startswith(_OFFICIAL)
 
     def switch(self, cause: Cause) -> str | None:
         # Without a scope, these are the likeliest of all that follow the conventions.
@@ -136,7 +136,9 @@ class OpenLlmetry(Profile):
         return self.span.name in _OPENLLMETRY_CALLS or super().matches()
 
     def is_known(self, prompt: RecordedPrompt) -> bool:
-        return self.span.name in _OPENLLMETRY_CALLS or self.span.scope.startswith(self.scopes[:3])
+        if self.span.scope:
+            return self.span.scope.startswith(self.scopes[:3])
+        return self.span.name in _OPENLLMETRY_CALLS
 
     def switch(self, cause: Cause) -> str | None:
         # Other tracers have copied its attributes.
@@ -192,8 +194,22 @@ class VercelAi(Profile):
     loses = ("parallel_tool_calls", "reasoning_effort", "thinking", "previous_response_id")
     switches: ClassVar = {"capture": "Remove `recordInputs: false` from the telemetry settings"}
 
+    def matches(self) -> bool:
+        # Version 7 calls its scope gen_ai.
+        return super().matches() or self.span.scope == "gen_ai" or self._is_on_langsmith()
+
+    def is_known(self, prompt: RecordedPrompt) -> bool:
+        return not self._is_on_langsmith()
+
+    def _is_on_langsmith(self) -> bool:
+        return self.span.metadata.get("ls_integration") == "vercel-ai-sdk-telemetry"
+
+    def unrecorded(self, request: Json, api: Api) -> list[str]:
+        is_genai = "ai.operationId" not in self.span.attributes
+        return [*self.loses, "tool_choice"] if is_genai else [*self.loses]
+
     def parameters(self, fields: Json, model: Any, lost: list[str]) -> Json:
         given = super().parameters(fields, model, lost)
-        if not str(self.span.attributes.get("ai.model.provider")).startswith(("openai.", "azure.")):
+        if not (provider_of([self.span]) or self.span.name).startswith(("openai", "azure")):
             return given
         return without_sampling(without_nulls({**given, "top_k": None}), model, lost)

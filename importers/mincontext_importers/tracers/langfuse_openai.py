@@ -115,13 +115,19 @@ class LangfuseOpenAi(Profile):
 
 class OpenLit(GenAi):
     title = "OpenLIT"
-    remarks = "`stop`. The defaults that it invents are dropped"
+    remarks = (
+        "`stop`, and on Chat the history's tool calls. The defaults that it invents are dropped"
+    )
+    scopes = ("openlit.",)
 
     def matches(self) -> bool:
-        return self.span.parameters.get("seed") == ""
+        span = self.span
+        is_named = span.attributes.get("telemetry.sdk.name") == "openlit"
+        return span.scope.startswith(self.scopes) or is_named or span.parameters.get("seed") == ""
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
         return ["stop", *super().unrecorded(request, api)]
 
     def parameters(self, fields: Json, model: Any, lost: list[str]) -> Json:
-        return recorded_parameters(fields, *map(without_defaults, parameter_sources(self.span)))
+        given = recorded_parameters(fields, *map(without_defaults, parameter_sources(self.span)))
+        return {name: value for name, value in given.items() if (name, value) != ("top_k", 1)}

@@ -18,6 +18,7 @@ _SWITCHES: dict[Cause, str] = {
     "capture": "Unset the OPENINFERENCE_HIDE_* variables",
     "media": "Raise OPENINFERENCE_BASE64_IMAGE_MAX_LENGTH",
 }
+_AGENTS = "openinference.instrumentation.openai_agents"
 _BEDROCK = ("top_p", "top_k", "thinking")
 _CLIENTS = tuple(
     f"openinference.instrumentation.{name}"
@@ -77,10 +78,11 @@ class LangChain(OpenInference):
         "LangSmith's CLI export"
     )
     loses = ("seed", "top_k", *ABOUT_TOOLS, "response_format", "reasoning_effort", "thinking")
-    switches: ClassVar = {
-        "history": "The provider held the earlier turns, or Langfuse's SDK 3 dropped a call whose "
-        "arguments do not parse. Send the whole history, or upgrade that SDK,"
-    }
+    switches: ClassVar = dict.fromkeys(
+        ("history", "calls"),
+        "The provider held the earlier turns, or Langfuse's SDK 3 dropped a call whose arguments "
+        "do not parse. Send the whole history, or upgrade that SDK,",
+    )
 
     def matches(self) -> bool:
         # LangSmith's wrappers and its Agents SDK processor borrow LangChain's metadata.
@@ -104,6 +106,9 @@ class LangChain(OpenInference):
         kind = invocation_parameters(self.span).get("_type")
         if not kind:
             return [*self.loses]
+        # An integration that does not even record its model here records none of its settings.
+        if invocation_parameters(self.span).keys() <= {"_type", "stop", "tools"}:
+            return [*USUAL, *self.loses]
         # Of its settings, ChatBedrockConverse records only the temperature, the limit and `stop`.
         return [*_BEDROCK] if "bedrock" in str(kind) else ["stop"] * (kind == "anthropic-chat")
 
@@ -122,7 +127,8 @@ class OpenAiAgents(OpenInference):
     )
 
     def matches(self) -> bool:
-        return "openai_span_id" in self.span.metadata or self._is_chat() or self._failed()
+        is_marked = self.span.scope == _AGENTS or "openai_span_id" in self.span.metadata
+        return is_marked or self._is_chat() or self._failed()
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
         lost = [] if "llm.invocation_parameters" in self.span.attributes else [*USUAL]

@@ -22,7 +22,7 @@ class ResponsesConverter(Converter):
         return {"input": [item for turn in turns for item in _items(turn)]}
 
     def owns(self, part: Json) -> bool:
-        return part.get("type") in ("input_image", "input_file")
+        return part.get("type") in ("input_image", "input_file", "reasoning")
 
     def read_part(self, part: Json, lost: list[str]) -> Media | None:
         return media_in(part, part)
@@ -100,7 +100,13 @@ def _items(turn: Json) -> Iterator[Json]:
         yield {"type": "function_call_output", "call_id": call_id, "output": content or ""}
     elif role == "assistant" and isinstance(content, list):
         # As parts, an assistant's text would need the id of a stored message.
-        yield from ({"role": role, "content": part["text"]} for part in content if "text" in part)
+        for part in content:
+            if part.get("type") == "reasoning" or "text" in part:
+                yield (
+                    part
+                    if part.get("type") == "reasoning"
+                    else {"role": role, "content": part["text"]}
+                )
     elif content or (content == "" and not turn.get("tool_calls")):
         yield {"role": "user" if role == "function" else role, "content": content}
     for call in turn.get("tool_calls") or ():

@@ -31,7 +31,7 @@ from mincontext_core.usecases.requests import LoadRequest, TriageRequest
 from mincontext_core.usecases.triaging.cases import Pending, TriageCase
 
 _FETCHED_AT_ONCE = 4
-_SUPPLIED = ("tools", "params", "last_message")
+_SUPPLIED = ("tools", "params", "last_message", "allow_incomplete")
 
 
 class Survey:
@@ -60,7 +60,7 @@ class Survey:
     @property
     def first_trace(self) -> Trace:
         case = self.cases[0]
-        given = {name: case.fields.get(name) for name in ("step", *_SUPPLIED)}
+        given = {name: case.fields[name] for name in ("step", *_SUPPLIED) if name in case.fields}
         return load(LoadRequest(trace=case.load(), **given))
 
     def _read(self, numbered: tuple[int, Call], stopping: threading.Event) -> list[Never]:
@@ -124,9 +124,11 @@ class Survey:
 
 
 def list_traces(request: TriageRequest) -> Sequence[Call]:
-    conditions = {name: getattr(request, name) for name in Query.__dataclass_fields__}
+    names = (name for name in Query.__dataclass_fields__ if name != "wants_feedback")
+    conditions = {name: getattr(request, name) for name in names}
     if request.platform:
-        calls = find_calls(request.platform, Query(**conditions))
+        is_said = request.predicate is not None or request.good is not None
+        calls = find_calls(request.platform, Query(**conditions, wants_feedback=not is_said))
     elif given := [name for name, value in conditions.items() if value and name != "limit"]:
         raise InputError(
             f"The conditions ({', '.join(given)}) are for searching a platform. Name one, such as "

@@ -9,7 +9,7 @@ from mincontext_core.base.records import Json
 from mincontext_core.trace.query import FeedbackCondition, Query
 from mincontext_core.trace.trace import Call
 from mincontext_importers.platforms.connection import Tolerate
-from mincontext_importers.platforms.fetching import found_call
+from mincontext_importers.platforms.fetching import found_call, tell_of_conversations
 from mincontext_importers.platforms.langfuse.client import LangfuseClient
 from mincontext_importers.platforms.langfuse.fetch import TraceFetch
 from mincontext_importers.platforms.langfuse.links import Target
@@ -24,7 +24,7 @@ def find(query: Query) -> Iterator[Call]:
     with Tolerate(404, 405, 501):
         for trace_id, span_id, time in _found(client, query):
             fetch = TraceFetch(client, Target(trace_id, span_id))
-            yield found_call(fetch, span_id or trace_id, trace_id, time)
+            yield found_call(query, fetch, span_id or trace_id, trace_id, time)
         return
     raise InputError(
         "This server lacks the routes of Langfuse 4, which a search needs. Export the "
@@ -73,6 +73,7 @@ def _scored(client: LangfuseClient, query: Query) -> Iterator[_Found]:
     """A score does not say when its trace began, so its own time stands for that."""
     condition = FeedbackCondition.parse(query.feedback or "")
     window = {"from_timestamp": query.since, "to_timestamp": query.until}
+    of_sessions = 0
     for score in client.scores_where(name=condition.name, **window):
         subject = score.get("subject") or {}
         if not condition.holds(score.get("value")):
@@ -81,3 +82,6 @@ def _scored(client: LangfuseClient, query: Query) -> Iterator[_Found]:
             yield subject["id"], None, score["timestamp"]
         elif subject.get("kind") == "observation" and subject.get("traceId"):
             yield subject["traceId"], subject["id"], score["timestamp"]
+        elif subject.get("kind") == "session":
+            of_sessions += 1
+    tell_of_conversations(of_sessions, "session")

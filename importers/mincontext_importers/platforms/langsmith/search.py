@@ -10,7 +10,7 @@ from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
 from mincontext_core.trace.query import FeedbackCondition, Query
 from mincontext_core.trace.trace import Call
-from mincontext_importers.platforms.fetching import found_call
+from mincontext_importers.platforms.fetching import found_call, tell_of_conversations
 from mincontext_importers.platforms.langsmith.client import LangSmithClient
 from mincontext_importers.platforms.langsmith.fetch import RunFetch
 from mincontext_importers.platforms.langsmith.reading import (
@@ -44,7 +44,7 @@ def find(query: Query) -> Iterator[Call]:
         # The filter language gets a 501 from some servers, so tags are compared here.
         if query.tag is None or query.tag in (run.get("tags") or ()):
             fetch = RunFetch(client, run["id"], project_id, (reader, run))
-            yield found_call(fetch, run["id"], run["trace_id"], run["start_time"])
+            yield found_call(query, fetch, run["id"], run["trace_id"], run["start_time"])
 
 
 def _judged(
@@ -54,5 +54,6 @@ def _judged(
     rows = client.listing(
         "/feedback", key=condition.name, session=project_id, min_created_at=start.isoformat()
     )
-    met = (row for row in rows if condition.holds(row.get("score"), row.get("value")))
+    met = [row for row in rows if condition.holds(row.get("score"), row.get("value"))]
+    tell_of_conversations(sum(not row.get("run_id") for row in met), "thread or project")
     return list(dict.fromkeys(row["run_id"] for row in met if row.get("run_id")))

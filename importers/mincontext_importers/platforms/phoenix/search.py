@@ -1,9 +1,11 @@
 """The spans of a Phoenix project that meet a query."""
 
+import heapq
 import json
 import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import chain, islice
 
 from mincontext_core.base.errors import EndpointError
 from mincontext_core.base.records import Json
@@ -29,7 +31,7 @@ def find(query: Query) -> Iterator[Call]:
     for node, span_id in search.found():
         trace_id = node["trace"]["traceId"]
         fetch = SpanFetch(client, Target(trace_id, span_id), search.project_id)
-        yield found_call(fetch, span_id or trace_id, trace_id, node["startTime"])
+        yield found_call(query, fetch, span_id or trace_id, trace_id, node["startTime"])
 
 
 class _Search:
@@ -56,14 +58,22 @@ class _Search:
             named = (each for each in annotations if each["name"] == condition.name)
             return any(condition.holds(each["label"], each["score"]) for each in named)
 
-        own = f"annotations[{condition.name!r}]"
-        spans = self._spans(f"{own}.label is not None or {own}.score is not None")
-        found: list[tuple[Json, str | None]] = [
-            (node, node["spanId"]) for node in spans if holds(node["spanAnnotations"])
-        ]
-        roots = self._spans("parent_id is None")
-        found += [(node, None) for node in roots if holds(node["trace"]["traceAnnotations"])]
-        return iter(sorted(found, key=lambda each: each[0]["startTime"], reverse=True))
+        def having(accessor: str) -> str:
+            named = f"{accessor}[{condition.name!r}]"
+            return f"({named}.label is not None or {named}.score is not None)"
+
+        roots = self._spans(f"parent_id is None and {having('trace_annotations')}")
+        try:
+            roots = chain(list(islice(roots, 1)), roots)
+        except EndpointError:  # An older Phoenix cannot filter on a trace's annotations.
+            roots = self._spans("parent_id is None")
+        spans = self._spans(having("annotations"))
+        return heapq.merge(
+            ((node, node["spanId"]) for node in spans if holds(node["spanAnnotations"])),
+            ((node, None) for node in roots if holds(node["trace"]["traceAnnotations"])),
+            key=lambda each: each[0]["startTime"],
+            reverse=True,
+        )
 
     def _spans(self, where: str) -> Iterator[Json]:
         start = self._query.since or datetime.fromtimestamp(0, UTC)
