@@ -25,7 +25,7 @@ def main() -> None:
         [report] = Path(folder).glob("results/*/report.html")
         page = browser.new_page(viewport={"width": WIDTH, "height": 800}, device_scale_factor=1.5)
         page.goto(report.as_uri())
-        last = page.locator("#map").bounding_box()
+        last = page.locator("#passages").bounding_box()
         clip = {"x": 0, "y": 0, "width": WIDTH, "height": last["y"] + last["height"] + 20}
         page.screenshot(path=PICTURE, clip=clip, full_page=True)
     print(PICTURE.relative_to(ROOT))

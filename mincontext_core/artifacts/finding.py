@@ -219,7 +219,9 @@ class Finding:
 
     def _reproducer(self) -> str:
         result = self.result
-        text = f"{_tokens(result.after)}, down from {result.before.tokens:,}; {_fails(result.rate)}"
+        is_smaller = result.after.tokens < result.before.tokens
+        gain = f"down from {result.before.tokens:,}" if is_smaller else "as nothing was removed"
+        text = f"{_tokens(result.after)}, {gain}; {_fails(result.rate)}"
         return f"{text}; no passage can go" if result.minimal and result.cause else text
 
     def _passable(self) -> str:

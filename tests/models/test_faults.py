@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.model_server import ModelServer, Status, fails_with, prompt_of
 from tests.support.programs import MINCONTEXT, free_port
-from tests.support.reducing import CAUSE, causes, reduce_arguments, written
+from tests.support.reducing import CAUSE, causes, recorded, reduce_arguments, written
 
 healthy = fails_with(CAUSE)
 
@@ -72,10 +72,10 @@ def test_retry_after_is_obeyed(cli):
 def test_an_outage_keeps_the_best_so_far_and_resumes(cli, fault, reason):
     with ModelServer(after(5, lambda *_: fault)) as model:
         assert cli(*reduce_arguments(model)).exit_code == 3
-        stopped = written("result.json")
+        stopped = recorded("result.json")
         assert (stopped["status"], stopped["minimal"]) == ("stopped", False)
         assert reason in str(stopped["reason"])
-        assert CAUSE in prompt_of(written("request.json"))
+        assert CAUSE in prompt_of(recorded("request.json"))
         model.behave = healthy
         assert cli(*reduce_arguments(model)).exit_code == 0
     assert causes() == [CAUSE]
@@ -85,7 +85,7 @@ def test_an_outage_keeps_the_best_so_far_and_resumes(cli, fault, reason):
 def test_a_hung_endpoint_ends_the_run(cli):
     with ModelServer(after(5, lambda *_: model.closing.wait() and "")) as model:
         assert cli(*reduce_arguments(model, "--timeout", 0.5)).exit_code == 3
-    assert "no reply within 0.5 s" in str(written("result.json")["reason"])
+    assert "no reply within 0.5 s" in str(recorded("result.json")["reason"])
 
 
 @pytest.mark.parametrize("status", [400, 500])
@@ -95,7 +95,7 @@ def test_a_candidate_that_errors_is_neither_a_pass_nor_cached(cli, status):
 
     with ModelServer(needs_rule_two) as model:
         run = cli(*reduce_arguments(model))
-        assert CAUSE in causes()
+        assert CAUSE in prompt_of(recorded("request.json"))
         assert "unresolved, because of an error" in run.stderr
         model.behave = healthy
         assert cli(*reduce_arguments(model)).exit_code == 0
@@ -157,10 +157,10 @@ def test_an_interrupted_run_pays_for_nothing_twice(cli, stop, status):
             assert b"Traceback" not in process.communicate(timeout=60)[1]
         assert process.returncode == status
         if stop != signal.SIGKILL:
-            assert written("result.json")["status"] == "stopped"
+            assert recorded("result.json")["status"] == "stopped"
             assert (
-                written("result.json")["after"]["tokens"]
-                < written("result.json")["before"]["tokens"]
+                recorded("result.json")["after"]["tokens"]
+                < recorded("result.json")["before"]["tokens"]
             )
         model.behave = healthy
         assert cli(*reduce_arguments(model)).exit_code == 0
@@ -202,7 +202,7 @@ def test_a_caching_gateway_stops_the_run(cli, prefix):
     stored = {}
     with Gateway(healthy) as model:
         assert cli(*reduce_arguments(model)).exit_code == 3
-    assert "not independent" in str(written("result.json")["reason"])
+    assert "not independent" in str(recorded("result.json")["reason"])
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from mincontext import BudgetError, Connection
 from mincontext_core.sampling.sender import Prompt
 from mincontext_core.sampling.session import Ledger, Session
 from tests.support.model_server import FAILURE, ModelServer, Status, fails_with, prompt_of
-from tests.support.reducing import CAUSE, causes, reduce_arguments, small_request, written
+from tests.support.reducing import CAUSE, causes, recorded, reduce_arguments, small_request, written
 
 healthy = fails_with(CAUSE)
 
@@ -20,7 +20,7 @@ def test_max_calls_is_never_exceeded(cli, cap, max_n):
     with ModelServer(healthy, max_n=max_n) as model:
         assert cli(*reduce_arguments(model, "--max-calls", cap)).exit_code == 3
     assert max(model.samples, len(model.requests)) <= cap
-    assert written("result.json")["cost"]["calls"] == model.samples
+    assert recorded("result.json")["cost"]["calls"] == model.samples
 
 
 def test_choices_that_time_out_count_in_full(cli):
@@ -37,7 +37,7 @@ def test_max_cost_is_never_exceeded(cli):
     with ModelServer(healthy) as model:
         run = cli(*reduce_arguments(model, "--max-cost", 1, "--price", "1000,0"))
     assert run.exit_code == 3
-    cost = written("result.json")["cost"]
+    cost = recorded("result.json")["cost"]
     billed = sum(len(prompt_of(r)) // 4 for r in model.requests if "n" not in r) / 1000
     assert 0.5 < cost["usd"] == pytest.approx(billed) and billed <= 1
 
@@ -56,7 +56,7 @@ def test_a_dry_run_spends_nothing_and_is_about_right(cli):
         assert "Price:" in cli(*arguments, "--dry-run").stdout
         assert not model.requests and not Path("reproducer").exists()
         cli(*arguments)
-    cost = written("result.json")["cost"]
+    cost = recorded("result.json")["cost"]
     assert quote["calls"]["low"] * 0.8 <= cost["calls"] <= quote["calls"]["high"]
     assert 0 < cost["usd"] <= quote["usd"]["high"]
 
@@ -200,7 +200,7 @@ def test_max_cost_holds_where_each_choice_pays_for_the_prompt(cli):
     with PerChoice(healthy, max_n=10) as model:
         flags = ("--max-cost", 1, "--price", "1000,0", "--stats-mode", "mxn")
         assert cli(*reduce_arguments(model, *flags)).exit_code == 3
-    assert 0.5 < written("result.json")["cost"]["usd"] <= 1
+    assert 0.5 < recorded("result.json")["cost"]["usd"] <= 1
 
 
 def test_n_may_be_refused_with_any_status(cli):

@@ -57,7 +57,7 @@ def test_a_second_export_updates_ours_and_keeps_what_people_wrote(target, packag
     target.write(first.item_id, given, {"answer": "At the depot."}, metadata | {"owner": "Ada"})
     target.write(None, {"question": "Theirs"}, {"answer": "Kept"}, {"by": "hand"})
 
-    rerun = edited(package, status="inconclusive")
+    rerun = edited(package, status="inconclusive", cause=[])
     assert target.export(rerun).location == first.location
 
     theirs, ours = sorted(target.items(), key=lambda item: "messages" in item[0])

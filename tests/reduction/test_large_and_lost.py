@@ -29,7 +29,7 @@ def test_a_line_with_no_separator_is_cut_by_length(cli):
 def test_it_says_when_nothing_could_go(cli):
     with ModelServer(fails_with(CAUSE)) as model:
         run = cli(*reduce_arguments(model, request=with_system(CAUSE)))
-    assert run.stdout.startswith("Nothing could be removed")
+    assert "as nothing was removed" in run.stdout
 
 
 def test_the_record_grows_with_the_input(cli):

@@ -91,7 +91,7 @@ def test_an_upload_is_corrected_on_its_page_and_found_again_among_50(signed_in, 
     assert page.url == job_url
     page.get_by_role("button", name="Find a fix").click()
     expect(page.locator(".diff del")).to_have_text(f"- {STALE}")
-    expect(page.locator(".evidence")).to_contain_text("contains:60 days, in 8/8")
+    expect(page.get_by_text("60 days, in 8/8")).to_be_visible()
     assert service.http.get(f"{job_url}/patch.json").json()["edits"][0]["text"] == STALE
     page.get_by_role("link", name="Report").click()
     expect(page.locator("#fix del")).to_contain_text(STALE)

@@ -32,6 +32,11 @@ def written(name, folder="reproducer"):
     return json.loads(Path(folder, name).read_text())
 
 
+def recorded(name):
+    """A file of the latest run's private package, which an unfinished run has too."""
+    return written(name, max(Path("results").glob("*/reproducer")))
+
+
 def causes(folder="reproducer"):
     return pieces("cause", folder)
 
