@@ -12,6 +12,7 @@ from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.places import choose_failure
 from mincontext_core.frontends.service.replies import StoredReplies, forget_stale_replies
 from mincontext_core.frontends.service.spending import Caps, JobBudget, spent
+from mincontext_core.frontends.service.traces import stored
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.trace.loading import fetch_trace
@@ -58,20 +59,20 @@ def test_replies_are_shared_for_an_hour_and_kept_for_a_day(store, wait):
         return StoredReplies(lease, "subject", share)
 
     ended, running = leased(store, "ended"), leased(store, "running")
-    replies(ended).put("endpoint", "hash", {0: Reply(text="a\0\ud800")})
-    assert replies(running).get("endpoint", "hash")[0].text == "a\0\ud800"
-    assert not replies(leased(store, "private"), share=False).get("endpoint", "hash")
+    replies(ended).put("endpoint", "hash", {0: Reply(text="a\0\ud800")}, False)
+    assert replies(running).get("endpoint", "hash", False)[0].text == "a\0\ud800"
+    assert not replies(leased(store, "private"), share=False).get("endpoint", "hash", False)
     store.cancel(ended.job.id)
 
     wait(2 * HOUR)
     forget_stale_replies(store.database)
-    assert not replies(leased(store, "later")).get("endpoint", "hash")
-    assert replies(ended).get("endpoint", "hash")
+    assert not replies(leased(store, "later")).get("endpoint", "hash", False)
+    assert replies(ended).get("endpoint", "hash", False)
 
     wait(30 * HOUR)
     forget_stale_replies(store.database)
-    assert not replies(ended).get("endpoint", "hash")
-    assert replies(running).get("endpoint", "hash")
+    assert not replies(ended).get("endpoint", "hash", False)
+    assert replies(running).get("endpoint", "hash", False)
 
 
 def spend(budget):
@@ -151,7 +152,7 @@ def test_not_reproduced_says_what_the_tracer_left_out(store, langfuse):
     loss = {"unrecorded": ["tools"], "warnings": loss_warnings(["tools"])}
     trace = Trace(api="openai-chat", request=quick_request(), **loss)
     with store.database.writing() as connection:
-        store.put_file(connection, job_id, "trace", trace.model_dump_json().encode())
+        store.put_file(connection, job_id, "trace", stored(trace))
     with ModelServer(lambda request, draw: SUCCESS) as model:
         job = run_steps(store, job_id, ["reduce", "answer"], Connection(base_url=model.base_url))
     [score] = langfuse.scores.values()
