@@ -60,7 +60,7 @@ def test_replies_are_shared_for_an_hour_and_kept_for_a_day(store, wait):
 
     ended, running = leased(store, "ended"), leased(store, "running")
     replies(ended).put("endpoint", "hash", {0: Reply(text="a\0\ud800")}, False)
-    assert replies(running).get("endpoint", "hash", False)[0].text == "a\0\ud800"
+    assert replies(running).get("endpoint", "hash", False)[0].reply.text == "a\0\ud800"
     assert not replies(leased(store, "private"), share=False).get("endpoint", "hash", False)
     store.cancel(ended.job.id)
 

@@ -118,3 +118,10 @@ def test_a_cause_with_a_credential_is_withheld_and_the_others_are_exported(cli, 
 )
 def test_good_feedback_is_inferred_only_where_it_is_plain(bad, good):
     assert FeedbackCondition.parse(bad).opposite() == good
+
+
+def test_the_one_annotation_of_a_trace_names_all_its_causes(langfuse, triage):
+    on_langfuse(langfuse, request_with(0, "depot", "gift"), "down")
+    triage("langfuse", "--feedback", "thumbs=down", *PREDICATE, "--export")
+    [answer] = (each for each in langfuse.scores.values() if each["name"] == "mincontext_result")
+    assert CAUSES["depot"] in answer["comment"] and CAUSES["gift"] in answer["comment"]
