@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 _TITLE = re.compile(r"\s*+(?:(#{1,6}) [^\n]{1,80}|\*\*[^\n*]{1,60}\*\*:?)[^\S\n]*+(?:\n\s*+|\Z)")
 _LEAD_IN = re.compile(r"[^\n.!?]{1,120}:[^\S\n]*+\n\s*+")
-_TABLE_HEAD = re.compile(r"[^\n]*+\n[ \t]*+\|?[ :]*-{2,}[-|: ]*\|[-|: ]*\r?\n")
+_TABLE_HEAD = re.compile(r"[^\n]*+\n[ \t]*+\|?[ :]*+--(?=[-: ]*+\|)[-|: ]*+\r?\n")
 _ITEM = re.compile(r"\s*+(?:[-*•|]|\d{1,3}[.)] )")
 _BOLD_LEVEL = 7
 

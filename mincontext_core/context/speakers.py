@@ -23,7 +23,9 @@ class Speech(Enum):
     """A framework's own word or reminder."""
 
 
-SHELL_PROMPT = re.compile(r"^(?:\(\S+\) )?(?:(?:ba|z)?sh[-\d.]*|\S+@\S+|)[$#] ?\s*\Z", re.MULTILINE)
+SHELL_PROMPT = re.compile(
+    r"^(?:\(\S{1,40}\) )?(?:(?:ba|z)?sh[-\d.]*|[^\s@]++@\S{1,120}|)[$#] ?\s*\Z", re.MULTILINE
+)
 STOP_WORD = re.compile(r"\W*+(?:TERMINATE|STOP|DONE|FINISHED|CONTINUE)\W*+")
 _REMINDER = re.compile(
     r"\s*+<system-reminder>(?:(?!</system-reminder>).)*+(?:</[\w-]+>)?\s*+", re.S

@@ -66,7 +66,16 @@ def test_results(cli):
 def test_a_cassette_of_a_converted_call_answers_it_through_that_api(cli):
     export = next(ROOT.glob("tests/data/frameworks/otel/gemini-otel-chat/export.*"))
     tape = ROOT / "tests/data/released/acf2bce-gemini-cassette.json"
-    run = cli("reduce", export, "-p", "contains:cancelled", "--cassette", tape)
+    run = cli(
+        "reduce",
+        export,
+        "-p",
+        "contains:cancelled",
+        "--call",
+        "ab2a23cff2d8b0a4",
+        "--cassette",
+        tape,
+    )
     assert run.exit_code == 4 and "--api" in run.stderr
     full = Subject(load(export), api="openai-chat").candidate().prompt.request
     assert "cancelled" in CassetteProvider(tape).complete(full, 0, 1, False)[0].text

@@ -272,3 +272,16 @@ def test_the_log_holds_no_prompt_reply_or_key(world, service):
     until(lambda: f"Job {job['id']} ended as not_reproduced" in service.log)
     for private in (CAUSE, "parcel", SUCCESS, TOKEN, SECRET_KEY, "key-of-the-route", "Traceback"):
         assert private not in service.log
+
+
+def test_a_click_on_a_whole_run_takes_the_step_that_shows_the_failure(world, service):
+    bad = world.langsmith.add_call(quick_request(), completion())
+    root = world.langsmith.runs[bad]["trace_id"]
+    farewell = {"model": "fake", "messages": [{"role": "user", "content": "Thanks, bye."}]}
+    world.langsmith.add_call(
+        farewell, completion({"role": "assistant", "content": "Bye."}), parent=root
+    )
+    world.langsmith.add_feedback(root, "minimize", score=1, comment=PREDICATE)
+    [job_id] = service.webhook("langsmith", world.rule_body(root))
+    result = service.finished(job_id)["result"]
+    assert (result["status"], result["source"]["call_id"]) == ("reduced", bad)

@@ -153,6 +153,10 @@ def test_corpus_bodies_that_name_no_trace_are_turned_away(service, name):
     assert response.status_code == 400 and "names no trace" in response.json()["error"]
 
 
+ANY_REPLY = "not_contains:never said"
+"""It holds for the corpus's recorded replies as for the fake model's."""
+
+
 def corpus_records(case):
     [export] = (CORPUS / case).glob("export.*")
     text = export.read_text()
@@ -168,7 +172,7 @@ def test_corpus_bodies_of_langfuse_end_as_an_item_and_an_answer(world, service, 
     world.model.behave = lambda request, draw: FAILURE
     records = corpus_records("langfuse/openai-chat-tools-v2")
     world.langfuse.add_observations(records)
-    world.langfuse.add_comment("TRACE", records[0]["traceId"], PREDICATE)
+    world.langfuse.add_comment("TRACE", records[0]["traceId"], ANY_REPLY)
     world.langfuse.scores.clear()
     world.langfuse.items.clear()
     body = json.loads((CORPUS / "webhooks" / f"langfuse-{name}.json").read_bytes())
@@ -190,7 +194,7 @@ def test_corpus_bodies_of_langsmith_end_as_items_and_answers(world, service, nam
         world.langsmith.add_runs(corpus_records(f"langsmith/{case}"), "corpus")
     body = json.loads((CORPUS / "webhooks" / f"langsmith-{name}.json").read_bytes())
     for run in body["runs"]:
-        world.langsmith.add_feedback(run["id"], "minimize", score=1, comment=PREDICATE)
+        world.langsmith.add_feedback(run["id"], "minimize", score=1, comment=ANY_REPLY)
     before = len(world.langsmith.examples)
     jobs = [service.finished(job_id) for job_id in service.webhook("langsmith", body)]
     assert [job["status"] for job in jobs] == ["done"] * len(body["runs"])

@@ -34,7 +34,8 @@ def first_failing(
     Raises NotReproducedError if there are steps to choose from, and the predicate fits none.
     """
     last_run, last = runs.last()
-    has_choice = len(runs) > 1 or len(last_run.meant) > 1
+    recorded = [number for number in last_run.meant if not last_run.calls[number - 1].is_inferred]
+    has_choice = len(runs) > 1 or len(recorded) > 1
     if predicate.asks_model and not (judge and has_choice):
         return last_run, last
     if _is_a_lack(predicate, last_run, last):
