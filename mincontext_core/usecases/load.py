@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError
@@ -40,6 +41,12 @@ class Runs:
     def __iter__(self) -> Iterator[Run]:
         yield from map(self._prepared, self._runs[:-1])
         yield self._last
+
+    def likeliest_first(self) -> Iterator[Run]:
+        """An export's newest trace is the likeliest to be meant. Saved runs keep their order."""
+        if not self._last.calls[-1].trace_id:
+            return iter(self)
+        return chain([self._last], map(self._prepared, reversed(self._runs[:-1])))
 
     def last(self) -> tuple[Run, int]:
         """The run and the step that are taken where nothing says what the failure is."""

@@ -17,6 +17,7 @@ from mincontext_core.usecases.triaging.survey import Survey
 from mincontext_importers.rebuild.calls import build_run
 from mincontext_importers.spans.span import Span
 from mincontext_importers.spans.values import as_time
+from tests.importing.building import span
 from tests.support.model_server import ModelServer
 
 
@@ -103,16 +104,23 @@ def test_foreign_fields_and_calls_are_not_sent_as_they_are():
 
 
 def traced(last_input):
-    def span(name, second, seconds, **fields):
+    def timed(name, second, seconds, **fields):
         start, end = (as_time(f"2031-01-01T10:00:{at:02}Z") for at in (second, second + seconds))
         return Span(name, "t", kind="model", start=start, end=end, usage={"input": 5}, **fields)
 
     asked = [says("user", "When do you open?")]
     return [
-        span("root", 0, 50, input="When do you open?", output="At noon."),
-        span("one", 2, 1, parent_id="root", input=asked, output="Let me search."),
-        span("two", 8, 1, parent_id="root", input=last_input),
+        timed("root", 0, 50, input="When do you open?", output="At noon."),
+        timed("one", 2, 1, parent_id="root", input=asked, output="Let me search."),
+        timed("two", 8, 1, parent_id="root", input=last_input),
     ]
+
+
+def test_an_exports_newest_trace_that_shows_the_failure_is_taken():
+    replies = {"old": "It is lost.", "new": "It is lost.", "newest": "It is here."}
+    asked = [says("user", "Where?")]
+    spans = [span(name, trace_id=name, input=asked, output=text) for name, text in replies.items()]
+    assert planned(build_run(spans, "otel"), "contains:lost").source.call_id == "new"
 
 
 def test_a_span_stands_for_the_calls_in_it():

@@ -41,7 +41,7 @@ def first_failing(
     if _is_a_lack(predicate, last_run, last):
         return last_run, last
     replies: list[Reply] = []
-    for run in runs:
+    for run in runs.likeliest_first():
         ask = judge(run) if judge and predicate.asks_model else None
         for number, reply in recorded_replies(run):
             # A script that was written for one step's reply may not cope with another's.
