@@ -285,3 +285,8 @@ def test_a_click_on_a_whole_run_takes_the_step_that_shows_the_failure(world, ser
     [job_id] = service.webhook("langsmith", world.rule_body(root))
     result = service.finished(job_id)["result"]
     assert (result["status"], result["source"]["call_id"]) == ("reduced", bad)
+    world.model.requests.clear()
+    service.http.post(f"/jobs/{job_id}/fix", data={"protect": ""})
+    until(lambda: "Look again" in service.http.get(f"/jobs/{job_id}").text)
+    assert service.job(job_id)["result"]["fix"]
+    assert "Thanks, bye." not in str(world.model.requests)

@@ -15,7 +15,7 @@ from mincontext_core.frontends.service.job import FileName, Job
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.sessions import Sessions
 from mincontext_core.frontends.service.store import Store
-from mincontext_core.frontends.service.traces import restored
+from mincontext_core.frontends.service.traces import question_of, restored, stored
 from mincontext_core.frontends.service.wording import for_reviewer
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.trace.last_message import with_last_message
@@ -38,13 +38,17 @@ def finding_of(store: Store, job: Job) -> Finding | None:
         return job.finding
     finding = Package.from_zip(content).finding
     reply = job.reply if job.is_recognised else finding.bad_reply
-    return replace(finding, result=job.result, asked=job.question, bad_reply=reply)
+    step = store.file(job.id, "step")
+    asked = question_of(restored(step)) if step else job.question
+    return replace(finding, result=job.result, asked=asked, bad_reply=reply)
 
 
 def files_of(reduction: Reduction) -> dict[FileName, bytes]:
     """The report is read on the pages, so its advice is worded for them."""
     report = render_report(reduction, for_reviewer)
     return {
+        # The job's own trace is the last call of its run, and another step may have been reduced.
+        "step": stored(reduction.subject.trace),
         "package": reduction.package.to_zip(),
         "record": to_bytes(reduction.record.as_json()),
         "report": report.encode("utf-8", "backslashreplace"),
@@ -95,8 +99,9 @@ def _reopened(store: Store, job: Job) -> tuple[Reduction, bool]:
     result = package.result
     record = RunRecord(keep=[], free=[], removed=[], search=[])
     record = RunRecord.parse(json.loads(content), "The record") if content else record
+    step = store.file(job.id, "step")
     subject = Subject(
-        trace_of(store, job),
+        restored(step) if step else trace_of(store, job),
         api=result.api,
         model=result.model,
         keep=record.keep,

@@ -44,7 +44,7 @@ _VERDICTS: tuple[JobOutcome, ...] = ("not_reproduced", "inconclusive")
 DONE: tuple[JobOutcome, ...] = (*FOUND, "fixed", "no_fix")
 SCHEDULED = "triage"
 """The `via` of a job that a project's schedule started."""
-FileName = Literal["trace", "package", "record", "report", "fixing"]
+FileName = Literal["trace", "step", "package", "record", "report", "fixing"]
 
 
 OPTIONS = {each.name: each for each in offered(ReduceRequest, "form")}
