@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from mincontext_core.apis.tokens import estimate_prompt
 from mincontext_core.artifacts.contents import with_result
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
@@ -18,6 +19,7 @@ from mincontext_core.base.notices import Notice
 from mincontext_core.base.writing import OutputFile
 from mincontext_core.patches import Patch
 from mincontext_core.predicates import parse_predicate
+from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.listing import calls_in
 from mincontext_core.trace.loading import load_trace
@@ -25,8 +27,12 @@ from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.fixing.finding import FixFinder
 from mincontext_core.usecases.fixing.sharing import shareable
 from mincontext_core.usecases.interface import QUIET, Listener
+from mincontext_core.usecases.pricing import Pricing, Quote, fix_work, sampling, together
 from mincontext_core.usecases.reduction.plan import export_target
 from mincontext_core.usecases.requests import FixRequest
+
+_PROTECTING = ((12, 2, 3), (0, 0, 0), (54, 3, 8))
+"""The samples, prompts and waits for a protected trace. A patch may not touch it."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Fixed:
 
 def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fixed:
     """Raises NotReproducedError if the original no longer fails. A stopped run returns."""
-    reduction, results = _open(request, session)
+    reduction, results = _open(request, session.connection)
     reduction.export_target = export_target(request.export, reduction.subject.trace)
     predicate = parse_predicate(reduction.package.predicate, allow_script=request.allow_script)
     own = None if request.patch is None else Patch.of(request.patch)
@@ -73,8 +79,18 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
     return Fixed(fixing, reduction, patch_file, finder.stopped_by)
 
 
-def _open(request: FixRequest, session: Session) -> tuple[Reduction, Path | None]:
-    given, connection = request.package, session.connection
+def quote_fix(request: FixRequest, connection: Connection) -> Quote:
+    reduction, _ = _open(request, connection)
+    subject = reduction.subject
+    predicate = parse_predicate(reduction.package.predicate, allow_script=request.allow_script)
+    pricing = Pricing(subject, predicate, connection)
+    protected = [estimate_prompt(trace.request) for _, trace in _protected(request)]
+    protecting = [sampling(tokens, _PROTECTING) for tokens in protected]
+    return pricing.quote(together(fix_work(pricing.tokens), *protecting))
+
+
+def _open(request: FixRequest, connection: Connection) -> tuple[Reduction, Path | None]:
+    given = request.package
     if isinstance(given, Reduction):
         return given, None
     package = Package.of(given)

@@ -1,22 +1,18 @@
 """From many failing traces to the few causes behind them."""
 
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Literal
 
 from mincontext_core.artifacts.sharing import CredentialsError
 from mincontext_core.artifacts.triage import Triage
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.messages import Message
-from mincontext_core.base.records import Record
 from mincontext_core.base.writing import locked
 from mincontext_core.sampling.connection import Connection
-from mincontext_core.sampling.prices import price_of
 from mincontext_core.sampling.session import Session
 from mincontext_core.search.found import STOPS, stop_reason
-from mincontext_core.trace.reply import Usage
 from mincontext_core.usecases.interface import QUIET, Listener
-from mincontext_core.usecases.quote import Range
+from mincontext_core.usecases.pricing import Estimate, Work, fix_work, total
 from mincontext_core.usecases.requests import TriageRequest
 from mincontext_core.usecases.triaging.fixes import Fixer
 from mincontext_core.usecases.triaging.folder import TriageFolder, identity
@@ -24,14 +20,11 @@ from mincontext_core.usecases.triaging.grouping import Grouping
 from mincontext_core.usecases.triaging.publishing import Publisher
 from mincontext_core.usecases.triaging.survey import Survey
 
-# Calls and full-size prompts, as benchmarks/ measures them. Expected, low and high.
-_TRIED = ((9, 3.2), (6, 2), (20, 8))
-_REDUCED = ((100, 15), (65, 10), (220, 40))
+# Calls, full-size prompts, distinct ones among them, and waits. Expected, low and high.
+_TRIED = ((9, 3.2, 1.5, 3), (6, 2, 1, 2), (20, 8, 4, 6))
+_REDUCED = ((100, 30, 6, 25), (40, 10, 2, 10), (220, 60, 20, 60))
 _SHARE_REDUCED = (0.05, 0, 0.3)
 _FIRST_CAUSES = (4, 1, 8)
-_FIXED = (90, 60, 300)
-"""Full-size prompts for the fix of one cause."""
-_REPLY_TOKENS = 200
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,7 @@ class Triaged:
     """The packages that were not exported, because they hold credentials."""
 
 
-class TriageQuote(Record):
+class TriageQuote(Estimate):
     """The output of `triage --dry-run`. All of it is estimated."""
 
     format: Literal["mincontext.triage-quote"] = "mincontext.triage-quote"
@@ -52,9 +45,6 @@ class TriageQuote(Record):
     """Those that are still to be paid for."""
     settled: int
     unusable: int
-    calls: Range
-    prompt_tokens: Range
-    usd: Range | None = None
 
 
 def triage(request: TriageRequest, session: Session, listener: Listener = QUIET) -> Triaged:
@@ -66,6 +56,8 @@ def triage(request: TriageRequest, session: Session, listener: Listener = QUIET)
 
 def _triage(request: TriageRequest, session: Session, listener: Listener) -> Triaged:
     folder, survey = _opened(request, session.connection)
+    estimate = _quote(request, folder, survey)
+    session.budget.expect(estimate.calls.high, estimate.usd.high if estimate.usd else None)
     for unusable in survey.unusable:
         folder.leave(unusable)
     fixer = Fixer(request, survey, listener) if request.fix else None
@@ -95,38 +87,40 @@ def _triage(request: TriageRequest, session: Session, listener: Listener) -> Tri
 
 
 def quote_triage(request: TriageRequest, connection: Connection) -> TriageQuote:
-    folder, survey = _opened(request, connection)
-    traces, size = len(survey.pending), fmean([full for full, _ in survey.tokens] or [0])
-    bare = fmean([question for _, question in survey.tokens] or [0])
-    calls, tokens = [], []
-    for tried, reduced, share, first, fixed in zip(
-        _TRIED, _REDUCED, _SHARE_REDUCED, _FIRST_CAUSES, _FIXED, strict=True
-    ):
-        reductions = min(traces, max(0, first - len(folder.causes)) + share * traces)
-        fixing = request.fix * fixed * (reductions + sum(not c.fix for c in folder.current()))
-        cost = [
-            (traces - reductions) * a + reductions * b + fixing
-            for a, b in zip(tried, reduced, strict=True)
-        ]
-        calls.append(round(cost[0]))
-        # Every call costs at least the bare question.
-        tokens.append(round(calls[-1] * bare + cost[1] * (size - bare)))
-    models = set(survey.models)
-    price, usd = price_of(models.pop(), connection.price) if len(models) == 1 else None, None
-    if price:
-        each = [
-            Usage(prompt_tokens=t // (n or 1), completion_tokens=_REPLY_TOKENS)
-            for n, t in zip(calls, tokens, strict=True)
-        ]
-        usd = Range.of([round(n * price(usage), 6) for n, usage in zip(calls, each, strict=True)])
+    return _quote(request, *_opened(request, connection))
+
+
+def _quote(request: TriageRequest, folder: TriageFolder, survey: Survey) -> TriageQuote:
+    """Each trace bears its share of the reductions and fixes, as any may be the one reduced."""
+    traces, unfixed = len(survey.pending), sum(not cause.fix for cause in folder.current())
+    reductions = [
+        min(traces, max(0, first - len(folder.causes)) + share * traces)
+        for first, share in zip(_FIRST_CAUSES, _SHARE_REDUCED, strict=True)
+    ]
+    estimates = []
+    for pricing, bare in survey.pricings:
+        cases = []
+        for case, (reduced, fixing) in enumerate(
+            zip(reductions, fix_work(pricing.tokens), strict=True)
+        ):
+            work = _work(_TRIED[case], pricing.tokens, bare) * (traces - reduced)
+            work += _work(_REDUCED[case], pricing.tokens, bare) * reduced
+            if request.fix:
+                work += fixing * (reduced + unfixed)
+            cases.append(work * (1 / len(survey.pricings)))
+        estimates.append(pricing.estimate(cases))
     return TriageQuote(
+        **dict(total(estimates)),
         traces=traces,
         settled=len(survey.cases) - traces,
         unusable=len(survey.unusable),
-        calls=Range.of(calls),
-        prompt_tokens=Range.of(tokens),
-        usd=usd,
     )
+
+
+def _work(usual: tuple[float, ...], full: int, bare: int) -> Work:
+    """Every call costs at least the bare question."""
+    calls, prompts, distinct, waits = usual
+    return Work(calls, calls * bare + prompts * (full - bare), distinct * full, waits)
 
 
 def _opened(request: TriageRequest, connection: Connection) -> tuple[TriageFolder, Survey]:

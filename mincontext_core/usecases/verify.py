@@ -1,25 +1,33 @@
 """Verifying packages, or every item of a dataset."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from mincontext_core.apis.wires import is_greedy
 from mincontext_core.artifacts.exporter import DatasetItem, Destination, open_platform
 from mincontext_core.artifacts.finding import not_passable
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.files import read_text
 from mincontext_core.base.messages import Message, advice
+from mincontext_core.experiments.subject import Subject
 from mincontext_core.patches import Patch
+from mincontext_core.predicates import parse_predicate
+from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.found import stop_reason
 from mincontext_core.search.rates import Rate
 from mincontext_core.trace.loading import load_trace
 from mincontext_core.usecases.interface import QUIET, Listener
+from mincontext_core.usecases.pricing import Pricing, Quote, sampling, total
 from mincontext_core.usecases.requests import VerifyRequest
 from mincontext_core.usecases.verification.application import load_app
 from mincontext_core.usecases.verification.replacements import Replacements
 from mincontext_core.usecases.verification.rerun import Rerun
+from mincontext_core.usecases.verification.standard import USUAL_SAMPLES, Standard
 from mincontext_core.usecases.verification.verdicts import (
     Verdict,
     Verification,
@@ -32,20 +40,16 @@ _OUTAGES_IN_A_ROW = 3
 
 
 def verify(request: VerifyRequest, session: Session, listener: Listener = QUIET) -> Verification:
-    package, platform = request.package, request.platform
-    if bool(package) == bool(platform) or (request.dataset and not platform):
-        raise InputError(advice("Give either a PACKAGE, or {from:PLATFORM} with {dataset:NAME}."))
     # The cache is not used, since the model behind a name may have changed.
     ledger = Ledger(session, cached=False)
-    run = partial(_run, request, ledger, _replacements(request))
-    if package:
-        ours, skipped = _packages(package if isinstance(package, list) else [package]), 0
-    else:
-        ours, skipped = _our_items(str(platform), request.dataset or Destination.dataset)
-    if package and len(ours) == 1:
+    changes, (ours, skipped) = _replacements(request), _items(request)
+    run = partial(_run, request, ledger, changes)
+    if request.package and len(ours) == 1:
         verified, stop = run(ours[0])
         items = [verified]
     else:
+        estimate = _quote(request, ours, changes, session.connection)
+        session.budget.expect(estimate.calls.high, estimate.usd.high if estimate.usd else None)
         items, stop = _run_all(ours, run, listener)
     for warning in dict.fromkeys(text for item in items for text in item.warnings):
         listener.warn(warning)
@@ -57,6 +61,49 @@ def verify(request: VerifyRequest, session: Session, listener: Listener = QUIET)
         interrupted=isinstance(stop, KeyboardInterrupt),
         cost=ledger.account.cost,
     )
+
+
+def quote_verify(request: VerifyRequest, connection: Connection) -> Quote:
+    ours, _ = _items(request)
+    if not any(item.package for item in ours):
+        raise InputError(ours[0].problem)
+    return _quote(request, ours, _replacements(request), connection)
+
+
+def _quote(
+    request: VerifyRequest, items: list[DatasetItem], changes: Replacements, connection: Connection
+) -> Quote:
+    """An item that cannot be run costs nothing. The application's own code is not called."""
+    quotes = []
+    for package in (item.package for item in items if item.package):
+        with suppress(InputError):
+            result, trace = package.result, replace(changes, app=None).applied_to(package)
+            subject = Subject(trace, api=connection.api, model=connection.model, turns=result.turns)
+            predicate = parse_predicate(package.predicate, allow_script=request.allow_script)
+            pricing, most = (
+                Pricing(subject, predicate, connection),
+                Standard.of(result).most_samples,
+            )
+            fewest = 1 if is_greedy(subject.tree.request) else USUAL_SAMPLES
+            counts = [request.trials or count for count in (USUAL_SAMPLES, fewest, most)]
+            tokens = result.before.tokens if changes.app else pricing.tokens
+            cases = [(count, 1, 1 + count / connection.concurrency) for count in counts]
+            quotes.append(pricing.quote(sampling(tokens, cases)))
+    return Quote(
+        **dict(total(quotes)),
+        model=", ".join(dict.fromkeys(each.model for each in quotes)),
+        units=sum(each.units for each in quotes),
+        context_tokens=sum(each.context_tokens for each in quotes),
+    )
+
+
+def _items(request: VerifyRequest) -> tuple[list[DatasetItem], int]:
+    package, platform = request.package, request.platform
+    if bool(package) == bool(platform) or (request.dataset and not platform):
+        raise InputError(advice("Give either a PACKAGE, or {from:PLATFORM} with {dataset:NAME}."))
+    if package:
+        return _packages(package if isinstance(package, list) else [package]), 0
+    return _our_items(str(platform), request.dataset or Destination.dataset)
 
 
 def _replacements(request: VerifyRequest) -> Replacements:

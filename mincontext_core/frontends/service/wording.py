@@ -7,6 +7,7 @@ from mincontext_core.usecases.requests import ReduceRequest
 FIELDS = {each.setting: each.label for each in offered(ReduceRequest, "form")}
 """The settings that the form has, with their labels."""
 _OF_THE_OPERATOR = {
+    "allow_hosted_tools": ("consent to hosted tools", "--allow-hosted-tools"),
     "api": ("the model's API", "models.api"),
     "api_key_env": ("the model's key setting", "models.api_key_env"),
     "base_url": ("the model's address", "models.base_url"),

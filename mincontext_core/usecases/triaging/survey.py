@@ -26,6 +26,7 @@ from mincontext_core.trace.trace import Call, Run, Trace
 from mincontext_core.usecases.feedback import NoPredicateError, failure_of
 from mincontext_core.usecases.interface import QUIET
 from mincontext_core.usecases.load import Runs, load
+from mincontext_core.usecases.pricing import Pricing
 from mincontext_core.usecases.reduction.steps import first_failing
 from mincontext_core.usecases.requests import LoadRequest, TriageRequest
 from mincontext_core.usecases.triaging.cases import Pending, TriageCase
@@ -47,8 +48,8 @@ class Survey:
         self.runs_code = any(each.runs_code for each in self._common.values())
         """Only then may a package in the folder run a script."""
         self.pending = Pending()
-        self.tokens: list[tuple[int, int]] = []
-        """Estimated, of each full context and of its bare question."""
+        self.pricings: list[tuple[Pricing, int]] = []
+        """Of each case, with the estimated tokens of its bare question."""
         self.models: set[str] = set()
         self._found: dict[int, TriageCase | Unexplained] = {}
         calls = list(enumerate(list_traces(request)))
@@ -108,7 +109,8 @@ class Survey:
             self.models.add(subject.model)
             if full := subject.candidate():
                 bare = subject.candidate(subject.tree.roots) or full
-                self.tokens.append((full.tokens, bare.tokens))
+                pricing = Pricing(subject, failure.get("predicate"), to)
+                self.pricings.append((pricing, bare.tokens))
         return []
 
     def load(self, call: Call) -> Trace:

@@ -8,7 +8,13 @@ from mincontext_core.frontends.cli.exporting import export_and_tell
 from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import model_options
-from mincontext_core.frontends.cli.options import dataset_option, json_option, options_of
+from mincontext_core.frontends.cli.options import (
+    dataset_option,
+    dry_run_option,
+    json_option,
+    options_of,
+)
+from mincontext_core.frontends.cli.quotes import show_quote
 from mincontext_core.frontends.cli.terminal import (
     exit_unfinished,
     labelled,
@@ -19,22 +25,28 @@ from mincontext_core.frontends.cli.terminal import (
 )
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
-from mincontext_core.usecases.fix import Fixed, fix
+from mincontext_core.usecases.fix import Fixed, fix, quote_fix
 from mincontext_core.usecases.requests import ExportRequest, FixRequest
 
 
 @click.command("fix", cls=Sectioned)
 @options_of(FixRequest)
 @dataset_option
+@dry_run_option
 @json_option
 @model_options
-def command(dataset: str, as_json: bool, connection: Connection, **fields: Any) -> None:
+def command(
+    dataset: str, dry_run: bool, as_json: bool, connection: Connection, **fields: Any
+) -> None:
     """Find a change that fixes the original call, and prove it on fresh samples.
 
     Exits 0 with a patch that passed, and 1 if none did. Your own prompts and documents are never
     changed.
     """
     request, terminal = FixRequest(**fields), Terminal()
+    if dry_run:
+        show_quote(quote_fix(request, connection), as_json)
+        return
     with Session(connection) as session, terminal.showing_progress(session.budget):
         fixed = fix(request, session, terminal)
     fixing, target = fixed.fixing, fixed.reduction.export_target

@@ -12,13 +12,14 @@ from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import model_options
 from mincontext_core.frontends.cli.options import dry_run_option, json_option, options_of
+from mincontext_core.frontends.cli.quotes import show_quote
 from mincontext_core.frontends.cli.search_options import search_options
 from mincontext_core.frontends.cli.summary import fields_text
 from mincontext_core.frontends.cli.terminal import exit_unfinished, labelled, say, show, show_json
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
 from mincontext_core.usecases.requests import TriageRequest
-from mincontext_core.usecases.triage import TriageQuote, quote_triage, triage
+from mincontext_core.usecases.triage import quote_triage, triage
 
 _CAUSES_SHOWN, _REFS_SHOWN = 15, 3
 
@@ -38,8 +39,7 @@ def command(connection: Connection, dry_run: bool, as_json: bool, **fields: Any)
 
     request = TriageRequest(**fields)
     if dry_run:
-        estimate = quote_triage(request, connection)
-        return show_json(estimate.as_json()) if as_json else show(_quote_text(estimate))
+        return show_quote(quote_triage(request, connection), as_json)
     terminal = Terminal()
     with Session(connection) as session, terminal.showing_progress(session.budget):
         triaged = triage(request, session, terminal)
@@ -99,16 +99,3 @@ def _cause(cause: Cause, folder: Path, is_first_run: bool) -> str:
         lines += (f"  {one_line(line, 400)}" for line in fix.lines())
     lines += [f"  Exported: {cause.item}"] if cause.item else []
     return "\n".join(lines)
-
-
-def _quote_text(estimate: TriageQuote) -> str:
-    price = estimate.usd.spread("${:,.4f}") if estimate.usd else "unknown; pass --price IN,OUT"
-    return (
-        f"Dry run: no model was called. {counted(estimate.traces, 'trace')} to triage, "
-        f"{estimate.settled:,} settled before, {estimate.unusable:,} unusable.\n\n"
-        f"Model calls:    {estimate.calls.spread()}\n"
-        f"Prompt tokens:  {estimate.prompt_tokens.spread()}\n"
-        f"Price:          {price}\n\n"
-        "The range is from one cause behind all traces to a cause of its own for 3 in 10.\n"
-        "--max-calls and --max-cost set a limit for the whole run."
-    )

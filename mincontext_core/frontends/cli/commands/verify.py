@@ -10,14 +10,15 @@ from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.junit import junit_file, junit_xml
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import model_options
-from mincontext_core.frontends.cli.options import json_option, options_of
+from mincontext_core.frontends.cli.options import dry_run_option, json_option, options_of
+from mincontext_core.frontends.cli.quotes import show_quote
 from mincontext_core.frontends.cli.terminal import INTERRUPTED, labelled, show, show_json, table
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
 from mincontext_core.search.rates import Rate
 from mincontext_core.usecases.requests import VerifyRequest
 from mincontext_core.usecases.verification.verdicts import Verification, Verified
-from mincontext_core.usecases.verify import verify
+from mincontext_core.usecases.verify import quote_verify, verify
 
 
 @click.command("verify", cls=Sectioned)
@@ -27,9 +28,12 @@ from mincontext_core.usecases.verify import verify
     type=click.Path(path_type=Path, dir_okay=False),
     help="Also write the verdicts as JUnit XML.",
 )
+@dry_run_option
 @json_option
 @model_options
-def command(junit: Path | None, as_json: bool, connection: Connection, **fields: Any) -> None:
+def command(
+    junit: Path | None, dry_run: bool, as_json: bool, connection: Connection, **fields: Any
+) -> None:
     """Run packages, or every item of a dataset, against the model.
 
     A PACKAGE may also be a folder of packages.
@@ -38,9 +42,13 @@ def command(junit: Path | None, as_json: bool, connection: Connection, **fields:
     the platform cannot be used. The reply cache is never read.
     """
     request = VerifyRequest(**fields | {"package": list(fields["package"])})
+    if dry_run:
+        show_quote(quote_verify(request, connection), as_json)
+        return
     report = junit_file(junit) if junit else None
-    with Session(connection) as session:
-        outcome = verify(request, session, Terminal())
+    terminal = Terminal()
+    with Session(connection) as session, terminal.showing_progress(session.budget):
+        outcome = verify(request, session, terminal)
     if as_json:
         show_json(outcome.as_json())
     else:

@@ -1,0 +1,183 @@
+"""What a verb is expected to cost, before anything is spent.
+
+Each verb forecasts its `Work`, and `Pricing` turns that into calls, dollars and time.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import astuple, dataclass
+from typing import Literal, Self
+
+from mincontext_core.apis.tokens import reply_limit
+from mincontext_core.base.records import Record
+from mincontext_core.experiments.subject import Subject
+from mincontext_core.predicates import Predicate
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.prefixes import CACHEABLE_TOKENS
+from mincontext_core.sampling.prices import Price, price_of
+from mincontext_core.trace.reply import Usage
+
+# Figures that come in threes are the expected one, the low one and the high one.
+_UNKNOWN_REPLY_TOKENS = (200, 5, 1000)
+_RECORDED_REPLY_SHARE = (1, 0.5, 2)
+_FIXING = ((45, 3, 9), (12, 1, 3), (130, 8, 22))
+"""The samples, distinct prompts and waits of a fix."""
+_TOKENS_A_SECOND = (60, 150, 30)
+_SECONDS_TO_BEGIN = (2, 0.5, 5)
+_JUDGE_TOKENS = 80
+
+
+class Range(Record):
+    expected: int | float
+    low: int | float
+    high: int | float
+
+    @classmethod
+    def of(cls, values: Iterable[float]) -> Self:
+        expected, low, high = values
+        return cls(expected=expected, low=low, high=high)
+
+    @property
+    def values(self) -> tuple[float, float, float]:
+        return self.expected, self.low, self.high
+
+    def spread(self, form: Callable[[float], str] = "{:,}".format) -> str:
+        expected, low, high = map(form, self.values)
+        return f"about {expected} ({low} to {high})"
+
+
+class Estimate(Record):
+    calls: Range
+    prompt_tokens: Range
+    completion_tokens: Range
+    usd: Range | None = None
+    """At list price, if that is known. The high end counts on no prompt cache but Claude's."""
+    seconds: Range | None = None
+    """At the usual speed of a hosted model, with no rate limit."""
+
+
+class Quote(Estimate):
+    """The output of `--dry-run`. All of it is estimated."""
+
+    format: Literal["mincontext.quote"] = "mincontext.quote"
+    version: Literal[1] = 1
+    model: str
+    units: int
+    context_tokens: int
+    fix: Estimate | None = None
+    """Of a `fix` after this reduction. It is not part of the other figures."""
+
+
+@dataclass(frozen=True)
+class Work:
+    samples: float = 0
+    tokens: float = 0
+    """Of all prompts, as they are estimated from bytes."""
+    new_tokens: float = 0
+    """Of each distinct prompt, once. The provider may have the rest in its cache."""
+    waits: float = 0
+    """Replies that come one after another."""
+
+    def __add__(self, other: "Work") -> "Work":
+        return Work(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    def __mul__(self, times: float) -> "Work":
+        return Work(*(times * amount for amount in astuple(self)))
+
+
+def sampling(tokens: float, cases: Iterable[tuple[float, float, float]]) -> list[Work]:
+    """Each case has the samples, the distinct prompts and the waits of prompts of one size."""
+    return [Work(n, n * tokens, prompts * tokens, waits) for n, prompts, waits in cases]
+
+
+def fix_work(tokens: float) -> list[Work]:
+    return sampling(tokens, _FIXING)
+
+
+def together(*parts: Sequence[Work]) -> list[Work]:
+    return [sum((part[case] for part in parts), Work()) for case in range(3)]
+
+
+class Pricing:
+    """What the samples of one request are like. It does not keep the request."""
+
+    def __init__(self, subject: Subject, predicate: Predicate | None, to: Connection) -> None:
+        request, recorded, full = subject.tree.request, subject.trace.reply, subject.candidate()
+        assert full, "nothing was cut"
+        self.model, self.units, self.tokens = subject.model, len(subject.tree.units), full.tokens
+        self._price = price_of(subject.model, to.price, request)
+        self._turns, self._concurrency = subject.turns, to.concurrency
+        self._judges = int(bool(predicate and predicate.asks_model))
+        self._is_shown_to_judge = bool(self._judges and predicate and predicate.sees_context)
+        usage = (recorded and recorded.usage) or Usage()
+        # The recorded counts, where there are any, correct the estimate from bytes.
+        self._scale = min(max((usage.prompt_tokens or self.tokens) / self.tokens, 0.5), 3)
+        said = [usage.completion_tokens * share for share in _RECORDED_REPLY_SHARE]
+        if not usage.completion_tokens:  # The model may have thought at length.
+            said = list(_UNKNOWN_REPLY_TOKENS)
+            if recorded:
+                shown = len(recorded.summary()) / 4
+                said = [shown, shown / 2, shown + said[2]]
+        self._reply_tokens = [min(each, reply_limit(request) or math.inf) for each in said]
+
+    def quote(self, cases: Sequence[Work], fix: Estimate | None = None) -> Quote:
+        size, estimate = round(self.tokens * self._scale), self.estimate(cases)
+        return Quote(
+            **dict(estimate), model=self.model, units=self.units, context_tokens=size, fix=fix
+        )
+
+    def estimate(self, cases: Sequence[Work]) -> Estimate:
+        calls, prompts, completions, dollars, seconds = zip(
+            *(self._cost(work, case) for case, work in enumerate(cases)), strict=True
+        )
+        return Estimate(
+            calls=Range.of(map(round, calls)),
+            prompt_tokens=Range.of(map(round, prompts)),
+            completion_tokens=Range.of(map(round, completions)),
+            usd=Range.of(round(each, 6) for each in dollars) if self._price else None,
+            seconds=Range.of(map(round, seconds)),
+        )
+
+    def _cost(self, work: Work, case: int) -> tuple[float, float, float, float, float]:
+        reply, steps = self._reply_tokens[case], self._turns + self._judges
+        calls, completion = work.samples * steps, work.samples * self._turns * reply
+        sent = work.tokens * self._scale * self._turns
+        prompt = sent + self._judges * work.samples * (reply + _JUDGE_TOKENS)
+        if self._is_shown_to_judge:
+            prompt += work.tokens * self._scale
+        repeated = sent * (1 - work.new_tokens / work.tokens) if work.tokens else 0
+        is_counted_on = case != 2 or "claude" in self.model.lower()
+        is_cached = is_counted_on and self.tokens * self._scale >= 2 * CACHEABLE_TOKENS
+        read = repeated if is_cached else 0
+        usd = 0.0
+        if self._price and calls:
+            written = sent - read if is_cached and case != 1 else 0
+            usd = _dollars(self._price, calls, prompt, completion, read, written)
+        waits = max(work.waits, work.samples / self._concurrency) * steps
+        seconds = waits * (_SECONDS_TO_BEGIN[case] + reply / _TOKENS_A_SECOND[case])
+        return calls, prompt, completion, usd, seconds
+
+
+def _dollars(price: Price, calls: float, *tokens: float) -> float:
+    """Call by call, since a total would fall into the dearer tier for long prompts."""
+    prompt, completion, read, written = (round(each / calls) for each in tokens)
+    return calls * price(
+        Usage(
+            prompt_tokens=prompt,
+            completion_tokens=completion,
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+        )
+    )
+
+
+def total(estimates: Sequence[Estimate]) -> Estimate:
+    """The dollars are unknown if those of any part are."""
+
+    def summed(name: str) -> Range | None:
+        parts = [getattr(each, name) for each in estimates]
+        if not all(parts):
+            return None
+        return Range.of(round(sum(part.values[case] for part in parts), 6) for case in range(3))
+
+    return Estimate.model_validate({name: summed(name) for name in Estimate.model_fields})
