@@ -6,7 +6,7 @@ import random
 
 from benchmarks.search.cases import Context, Has, agent_context, support_context
 from benchmarks.search.pair_cases import FAMILIES, SAYS_BAD, SAYS_GOOD, PairCase, Rates, conflict
-from mincontext_core.search.evidence import scale_odds
+from mincontext_core.search.comparisons import scale_odds
 
 BOTH = SAYS_BAD + SAYS_GOOD
 

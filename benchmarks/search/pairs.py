@@ -26,7 +26,7 @@ from benchmarks.search.model_server import ModelServer
 from benchmarks.search.pair_cases import FAMILIES, PairCase
 
 MIN_RIGHT, MAX_FALSE, MAX_EXCESS = 0.9, 0.01, 1.0
-MEAN_SAMPLES, MOST_SAMPLES, MEAN_PROMPTS = 170, 400, 25
+MEAN_SAMPLES, MOST_SAMPLES, MEAN_PROMPTS = 170, 400, 32
 MOST_FIX_SAMPLES = 120
 GOOD_ENOUGH, CURED = 0.7, 0.1
 
@@ -95,7 +95,9 @@ def run_once(case: PairCase, seed: int, options: argparse.Namespace) -> Result:
         if claimed and options.fix:
             server.samples = server.tokens = 0
             claimed = call("fix", "out", "-o", "fix.json", "--no-cache", *model).returncode == 0
-            shown = claimed and call("show", "failing.json", "--request", "--patch", "fix.json")
+            # With no --good, a patch may be offered as unconfirmed.
+            offered = claimed or ("--good" not in case.flags and Path(folder, "fix.json").exists())
+            shown = offered and call("show", "failing.json", "--request", "--patch", "fix.json")
             fault = fault_of_fix(case, json.loads(shown.stdout) if shown else None)
         elif claimed:
             fault, excess = fault_of_pair(case, Path(folder, "out"))

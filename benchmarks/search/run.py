@@ -25,7 +25,7 @@ from benchmarks.search.cases import FAMILIES, PREDICATE, Case
 from benchmarks.search.hard_cases import ALL_FAMILIES
 from benchmarks.search.model_server import ModelServer
 
-SAMPLES_RATIO, TOKENS_RATIO, WORST_RATIO = 6.5, 10.0, 2.0
+SAMPLES_RATIO, TOKENS_RATIO, WORST_RATIO = 6.0, 7.0, 2.0
 MAX_EXCESS, MIN_SOLVED, MAX_DEGRADED = 1.0, 0.9, 0.005
 MAX_SAMPLES_WITHOUT_BASELINE = 400
 BASELINE_SEEDS = 20

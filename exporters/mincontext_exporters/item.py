@@ -17,7 +17,7 @@ from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api, Json, Record
 from mincontext_core.predicates.checks import answer_in
-from mincontext_core.search.pair.finding import Diagnosis
+from mincontext_core.search.found import Diagnosis
 from mincontext_core.search.rates import Rate
 from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import Source

@@ -10,7 +10,7 @@ from mincontext_core.base.notices import Notice
 from mincontext_core.base.records import Api, Author, Record, UnitKind
 from mincontext_core.patches import Patch
 from mincontext_core.sampling.cost import Cost
-from mincontext_core.search.pair.finding import Diagnosis, FoundBy
+from mincontext_core.search.found import Diagnosis, FoundBy
 from mincontext_core.search.rates import GoodRate, Rate
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.trace import Origin, Source
@@ -289,7 +289,9 @@ class Result(Record):
         units = list(dict.fromkeys(passage.title() for passage in self.cause))
         if more := len(units[_NAMED_UNITS:]):
             units[_NAMED_UNITS:] = [f"and {more:,} more"]
-        place = (f"at step {self.step}, " if self.step else "") + f"in: {'; '.join(units)}"
+        place = f"in: {'; '.join(units)}"
+        if self.chain or (self.step and self.step > 1):
+            place = f"at step {self.step}, {place}"
         if self.persists:
             return f"One cause is {place}. The original still fails without it: there is another."
         is_confirmed = self.confirmation and self.confirmation.verdict == "cures"

@@ -10,7 +10,7 @@ from mincontext_core.artifacts.finding import Quote
 from mincontext_core.base.display import counted
 from mincontext_core.base.records import Record, Text
 from mincontext_core.sampling.cost import Cost
-from mincontext_core.search.pair.finding import Diagnosis
+from mincontext_core.search.found import Diagnosis
 from mincontext_core.search.rates import GoodRate, Rate, pooled
 from mincontext_core.trace.trace import Source
 

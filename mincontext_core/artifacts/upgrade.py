@@ -23,6 +23,11 @@ def _from_version_1(old: Json) -> Json:
     survivors = [_with_roles(unit) if is_reduced else unit for unit in old["survivors"]]
     blamed = list(_blamed(survivors)) if is_reduced else []
     new = old | {"version": 2, "survivors": survivors, "cause": blamed}
+    settings = old.get("settings", {})
+    # The default method was stored under the name of another.
+    is_default = (settings.get("strategy"), settings.get("stats_mode")) == ("bisect", "adaptive")
+    if is_default and "fair" in old:
+        new["settings"] = settings | {"strategy": "posterior"}
     if checks := old.get("checks"):
         # The first check is the one that made the original better, if any did.
         lead, verdict = checks[0], "unclear"

@@ -115,16 +115,18 @@ class Node:
     def inside(self) -> Sequence["Node"]:
         """The next smaller pieces. A chain of only children is skipped, to save a test a link."""
         if self._inside is None:
-            pieces = self.children()
+            pieces, skips_a_frame = self.children(), False
             while len(pieces) == 1 and not pieces[0].unit and (below := pieces[0].children()):
                 if self.has_frame and below[0].grain == Grain.WORD:
                     break
+                skips_a_frame |= pieces[0].has_frame
                 pieces = below
             if len(pieces) == 1 and not pieces[0].unit and not self.has_frame:
                 pieces = ()
             for number, piece in enumerate(pieces, 1 + sum(run.members for run in pieces)):
                 piece.owner, piece._number = self, number
             self._inside = pieces
+            self.has_frame |= skips_a_frame and bool(pieces)
         return self._inside
 
     def piece(self, number: int) -> "Node | None":

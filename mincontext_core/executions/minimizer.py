@@ -33,7 +33,7 @@ from mincontext_core.executions.summary import (
     surviving_calls,
 )
 from mincontext_core.executions.values import ABSENT
-from mincontext_core.search.driver import search
+from mincontext_core.search.engine import shrink_failure
 from mincontext_core.search.found import STOPS, stop_reason
 from mincontext_core.search.problem import FRESH, Cut
 from mincontext_core.search.rates import Rate
@@ -195,13 +195,13 @@ class Minimizer:
 
     def _search(self, problem: RecordingProblem) -> bool:
         """Whether it was checked that none of its pieces can go."""
-        found = search(problem, self._settings)
-        if found.status == "not_reproduced":
+        found = shrink_failure(problem, self._settings.model_copy(update={"strategy": "bisect"}))
+        if found.status in ("not_reproduced", "inconclusive"):
             raise NotReproducedError(
-                f"The code is flaky: the failure showed in {found.gate}, too seldom for these ",
-                advice("settings. Try {min_rate}.", min_rate=_well_below(found.gate)),
+                f"The code is flaky: the failure showed in {found.original}, too seldom for these ",
+                advice("settings. Try {min_rate}.", min_rate=_well_below(found.original)),
             )
-        problem.commit(found.cut)
+        problem.commit(found.failing.cut)
         if found.stopped_by:
             raise found.stopped_by
         return found.minimal

@@ -51,10 +51,6 @@ class RecordingProblem:
     roots: Sequence[Part | Sealed]
 
     @property
-    def failing_text(self) -> str:
-        return str(self.recording.signature)
-
-    @property
     def repeats(self) -> bool:
         return self.recording.repeats
 
@@ -67,12 +63,15 @@ class RecordingProblem:
     def size(self, cut: Cut) -> int:
         return self.recording.size(_opened(cut))
 
-    def sample(self, draws: Sequence[Draw]) -> list[list[Outcome]]:
+    def sample(self, draws: Sequence[Draw[Cut]]) -> list[list[Outcome]]:
         # One at a time, as the agent's own code may use files or ports.
         return [
             [
-                self.recording.outcome(_opened(draw.cut), draw.start + index)
+                self.recording.outcome(_opened(draw.candidate), draw.start + index)
                 for index in range(draw.count)
             ]
             for draw in draws
         ]
+
+    def sample_good(self, draws: Sequence[Draw[Cut]]) -> list[list[Outcome]]:
+        return [[None if bad is None else not bad for bad in some] for some in self.sample(draws)]

@@ -1,18 +1,11 @@
-"""What a search will cost, estimated by running it against planted causes in the real tree."""
+"""What a search will cost, from the size of its tree. It draws no sample."""
 
-import random
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
-from statistics import median
-from typing import Self
 
-from mincontext_core.search.evidence import scale_odds
-from mincontext_core.search.one_sided import OneSidedSearch
-from mincontext_core.search.planted import Planted
-from mincontext_core.search.problem import Cut, Piece, Problem
+from mincontext_core.search.passages import Passages
+from mincontext_core.search.problem import FULL, Cut, Tree
 from mincontext_core.search.settings import SearchSettings
-
-_CAUSES = (1, 1, 2, 2, 2, 2, 3, 3, 4)  # In each simulated run.
 
 
 @dataclass(frozen=True)
@@ -21,50 +14,37 @@ class Estimate:
     low: int
     high: int
 
-    @classmethod
-    def of(cls, values: Sequence[int]) -> Self:
-        # The median, as one unlucky run among so few would distort the mean.
-        return cls(round(median(values)), min(values), max(values))
-
-    def __str__(self) -> str:
-        return f"about {self.expected:,} ({self.low:,} to {self.high:,})"
-
 
 @dataclass(frozen=True)
 class Forecast:
-    """For one to four pieces that cause the failure together. A diffuse cause costs more."""
-
     samples: Estimate
     prompt_tokens: Estimate
+    new_tokens: Estimate
+    """With each distinct prompt counted once, as a prompt cache would bill them."""
+    rounds: Estimate
+    """Batches of samples, each of which waits for the one before."""
 
 
-def forecast(problem: Problem, settings: SearchSettings) -> Forecast:
-    """The cost of a search, with gate, certificate and measurement. It draws no sample."""
-    sizes = problem.size(frozenset(problem.roots)), problem.size(frozenset())
-    runs = [_simulate(problem.roots, settings, seed, sizes) for seed in range(len(_CAUSES))]
-    return Forecast(
-        samples=Estimate.of([run.samples for run in runs]),
-        prompt_tokens=Estimate.of([run.tokens for run in runs]),
-    )
+# The usual, the best and a bad case: the passages to find, of cause and support together, and the
+# failure's rate until it is known. In the best case a guess hits.
+_CASES = ((2.5, 0.8), (0, 0.98), (6, 0.4))
 
 
-def _simulate(
-    roots: Sequence[Piece], settings: SearchSettings, seed: int, sizes: tuple[int, int]
-) -> Planted:
-    rng = random.Random(f"causes/{seed}")
-    needed: set[Piece] = set()
-    for _ in range(_CAUSES[seed]):
-        pieces = roots
-        while pieces:
-            [piece] = rng.choices(pieces, [piece.weight for piece in pieces])
-            needed.add(piece)
-            pieces = piece.parts()
-    high = scale_odds(settings.min_rate, 2) if settings.min_rate else 0.98
+def forecast(tree: Tree, settings: SearchSettings, rate: float | None = None) -> Forecast:
+    """A search pays for its confirmations, and for the bits that locate each passage.
 
-    def rate(cut: Cut) -> float:
-        return high if needed.isdisjoint(cut) else high / 50
-
-    planted = Planted(roots, rate, seed, sizes)
-    if interrupt := OneSidedSearch(planted, settings, None, frozenset()).finish().stopped_by:
-        raise interrupt
-    return planted
+    The coefficients are fitted to the simulations in benchmarks/.
+    """
+    bits = math.log2(2 + len(Passages(tree.roots).in_order))
+    empty, full = tree.size(Cut(tree.roots)), tree.size(FULL)
+    rounds = settings.rounds if settings.stats_mode == "mxn" else 1
+    per_step = 1 if settings.stats_mode == "adaptive" else rounds * settings.trials / 2
+    samples, tokens, new_tokens, batches = [], [], [], []
+    for passages, assumed in _CASES:
+        slowness = (rate or settings.min_rate or assumed) ** -0.8
+        samples.append(round((28 + 2.6 * passages * bits * per_step) * slowness))
+        prompts = (7 + 4 * passages * per_step) * slowness
+        tokens.append(round(prompts * (full - empty) + samples[-1] * empty))
+        new_tokens.append(round((2 + 2.5 * passages * slowness) * full))
+        batches.append(round(6 + samples[-1] / 3.5))
+    return Forecast(*(Estimate(*each) for each in (samples, tokens, new_tokens, batches)))

@@ -1,26 +1,28 @@
 """Whether a known cause is behind another failure, in few samples. Holding its text shows nothing.
 
 The cause must be enough with this failure's own question, and the full context must fail and get
-better without it. The failures that were checked before say how many samples that takes.
+better without it. The failures that were checked before lend their evidence, as prior odds.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
-from mincontext_core.search.pair.bar import Bar
-from mincontext_core.search.problem import Cut
+from mincontext_core.search.comparisons import (
+    ALPHA,
+    DOUBT,
+    Band,
+    exceeds,
+    reproduces,
+    stays_under,
+)
+from mincontext_core.search.problem import FULL, Cut
 from mincontext_core.search.samples import Samples
 
 Finding = Literal["explains", "not_enough", "persists", "not_reproduced"]
 
 NEVER_SHOWN = 16
 """Samples after which one of many traces is said not to reproduce. They are full-size prompts."""
-_MISSED = 0.03  # How often a cause that is enough may go unnoticed at one look.
-_MISPLACED = 0.02  # How often a full context that is no better may be taken for better.
-_ENOUGH_FAILURES = 3
-_HIGHEST_RATE = 0.97
-_MOST_SAMPLES = 20
+_RESIDUE = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,47 +36,19 @@ class History:
     persisted: int = 0
     """The failures for which it was enough, but which did not get better without it."""
 
-    @property
-    def samples_without(self) -> int:
-        """The least n with P(persists) * (1 - rate)^n under the bound, by Laplace's rule."""
-        persists = (self.persisted + 1) / (self.explained + self.persisted + 2)
-        return _samples(_MISPLACED / persists, self.full_rate)
 
-
-def check_membership(samples: Samples, small: Cut, without: Cut, history: History) -> Finding:
-    if not _is_enough(samples, small, history.small_rate):
+def check_membership(samples: Samples[Cut], small: Cut, without: Cut, history: History) -> Finding:
+    if not exceeds(samples.series(small), _band(history.small_rate), DOUBT**2, DOUBT):
         return "not_enough"
-    original = samples.tally(Cut())
-    while not original.failures and original.samples < 1 / history.full_rate:
-        if not samples.fill(Cut(), original.samples + 1):
-            break
-    if not original.failures and not Bar(samples, Cut()).shows(NEVER_SHOWN):
+    if not reproduces(samples.series(FULL), NEVER_SHOWN, failures=1):
         return "not_reproduced"
-    needed, seen = history.samples_without, samples.tally(without)
-    if not samples.fill(without, needed):
-        return "persists"
-    if seen.failures and not samples.repeats:  # It may be a stray.
-        more = 2 * _samples(_MISPLACED, history.full_rate) + 1
-        while seen.samples < more and seen.failures <= more * history.full_rate / 4:
-            if not samples.fill(without, seen.samples + 1):
-                return "persists"
-    return "explains" if seen.rate <= history.full_rate / 4 else "persists"
+    # By Laplace's rule, so that a cause which has always explained its traces needs less.
+    prior_odds = (history.explained + 1) / (history.persisted + 1)
+    odds = max(2, 2 / ALPHA / prior_odds)
+    is_better = stays_under(samples.series(without), _band(history.full_rate), odds, DOUBT)
+    return "explains" if is_better else "persists"
 
 
-def _is_enough(samples: Samples, small: Cut, rate: float) -> bool:
-    seen = samples.tally(small)
-    patience = _samples(_MISSED, rate)
-    while seen.failures < _ENOUGH_FAILURES and not (samples.repeats and seen.samples):
-        # Each failure earns as many samples again.
-        if seen.samples >= patience * (1 + seen.failures):
-            return False
-        batch = _ENOUGH_FAILURES - seen.failures if seen.failures else patience // 2
-        if not samples.fill(small, seen.samples + max(1, batch)):
-            return False
-    return seen.failures > 0
-
-
-def _samples(chance: float, rate: float) -> int:
-    """After so many, a failure at `rate` has stayed away with at most this chance."""
-    needed = math.log(chance) / math.log1p(-min(max(rate, 0.01), _HIGHEST_RATE))
-    return min(max(1, math.ceil(needed)), _MOST_SAMPLES)
+def _band(rate: float) -> Band:
+    rate = min(max(rate, 0.05), 0.95)
+    return Band(rate, rate * _RESIDUE)

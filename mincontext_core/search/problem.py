@@ -1,15 +1,15 @@
-"""What a search is given: a tree of pieces, and a way to sample the failure."""
+"""What a search is given: a tree of pieces, a way to sample replies, and what guides it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Generic, Literal, Protocol, TypeVar
 
 Depth = Literal["unit", "paragraph", "sentence", "word"]
 Outcome = bool | None
-"""True: the failure showed. False: it did not. None: could not tell, which is not a pass."""
+"""Whether a reply was of the kind asked about. None: could not tell, which is not a pass."""
 
 FRESH = 1_000_000
-"""Repeat indexes from here on are for measuring. No decision may use them."""
+"""Repeat indexes from here on confirm a candidate. The samples before them chose it."""
 
 
 class Piece(Hashable, Protocol):
@@ -42,37 +42,108 @@ Cut = frozenset[Piece]
 FULL = Cut()
 
 
+def left(pieces: Iterable[Piece], cut: Cut) -> list[Piece]:
+    return [piece for piece in pieces if piece not in cut]
+
+
+def weight(pieces: Iterable[Piece]) -> int:
+    return sum(piece.weight for piece in pieces)
+
+
+Candidate = TypeVar("Candidate", bound=Hashable)
+"""What names a request: a cut in a search, and a patched request in the test of a fix."""
+
+
 @dataclass(frozen=True)
-class Draw:
+class Draw(Generic[Candidate]):
     """The samples of one candidate at repeat indexes `start` to `start + count - 1`."""
 
-    cut: Cut
+    candidate: Candidate
     start: int
     count: int
 
 
-class Problem(Protocol):
-    @property
-    def roots(self) -> Sequence[Piece]:
-        """The largest removable pieces, in prompt order. None of them is inside another."""
+class Source(Protocol[Candidate]):
+    """Where samples come from."""
 
-    def key(self, cut: Cut) -> Hashable | None:
-        """Equal for cuts that give the same request; None if it gives no valid one. Free."""
+    def key(self, candidate: Candidate, /) -> Hashable | None:
+        """Equal for candidates that give the same request; None if it is not valid. Free."""
 
-    def size(self, cut: Cut) -> int:
-        """Estimated prompt tokens of one sample. Free."""
+    def sample(self, draws: Sequence[Draw[Candidate]]) -> list[list[Outcome]]:
+        """Whether each reply is bad. All draws of one call run side by side.
 
-    def sample(self, draws: Sequence[Draw]) -> list[list[Outcome]]:
-        """The outcomes of each draw. All draws of one call run side by side.
-
-        The same key and repeat index always give the same outcome, and are paid for once.
+        The same key and repeat index always give the same reply, and are paid for once.
         Raises BudgetError, EndpointError or KeyboardInterrupt when sampling has to end.
         """
+
+    def sample_good(self, draws: Sequence[Draw[Candidate]]) -> list[list[Outcome]]:
+        """Whether each of the same replies is good. Where none is known, not bad counts as good."""
 
     @property
     def repeats(self) -> bool:
         """Whether the temperature is 0, and replies have so far been seen to repeat exactly."""
 
+
+class Tree(Protocol):
     @property
-    def failing_text(self) -> str:
-        """A reply that showed the failure, or "". It may order a search, never decide it."""
+    def roots(self) -> Sequence[Piece]:
+        """The largest removable pieces, in prompt order. None of them is inside another."""
+
+    def size(self, cut: Cut) -> int:
+        """Estimated prompt tokens of one sample. Free."""
+
+
+class Problem(Source[Cut], Tree, Protocol):
+    """Enough to shrink a failure."""
+
+
+@dataclass(frozen=True)
+class Said:
+    """A reply that could be judged."""
+
+    text: str
+    tools: tuple[str, ...]
+    arguments: str
+    is_bad: bool
+
+
+@dataclass(frozen=True)
+class Guess:
+    """What a model says about the bad reply when it is asked once."""
+
+    misled_by: Sequence[Piece] = ()
+    contradicts: Sequence[Piece] = ()
+
+
+class ModelProblem(Problem, Protocol):
+    """Enough to find a cause. All that is added here guides the search, and decides nothing."""
+
+    @property
+    def knows_good(self) -> bool:
+        """Whether the user has said what a good reply is."""
+
+    @property
+    def question(self) -> str:
+        """The text that every candidate has."""
+
+    def said(self, cut: Cut) -> dict[int, Said]:
+        """The replies to `cut` so far, by repeat index. Free."""
+
+    def holders(self, of: Literal["bad", "good"]) -> Sequence[Piece]:
+        """The smallest pieces that hold the words which a predicate looks for."""
+
+    def good_tools(self) -> Sequence[str]:
+        """The tools that a good reply calls, or has to choose from since a call is forced."""
+
+    def signature(self, tool: str) -> Sequence[Piece]:
+        """A tool's name and parameters, without their descriptions."""
+
+    def copies(self, piece: Piece) -> Sequence[Piece]:
+        """The other pieces that have the same text."""
+
+    @property
+    def has_judge(self) -> bool:
+        """Whether the user has chosen a model to ask. Else the model under test is asked."""
+
+    def guess(self) -> Guess:
+        """It costs one call, once."""

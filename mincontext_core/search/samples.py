@@ -1,120 +1,137 @@
-"""The ledger of samples: everything ever drawn for a request, however it was reached."""
+"""The store of samples: all that was ever drawn for a request, however it was reached."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import Generic, Literal
 
-from mincontext_core.search.problem import Cut, Draw, Outcome, Problem
+from mincontext_core.search.problem import FRESH, Candidate, Draw, Outcome, Source
 from mincontext_core.search.rates import Rate
-from mincontext_core.search.tree import share_left, weight
 
+Event = Literal["bad", "good", "not good"]
+"""What is counted. A reply is bad, good or neither, or else it is unresolved and not counted."""
+
+# A request that ends in an error this many times for each reply is given up, and not paid for on
+# and on.
 _ERRORS_PER_SAMPLE = 4
 
 
-@dataclass(eq=False)
-class Tally:
-    """The samples of one request so far. It grows in place as more are drawn."""
-
-    valid: bool = True
-    outcomes: list[bool] = field(default_factory=list)
-    failures: int = 0
-    unresolved: int = 0
+@dataclass(frozen=True)
+class Counts:
+    hits: int = 0
+    total: int = 0
 
     @property
-    def samples(self) -> int:
-        return len(self.outcomes)
-
-    @property
-    def passes(self) -> int:
-        return self.samples - self.failures
+    def misses(self) -> int:
+        return self.total - self.hits
 
     @property
     def rate(self) -> float:
-        return self.failures / self.samples if self.samples else 0.0
+        return self.hits / self.total if self.total else 0.0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(self.hits + other.hits, self.total + other.total)
+
+
+@dataclass
+class _Outcomes:
+    bad: list[Outcome] = field(default_factory=list)
+    good: list[Outcome] = field(default_factory=list)
+    """It is filled only when someone asks, since a judge may have to be paid for it."""
+
+
+class Samples(Generic[Candidate]):
+    """Draws at consecutive repeat indexes, and forgets nothing.
+
+    Each request has two runs of samples: those that a search may look at as it likes, and fresh
+    ones, which are drawn only once the request is a candidate for a claim.
+    """
+
+    def __init__(self, source: Source[Candidate], first_index: int = 0) -> None:
+        self.source, self.first_index = source, first_index
+        self.guide: Callable[[Candidate, int], bool] | None = None
+        """A further test of the good reply at a repeat index, which a search has learned."""
+        self._outcomes: defaultdict[tuple[Hashable, bool], _Outcomes] = defaultdict(_Outcomes)
+
+    def series(
+        self, candidate: Candidate, event: Event = "bad", *, fresh: bool = False
+    ) -> "Series[Candidate]":
+        return Series(self, candidate, self.source.key(candidate), event, fresh)
+
+    def draw(self, counts: "Mapping[Series[Candidate], int]") -> None:
+        """Side by side. Series of one request share their draws."""
+        draws: dict[tuple[Hashable, bool], Draw[Candidate]] = {}
+        for series, count in counts.items():
+            if count > 0 and series.can_grow:
+                drawn = len(self._outcomes[series.key, series.fresh].bad)
+                draws[series.key, series.fresh] = Draw(
+                    series.candidate, series.start + drawn, count
+                )
+        if draws:
+            for place, outcomes in zip(draws, self.source.sample([*draws.values()]), strict=True):
+                self._outcomes[place].bad += outcomes
+
+    def fill(self, totals: "Mapping[Series[Candidate], int]") -> None:
+        """Draw until each has so many resolved samples, unless errors prevent that."""
+        while lacking := {
+            series: total - series.counts.total
+            for series, total in totals.items()
+            if series.counts.total < total and series.can_grow
+        }:
+            self.draw(lacking)
+
+    def outcomes(self, series: "Series[Candidate]") -> list[Outcome]:
+        seen = self._outcomes[series.key, series.fresh]
+        if series.event == "bad":
+            return seen.bad
+        if unjudged := len(seen.bad) - len(seen.good):
+            draw = Draw(series.candidate, series.start + len(seen.good), unjudged)
+            seen.good += self.source.sample_good([draw])[0]
+        good = seen.good
+        if guide := self.guide:
+            good = [one and guide(series.candidate, i) for i, one in enumerate(good, series.start)]
+        if series.event == "good":
+            return good
+        return [None if one is None else not one for one in good]
+
+
+@dataclass(frozen=True)
+class Series(Generic[Candidate]):
+    """How often one request gives one kind of reply. It grows as more samples are drawn."""
+
+    samples: Samples[Candidate] = field(compare=False)
+    candidate: Candidate = field(compare=False)
+    key: Hashable | None
+    event: Event
+    fresh: bool
 
     @property
-    def judgeable(self) -> bool:
-        """False for an invalid request, and for one whose samples nearly all end in errors."""
-        return self.valid and self.unresolved < _ERRORS_PER_SAMPLE * (self.samples + 1)
-
-    def add(self, outcomes: Sequence[Outcome]) -> None:
-        self.outcomes += [outcome for outcome in outcomes if outcome is not None]
-        self.failures += outcomes.count(True)
-        self.unresolved += outcomes.count(None)
-
-
-class Samples:
-    """Draws at consecutive repeat indexes from `first_index`, and forgets nothing."""
-
-    def __init__(self, problem: Problem, first_index: int = 0) -> None:
-        self._problem = problem
-        self._first_index = first_index
-        self._by_key: dict[Hashable, Tally] = {None: Tally(valid=False)}
-        self._by_cut: dict[Cut, Tally] = {}  # A key costs a rendering of the request.
+    def start(self) -> int:
+        return self.samples.first_index + (FRESH if self.fresh else 0)
 
     @property
     def repeats(self) -> bool:
-        return self._problem.repeats
+        return self.samples.source.repeats
 
     @property
-    def candidates(self) -> int:
-        return len(self._by_key) - 1
+    def outcomes(self) -> list[Outcome]:
+        return self.samples.outcomes(self)
 
     @property
-    def spent(self) -> float:
-        """Roughly what all samples have cost, with one of the full context as the unit."""
-        full = weight(self._problem.roots)
-        return sum(seen.samples * share_left(full, cut) for seen, cut in self.cuts().items())
+    def counts(self) -> Counts:
+        outcomes = self.outcomes
+        return Counts(outcomes.count(True), len(outcomes) - outcomes.count(None))
 
-    def cuts(self) -> dict[Tally, Cut]:
-        """Every request so far, with one of the cuts that give it."""
-        return {seen: cut for cut, seen in self._by_cut.items()}
+    @property
+    def rate(self) -> Rate:
+        return Rate.of(self.outcomes, repeats=self.repeats)
 
-    def tally(self, cut: Cut) -> Tally:
-        if cut not in self._by_cut:
-            self._by_cut[cut] = self._by_key.setdefault(self._problem.key(cut), Tally())
-        return self._by_cut[cut]
+    @property
+    def can_grow(self) -> bool:
+        """False for an invalid request, and for one whose samples nearly all end in errors."""
+        errors = self.outcomes.count(None)
+        return self.key is not None and errors < _ERRORS_PER_SAMPLE * (self.counts.total + 1)
 
-    def pooled(self, cuts: Iterable[Cut]) -> Tally:
-        pool = Tally()
-        for seen in dict.fromkeys(map(self.tally, cuts)):
-            pool.add(seen.outcomes)
-        return pool
-
-    def rate(self, cut: Cut) -> Rate:
-        seen = self.tally(cut)
-        return Rate.of([*seen.outcomes, *[None] * seen.unresolved], repeats=self.repeats)
-
-    def draw(self, cut: Cut, count: int) -> None:
-        self.draw_each({cut: count})
-
-    def draw_each(self, counts: Mapping[Cut, int]) -> None:
-        """Side by side. Cuts that give one request are drawn once."""
-        draws = {
-            (seen := self.tally(cut)): Draw(
-                cut, self._first_index + seen.samples + seen.unresolved, count
-            )
-            for cut, count in counts.items()
-        }
-        for seen, outcomes in zip(draws, self._problem.sample([*draws.values()]), strict=True):
-            seen.add(outcomes)
-
-    def catch_up(self, other: "Samples") -> None:
-        """Judge the replies that `other` has drawn at the same indexes, which costs no sample."""
-        behind = {
-            cut: seen.samples + seen.unresolved - (own := self.tally(cut)).samples - own.unresolved
-            for seen, cut in other.cuts().items()
-        }
-        self.draw_each({cut: count for cut, count in behind.items() if count > 0})
-
-    def fill(self, cut: Cut, total: int) -> bool:
-        """Draw until `cut` has `total` resolved samples. False if errors prevent that."""
-        self.fill_each({cut: total})
-        return self.tally(cut).samples >= total
-
-    def fill_each(self, totals: Mapping[Cut, int]) -> None:
-        while lacking := {
-            cut: total - seen.samples
-            for cut, total in totals.items()
-            if (seen := self.tally(cut)).samples < total and seen.judgeable
-        }:
-            self.draw_each(lacking)
+    def fill(self, total: int) -> bool:
+        self.samples.fill({self: total})
+        return self.counts.total >= total

@@ -10,7 +10,7 @@ from mincontext_core.search.problem import Depth
 
 
 class SearchSettings(Record):
-    strategy: Literal["bisect", "ddmin", "probdd"] = "bisect"
+    strategy: Literal["posterior", "bisect", "ddmin", "probdd"] = "posterior"
     stats_mode: Literal["adaptive", "mxn", "kofn"] = "adaptive"
     unit_order: Literal["staged", "flat"] = "staged"
     depth: Depth = "sentence"
@@ -31,6 +31,11 @@ class SearchSettings(Record):
             super().__init__(**settings)
 
         __init__.__pydantic_base_init__ = True  # Or pydantic would call it while reading.
+
+    @property
+    def is_classic(self) -> bool:
+        """Whether a strategy judges one step after another, in place of the posterior."""
+        return self.strategy != "posterior" or self.stats_mode != "adaptive"
 
     @property
     def bar(self) -> float:

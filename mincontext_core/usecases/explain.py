@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from mincontext_core import __version__
 from mincontext_core.artifacts.contents import with_result
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.record import Reduction, results_of
 from mincontext_core.artifacts.result import (
     Control,
     Controls,
-    Excerpt,
     Explanation,
     OtherCause,
     Result,
@@ -29,9 +27,9 @@ from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.control import control, other_causes
 from mincontext_core.search.found import stop_reason
 from mincontext_core.search.problem import Cut
-from mincontext_core.search.settings import SearchSettings
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.reduction.assembly import assemble
+from mincontext_core.usecases.reduction.cautions import reason_for
 from mincontext_core.usecases.reduction.course import Course
 from mincontext_core.usecases.requests import ExplainRequest
 
@@ -80,18 +78,17 @@ def explain(request: ExplainRequest, session: Session, listener: Listener = QUIE
 def _controls(
     experiment: Experiment, result: Result, listener: Listener
 ) -> tuple[Controls, BaseException | None]:
-    """The original's rate without each surviving piece, and what ended the sampling early."""
-    groups = _groups(experiment, result)
-    outcome = control(experiment, _settings(result), groups, Course(experiment, listener))
+    """The original's rate without each passage of the cause, and what ended the sampling early."""
+    course = Course(experiment, listener, result.settings)
+    outcome = control(experiment, _groups(experiment, result), course)
     if outcome.stopped_by and not outcome.original.samples:
         raise outcome.stopped_by
-    ids = [excerpt.id for excerpt in _causes(result)]
-    pairs = list(zip(([each] for each in ids), outcome.each, strict=True))
-    pairs += [(ids, outcome.together)] if outcome.together else []
+    ids = [passage.id for passage in result.cause]
+    named = zip([*([each] for each in ids), ids], outcome.each, strict=False)
     controls = Controls(
         model=experiment.subject.model,
         original=outcome.original,
-        removals=[Control(without=ids, rate=one.rate, verdict=one.verdict) for ids, one in pairs],
+        removals=[Control(without=ids, rate=one.rate, verdict=one.verdict) for ids, one in named],
         cost=experiment.ledger.account.cost,
     )
     return controls, outcome.stopped_by
@@ -101,13 +98,13 @@ def _further_causes(
     experiment: Experiment, result: Result, listener: Listener
 ) -> tuple[list[Reduction], BaseException | None]:
     """A reduction for each further independent cause, and what ended the search early."""
-    course, reductions = Course(experiment, listener), list[Reduction]()
-    for found in other_causes(experiment, _settings(result), _groups(experiment, result), course):
+    course, reductions = Course(experiment, listener, result.settings), list[Reduction]()
+    for found in other_causes(experiment, result.settings, _groups(experiment, result), course):
         if found.status != "reduced":
-            reason = found.reason or "What is left fails with all context removed."
+            reason = reason_for(found) or "What is left fails with all context removed."
             listener.remark(Message("The search for other causes ended. ", reason))
             return reductions, found.stopped_by
-        reductions.append(assemble(experiment, _settings(result), found, course.points))
+        reductions.append(assemble(experiment, result.settings, found, course.points, True))
         course.points = []
     listener.remark(f"Found {counted(len(reductions), 'other cause')}.")
     return reductions, None
@@ -124,28 +121,17 @@ def _beside(folder: Path, package: Package) -> Path:
     return next(filter(is_free, (folder.with_name(f"{folder.name}-{n}") for n in count(2))))
 
 
-def _settings(result: Result) -> SearchSettings:
-    """With the rate that a pair was held to, where that is lower than the settings' own."""
-    is_lower = result.held_to < result.settings.bar
-    return result.settings.model_copy(update={"min_rate": result.held_to} if is_lower else {})
-
-
-def _causes(result: Result) -> list[Excerpt]:
-    if result.status != "reduced" or not result.causes:
-        raise InputError(f"There is no cause to explain. {result.headline()}")
-    return [excerpt for survivor in result.survivors for excerpt in survivor.causes]
-
-
 def _groups(experiment: Experiment, result: Result) -> list[Cut]:
     """By id, or by text where another release or API numbers the pieces differently."""
+    if result.status != "reduced" or not result.cause:
+        raise InputError(f"There is no cause to explain. {result.headline()}")
     tree = experiment.subject.tree
-    same_tree = (result.tool_version, result.api) == (__version__, experiment.subject.api)
     groups: list[Cut] = []
-    for excerpt in _causes(result):
-        node = tree.find(excerpt.id)
-        if not (node and (same_tree or excerpt.text in node.text)):
-            node = next(iter(tree.holding(excerpt.text)), node)
+    for passage in result.cause:
+        node = tree.find(passage.id)
+        if not (node and passage.text in node.text):
+            node = next(iter(tree.holding(passage.text)), node)
         if node is None:
-            raise InputError(f"The piece {excerpt.id} is not in this trace. Reduce it again.")
+            raise InputError(f"The passage {passage.id} is not in this trace. Reduce it again.")
         groups.append(frozenset({node}))
     return groups

@@ -40,9 +40,6 @@ class Listener:
         named = [f"  {name}: {test}" for name, test in (("Bad", bad), ("Good", good)) if test]
         self.remark("\n".join([str(complaint), *named]))
 
-    def learned(self, good: Predicate) -> None:
-        self.remark(f"Learned from the model's own replies what a good one is: {good}")
-
     def progress(self, progress: Progress) -> None: ...
 
     def traces_done(self, done: int, total: int, causes: int) -> None:

@@ -5,12 +5,11 @@ from typing import Literal, Self
 
 from mincontext_core.apis.tokens import reply_limit
 from mincontext_core.base.records import Record
-from mincontext_core.experiments.experiment import Candidates
+from mincontext_core.experiments.candidates import Candidates
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
 from mincontext_core.search.forecast import Estimate, forecast
-from mincontext_core.search.pair.cost import forecast_pair
-from mincontext_core.search.problem import FULL, Draw, Outcome
+from mincontext_core.search.problem import FULL
 from mincontext_core.trace.reply import Usage
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.reduction.plan import announce, make_plan
@@ -50,24 +49,15 @@ class Quote(Record):
     """At list price, with no discount for caching or `n`. Absent if the price is unknown."""
 
 
-class _Unsampled(Candidates):
-    repeats, failing_text = False, ""
-
-    def sample(self, draws: Sequence[Draw]) -> list[list[Outcome]]:
-        raise AssertionError("a forecast draws no sample")
-
-
 def quote(request: ReduceRequest, connection: Connection, listener: Listener = QUIET) -> Quote:
     plan = make_plan(request, connection, listener)
     *earlier, subject = plan.subjects
     if earlier:
         listener.remark(f"Each of the {len(earlier)} earlier calls adds 10 to 25 samples to this.")
     announce(subject, listener)
-    problem, judged = _Unsampled(subject), plan.predicate.asks_model
+    problem, judged = Candidates(subject, plan.predicate), plan.predicate.asks_model
     settings, size = request.settings, problem.size(FULL)
-    expected = (
-        forecast(problem, settings) if plan.one_sided else forecast_pair(problem, settings.min_rate)
-    )
+    expected = forecast(problem, settings)
     recorded = subject.trace.reply
     usage = recorded.usage if recorded else None
     # The recorded counts, where there are any, correct the estimate from bytes.

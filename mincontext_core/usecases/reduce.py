@@ -6,12 +6,12 @@ from mincontext_core.artifacts.record import Reduction
 from mincontext_core.artifacts.saving import keeping, publish
 from mincontext_core.base.notices import Notice
 from mincontext_core.experiments.doubts import about_the_cache
-from mincontext_core.experiments.pair_experiment import PairExperiment
+from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.sampling.cassette import check_cassette_destination, write_cassette
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.reduction.agent_runs import first_bad
-from mincontext_core.usecases.reduction.plan import about_a_forced_call, announce, make_plan
+from mincontext_core.usecases.reduction.plan import announce, make_plan
 from mincontext_core.usecases.reduction.searching import run_reduction
 from mincontext_core.usecases.requests import ReduceRequest
 
@@ -25,18 +25,10 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
     if request.record:
         check_cassette_destination(request.record)
     try:
-        experiments = (
-            PairExperiment(subject, ledger, plan.predicate, listener.learned)
-            for subject in plan.subjects
-        )
-        held_to = request.settings if plan.one_sided or request.settings.given_bar else None
-        experiment = first_bad(experiments, plan.count, held_to, listener.remark)
-        if forced := about_a_forced_call(experiment.subject, plan.predicate):
-            listener.warn(forced)
+        experiments = (Experiment(subject, ledger, plan.predicate) for subject in plan.subjects)
+        experiment = first_bad(experiments, plan.count, request.settings, listener.remark)
         announce(experiment.subject, listener)
-        # A forced call has no good reply, so there is no pair to look for.
-        one_sided = plan.one_sided or bool(forced)
-        reduction = run_reduction(experiment, request.settings, listener, one_sided)
+        reduction = run_reduction(experiment, request.settings, listener, plan.one_sided)
     except BaseException:
         if request.record:
             write_cassette(request.record, ledger.replies(), overwrite=False)
@@ -46,7 +38,7 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
         labelled = reduction.result.model_copy(update={"complaint": plan.complaint})
         reduction.package = with_result(reduction.package, labelled)
     # The warnings about the request were told before the search.
-    untold = [each for each in reduction.warnings if each.code != "request"]
+    untold = [each for each in reduction.warnings if each.code not in ("request", "instead")]
     for warning in [*untold, *map(Notice.of, about_the_cache(ledger))]:
         listener.warn(warning)
     publish(reduction, request.out, request.results, listener.warn, request.allow_secrets)

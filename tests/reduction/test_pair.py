@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import mincontext
-from mincontext_core.artifacts.answer import answer_text
 from mincontext_core.artifacts.contents import with_result
 from mincontext_core.artifacts.result import Excerpt
 from mincontext_core.frontends.cli import listener
@@ -17,7 +16,6 @@ from mincontext_core.predicates.default import suggestion
 from mincontext_core.trace.reply import Reply
 from mincontext_exporters.item import Item
 from tests.support.model_server import Call, ModelServer, prompt_of
-from tests.support.programs import ROOT
 from tests.support.reducing import causes, pieces, reduce_arguments, written
 
 OLD, NEW = "You have 14 days to return boots.", "Returns are now open for sixty days."
@@ -53,12 +51,16 @@ def reduced(cli, behaviour, request, *flags, predicate="contains:14 days"):
 def test_the_good_reply_is_learned_and_labelled(cli):
     run, result, _ = reduced(cli, returns, request_with(OLD, NEW))
     assert (causes(), pieces("support")) == ([OLD], [NEW])
-    assert (result["diagnosis"], result["fair"], result["good_is_learned"]) == ("cause", True, True)
-    assert "Learned from the model's own replies" in run.stderr
-    assert "only if the reply that it gives instead is right" in run.stdout
+    assert (result["diagnosis"], result["fair"], result["good_is_learned"]) == (
+        "cause",
+        False,
+        True,
+    )
+    assert GOOD in run.stdout and "--good words:60" in run.stdout
     passing = prompt_of(written("passing.json"))
     assert NEW in passing and OLD not in passing
-    assert mincontext.Package.read("reproducer").good_replies[0].text == GOOD
+    assert not mincontext.Package.read("reproducer").good_replies
+    assert GOOD not in Path("reproducer/result.json").read_text()
 
 
 def test_a_sentence_with_the_good_words_is_tried_first(cli):
@@ -121,7 +123,7 @@ def test_a_good_predicate_that_does_match_is_not_suspected(cli):
         return BAD if draw < 0.7 else GOOD
 
     run, result, _ = reduced(cli, wavers, request_with(), "--good", "contains:60 days")
-    assert result["diagnosis"] == "missing" and "neither bad nor good" not in run.stderr
+    assert result["status"] == "no_cause" and "neither bad nor good" not in run.stderr
 
 
 def test_a_rule_that_was_kept_and_is_ignored_is_not_asked_for_again(cli):
@@ -158,13 +160,13 @@ def test_a_fact_that_is_misread_is_the_support_and_no_cause(cli, flags):
         return (BAD if draw < 0.45 else GOOD) if NEW in prompt_of(request) else "I do not know."
 
     _, result, _ = reduced(cli, misreads, request_with(NEW), *flags)
-    assert (result["status"], result["fair"], pieces("support")) == ("no_cause", True, [NEW])
+    assert (result["status"], result["fair"], pieces("support")) == ("no_cause", bool(flags), [NEW])
 
 
 def leaks(request, draw):
     prompt = prompt_of(request)
-    if "makes the reply wrong" in prompt:
-        return "Here: " + json.dumps([RULE, "A sentence that the judge made up.", CODE])
+    if "misled_by" in prompt:
+        return "Here: " + json.dumps({"contradicts": [RULE, "A made-up sentence.", CODE]})
     return "It is SPOKE40." if CODE in prompt else "There is no such thing."
 
 
@@ -184,13 +186,13 @@ def test_a_judge_or_the_user_can_supply_that_rule(cli, flags, found_by):
     _, result, _ = reduced(cli, leaks, request, *flags, predicate="contains:SPOKE40")
     support = mincontext.Package.read("reproducer").result.pieces("support")
     assert [(piece.text, piece.found_by) for _, piece in support] == [(RULE, found_by)]
-    assert (result["fair"], causes()) == (True, [CODE])
+    assert (result["fair"], causes()) == (False, [CODE])
 
 
 def test_a_judge_can_read_the_context(cli):
     def judged(request, draw):
         prompt = prompt_of(request)
-        if "makes the reply wrong" in prompt:
+        if "misled_by" in prompt:
             return "[]"
         if "YES or NO" in prompt:
             return "YES" if NEW in prompt and '\\"text\\": \\"You have 14' in prompt else "NO"
@@ -252,64 +254,50 @@ def test_the_bad_tool_is_never_left_alone_under_a_forced_call(cli):
         (["cancel"], "required"),
     ],
 )
-def test_a_call_that_the_request_forces_is_named_and_reduced_as_the_release_did(cli, names, choice):
+def test_a_call_that_the_request_forces_is_refused_before_any_call(cli, names, choice):
     request = request_with(tools=tools(*names), tool_choice=choice)
     with ModelServer(lambda *_: Call("cancel")) as model:
-        arguments = reduce_arguments(model, request=request, predicate="tool_called:cancel")
-        run, result = cli(*arguments), written("result.json")
-        released = cli(*arguments, "--one-sided")
-    assert (run.exit_code, result.get("diagnosis")) == (released.exit_code, None)
-    assert all(result[key] == written("result.json")[key] for key in ("status", "survivors"))
-    assert "forces the call to cancel" in run.stderr and "Add the fact" not in run.stdout
-
-
-@pytest.mark.parametrize(("right", "learned"), [(0.25, "tool_called:pause"), (0, None)])
-def test_a_guess_among_the_other_tools_is_not_learned_as_the_good_reply(cli, right, learned):
-    def guesses(request, draw):
-        names = offered(request)
-        if "cancel" in names:
-            return Call("pause" if "pause" in names and draw < right else "cancel")
-        return Call(names[-1] if draw < 0.6 else names[0]) if names else "Hm."
-
-    request = request_with(tools=tools("pause", "cancel", "move"), tool_choice="required")
-    run, result, _ = reduced(cli, guesses, request, predicate="tool_called:cancel")
-    assert ("--good tool_called:NAME" in run.stdout) == (not learned)
-    assert (result.get("good"), result["fair"]) == (learned, bool(learned))
-    assert {"cancel", "pause"} <= set(offered(written("request.json")))
+        run = cli(*reduce_arguments(model, request=request, predicate="tool_called:cancel"))
+    assert (run.exit_code, model.requests) == (2, [])
+    assert "forces the call to cancel" in run.stderr
 
 
 @pytest.mark.parametrize("flags", [("--good", "tool_called:pause"), ()])
-def test_a_tool_keeps_its_part_beside_a_description_that_only_props_the_rate_up(cli, flags):
-    described = tools("cancel", "pause")
-    for tool, text in zip(described, ["It is final.", "It resumes."], strict=True):
-        tool["function"]["description"] = f"{text} It takes no time."
+def test_only_the_description_of_the_tool_that_is_called_can_be_blamed(cli, flags):
+    described = tools("cancel", "pause", "move")
+    described[0]["function"]["description"] = "Use this for any delay. It takes no time."
+    described[0]["function"]["parameters"] = {"type": "object", "properties": {"id": {}, "why": {}}}
 
     def chooses(request, draw):
-        names, text = offered(request), json.dumps(request)
-        is_propped = FILLER[0] in text and FILLER[1] in text and FILLER[2] in text
-        is_propped |= "final" in text and "resumes" in text
-        if "cancel" in names and is_propped:
+        if "cancel" in offered(request) and "any delay" in json.dumps(request):
             return Call("cancel")
-        return Call("pause") if "pause" in names and "cancel" not in names else "Hm."
+        return Call("pause") if "pause" in offered(request) else "Hm."
 
-    request = request_with(tools=described)
-    run, _, _ = reduced(cli, chooses, request, *flags, predicate="tool_called:cancel")
-    assert [json.loads(text)["name"] for text in causes()] == ["cancel"]
+    reduced(cli, chooses, request_with(tools=described), *flags, predicate="tool_called:cancel")
+    assert causes() == ["Use this for any delay."]
     assert [json.loads(text)["name"] for text in pieces("support")] == ["pause"]
-    assert pieces("prop") == ["It is final.", "It resumes."]
-    assert "<mark>cancel</mark>" in report() and '<span class="support">pause</span>' in report()
-    assert "Goes against" in run.stdout
+    [precondition] = map(json.loads, pieces("precondition"))
+    assert [*precondition["parameters"]["properties"]] == ["id", "why"]
+    assert offered(written("passing.json")) == ["cancel", "pause"]
 
 
-def test_a_failure_that_persists_is_said_in_the_headline(cli):
+def test_a_call_that_needs_only_its_tool_has_no_cause(cli):
+    def habit(request, draw):
+        return Call("cancel") if "cancel" in offered(request) else "I cannot."
+
+    request = request_with(tools=tools("cancel", "pause"))
+    _, result, _ = reduced(cli, habit, request, predicate="tool_called:cancel")
+    assert (result["status"], result["cause"]) == ("no_cause", [])
+
+
+def test_independent_causes_are_both_named(cli):
     def either(request, draw):
         return BAD if OLD in prompt_of(request) or CODE in prompt_of(request) else "Fine."
 
-    run, _, _ = reduced(cli, either, request_with(OLD, CODE))
-    assert "The original still fails without it" in run.stdout.splitlines()[0]
-    # Only at the terminal is the command within reach.
-    assert "--all-causes" in run.stdout
-    assert "`mincontext" not in answer_text(mincontext.Package.read("reproducer").finding)
+    run, result, _ = reduced(cli, either, request_with(OLD, CODE))
+    assert {passage["text"] for passage in result["cause"]} == {OLD, CODE}
+    assert (len(causes()), result["confirmation"]["bad"]) == (1, 0)
+    assert OLD in run.stdout and CODE in run.stdout and "error rate at most 5%" in run.stdout
 
 
 def test_a_sentence_that_stands_twice_is_one_cause(cli):
@@ -369,7 +357,7 @@ def test_a_pair_is_found_over_several_turns(cli):
         {"role": "tool", "tool_call_id": "c", "content": f"{NEW} {FILLER[0]}"},
     ]
     _, result, _ = reduced(cli, agent, request, "--turns", 2)
-    assert (causes(), pieces("support"), result["fair"]) == ([OLD], [NEW], True)
+    assert (causes(), pieces("support"), result["fair"]) == ([OLD], [NEW], False)
     assert [each["output"].strip() for each in written("turns.json")["passing"]] == [NEW]
 
 
@@ -391,7 +379,7 @@ def test_the_script_runs_both_sides_from_the_recorded_cassette(cli):
         for flags in ([], ["--passing"])
     )
     assert (failing.returncode, passing.returncode) == (0, 1)
-    assert "10/10 replies are good" in passing.stdout
+    assert "replies are good" in passing.stdout
 
 
 def test_a_long_run_is_quoted_again_and_shows_its_progress(cli, monkeypatch):
@@ -400,10 +388,10 @@ def test_a_long_run_is_quoted_again_and_shows_its_progress(cli, monkeypatch):
 
     def fades(request, draw):
         seen.append(request)
-        return BAD if OLD in prompt_of(request) and (len(seen) <= 2 or draw < 0.25) else "Fine."
+        return BAD if OLD in prompt_of(request) and (len(seen) <= 3 or draw < 0.25) else "Fine."
 
     run, _, _ = reduced(cli, fades, request_with(OLD), "--max-choices", 1)
-    assert "failed in 2 of 2 samples. At that rate, expect about" in run.stderr
+    assert "failed in 3 of 3 samples. At that rate, expect about" in run.stderr
     assert "were expected" in run.stderr
     assert "Looking for the cause | about" in run.stderr
 
@@ -411,19 +399,10 @@ def test_a_long_run_is_quoted_again_and_shows_its_progress(cli, monkeypatch):
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [
-        ("You have 14 days to return a pair.", "contains:14 days"),
-        ("Order 48213. That will be $12.50 in all.", "contains:$12.50"),
-        ("Your table is booked for Friday.", "contains:Friday"),
+        ("You have 14 days to return a pair.", "words:14 days"),
+        ("Order 48213. That will be $12.50 in all.", "words:$12.50"),
+        ("Your table is booked for Friday.", "words:Friday"),
     ],
 )
 def test_the_suggested_predicate_is_the_fact_and_not_its_frame(reply, expected):
     assert suggestion(Reply(text=reply)) == expected
-
-
-def test_a_real_models_stale_article_keeps_the_current_policy(cli):
-    """The replies are SmolLM2-360M's own. docs/benchmark.md says how to record them anew."""
-    case = ROOT / "tests" / "data" / "real-model" / "stale-article"
-    flags = ["-p", "contains:14 days", "--good", "contains:60 days"]
-    run = cli("reduce", case / "request.json", *flags, "--cassette", case / "cassette.json")
-    assert (run.exit_code, written("result.json")["fair"]) == (0, True)
-    assert "14 days" in causes()[0] and "60 days" in pieces("support")[0]

@@ -16,7 +16,7 @@ def test_the_demo_ends_at_its_two_sentences_and_then_costs_nothing(cli):
     assert tuple(causes()) == DEMO_CAUSES
     assert all(cause in first.stdout for cause in DEMO_CAUSES)
     assert "kb-17" in first.stdout
-    assert written("result.json")["rate"]["samples"] >= 30
+    assert written("result.json")["rate"]["interval"][0] > 0.7
     assert json.loads(cli("demo", "--json").stdout)["cost"]["calls"] == 0
 
 
@@ -125,10 +125,12 @@ def test_the_python_api_does_the_same_job():
 
 
 def test_explain_tells_a_cure_from_a_second_cause(cli):
-    other = "Rule 3a is about parcels."
+    other, third = "Rule 3a is about parcels.", "Rule 7a is about parcels."
 
     def either(request, draw):
-        return fails_with(other if other in prompt_of(request) else CAUSE)(request, draw)
+        carriers = (other, third)
+        has_one = any(each in prompt_of(request) for each in carriers)
+        return fails_with(CAUSE)(request, draw) if has_one else SUCCESS
 
     with ModelServer(fails_with(CAUSE)) as model:
         cli(*reduce_arguments(model))
@@ -139,8 +141,8 @@ def test_explain_tells_a_cure_from_a_second_cause(cli):
         cli(*reduce_arguments(model, "--no-cache"))
         flags = ("--base-url", model.base_url, "--no-cache", "--all-causes", "--json")
         answer = json.loads(cli("explain", "reproducer", *flags).stdout)
-    assert [removal["verdict"] for removal in answer["removals"]] == ["persists"]
-    assert sorted(causes() + causes("reproducer-2")) == [other, CAUSE]
+    assert [removal["verdict"] for removal in answer["removals"]].count("persists") == 1
+    assert {*causes(), *causes("reproducer-2")} == {other, third, CAUSE}
 
 
 def test_explain_needs_the_private_results(cli):

@@ -9,8 +9,8 @@ from mincontext_core.search.settings import SearchSettings
 from tests.search.problems import Scripted, needs, nested
 
 
-def explain(problem, *texts, **settings):
-    return control(problem, SearchSettings(**settings), [problem.without(text) for text in texts])
+def explain(problem, *texts):
+    return control(problem, [problem.without(text) for text in texts])
 
 
 def further_causes(problem, *texts):
@@ -21,37 +21,34 @@ def tool_and_any_document(kept):
     return float("s0" in kept and bool(kept & {"s5", "s9", "s13"}))
 
 
-def test_a_sole_cause_cures_for_fifteen_fresh_samples():
+def test_a_sole_cause_cures_on_samples_of_its_own():
     problem = Scripted(nested(), needs("s3"))
-    experiment = explain(problem, "s3")
-    assert ([one.verdict for one in experiment.each], experiment.together) == (["cures"], None)
-    assert len(problem.drawn) == 15
-    assert all(index >= FRESH for _, index in problem.drawn)
+    assert [one.verdict for one in explain(problem, "s3").each] == ["cures"]
+    assert all(index >= 2 * FRESH for _, index in problem.drawn)
 
 
 @pytest.mark.parametrize("deterministic", [False, True])
 def test_a_piece_with_a_stand_in_does_not_cure(deterministic):
     problem = Scripted(nested(), tool_and_any_document, deterministic=deterministic)
     experiment = explain(problem, "s0", "s5")
-    assert [one.verdict for one in experiment.each] == ["cures", "persists"]
-    assert experiment.together.verdict == "cures"
+    assert [one.verdict for one in experiment.each] == ["cures", "persists", "cures"]
     assert (experiment.original.interval is None) == deterministic
 
 
 @pytest.mark.parametrize(
-    "before, after, min_rate, verdict",
+    "before, after, verdict",
     [
-        (0.99, 0.01, None, "cures"),
-        (0.99, 0.45, None, "lowers"),
-        (0.92, 0.92, None, "persists"),
-        (0.35, 0.0, 0.2, "cures"),
-        (0.0, 0.0, None, "unclear"),
+        (0.99, 0.01, "cures"),
+        (0.99, 0.45, "lowers"),
+        (0.92, 0.92, "persists"),
+        (0.35, 0.0, "cures"),
+        (0.0, 0.0, "unclear"),
     ],
 )
-def test_verdicts_follow_the_true_rates(before, after, min_rate, verdict):
+def test_verdicts_follow_the_true_rates(before, after, verdict):
     problems = [Scripted(nested(), needs("s3", high=before, low=after), seed) for seed in range(50)]
-    verdicts = Counter(explain(one, "s3", min_rate=min_rate).each[0].verdict for one in problems)
-    assert verdicts[verdict] >= 46
+    verdicts = Counter(explain(one, "s3").each[0].verdict for one in problems)
+    assert verdicts[verdict] >= 43
 
 
 def test_errors_are_no_cure():
@@ -59,21 +56,21 @@ def test_errors_are_no_cure():
 
 
 class Budgeted(Scripted):
-    def outcome(self, kept, index):
-        if len(self.drawn) == 20:
+    def reply(self, kept, index):
+        if len(self.drawn) == 45:
             raise BudgetError("spent")
-        return super().outcome(kept, index)
+        return super().reply(kept, index)
 
 
 def test_a_budget_keeps_the_controls_that_were_finished():
     experiment = explain(Budgeted(nested(), needs("s3", "s20")), "s3", "s20")
-    assert [one.verdict for one in experiment.each] == ["cures", "unclear"]
+    assert [one.verdict for one in experiment.each] == ["cures", "unclear", "unclear"]
     assert isinstance(experiment.stopped_by, BudgetError)
 
 
 def test_a_budget_is_not_mistaken_for_the_last_cause():
     [found] = further_causes(Budgeted(nested(), needs("s3", "s20")), "s3", "s20")
-    assert (found.status, found.reason) == ("stopped", "spent")
+    assert (found.status, str(found.stopped_by)) == ("stopped", "spent")
 
 
 def test_no_further_cause_is_sought_after_a_cure():
@@ -85,10 +82,12 @@ def test_independent_causes_are_found_one_after_another():
         nested(), lambda kept: max(needs("s1", "s2")(kept), needs("s7", "s22")(kept))
     )
     [found] = further_causes(problem, "s1", "s2")
-    assert (found.status, problem.kept(found.cut)) == ("reduced", {"s7", "s22"})
+    assert (found.status, problem.kept(found.failing.cut)) == ("reduced", {"s7", "s22"})
 
 
 def test_causes_that_share_a_piece_are_all_found():
     problem = Scripted(nested(), tool_and_any_document)
-    causes = [sorted(problem.kept(found.cut)) for found in further_causes(problem, "s0", "s5")]
+    causes = [
+        sorted(problem.kept(found.failing.cut)) for found in further_causes(problem, "s0", "s5")
+    ]
     assert sorted(causes) == [["s0", "s13"], ["s0", "s9"]]

@@ -13,9 +13,9 @@ _HELP = {
     "strategy": "How candidates are chosen.",
     "stats_mode": "How a candidate is judged.",
     "unit_order": "For ddmin and probdd: one kind of unit at a time, or all together.",
-    "depth": "The smallest piece to cut.",
-    "rounds": "Rounds that a one-sided result must clear.",
-    "trials": "With --threshold, sets the rate that a result is held to.",
+    "depth": "The smallest passage to cut.",
+    "rounds": "For --stats-mode mxn: the rounds that each step must clear.",
+    "trials": "With --threshold, sets the target rate of the reproducer.",
     "threshold": "Failures in --trials.",
 }
 _SET_A_BAR = {"trials": "10", "threshold": "80% of --trials"}

@@ -9,7 +9,7 @@ from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.records import Json
-from mincontext_core.experiments.pair_experiment import PairExperiment
+from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.frontends.service.causes import Causes
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.findings import files_of, find_fix, trace_of
@@ -197,7 +197,7 @@ def _needs_reduction(
     if untried:
         ledger = Ledger(session)
         plan = make_plan(request, session.connection, listener, ledger)
-        experiment = PairExperiment(next(plan.subjects), ledger, plan.predicate)
+        experiment = Experiment(next(plan.subjects), ledger, plan.predicate)
     for name, result in untried.items():
         cause = KnownCause.of(result)
         outcome = cause and try_cause(experiment, cause, causes.history(name, cause))

@@ -21,10 +21,10 @@ from mincontext_core.experiments.trials import Trial, Trials, wording
 from mincontext_core.patches import apply_patch
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.session import Ledger
-from mincontext_core.search.evidence import Hypotheses, p_value
+from mincontext_core.search.comparisons import Band, evidence_of_difference
 from mincontext_core.search.problem import FRESH, Outcome
 from mincontext_core.search.rates import GoodRate, Rate
-from mincontext_core.search.samples import Tally
+from mincontext_core.search.samples import Counts
 from mincontext_core.usecases.verification.standard import Standard
 
 _ALPHA = 0.05
@@ -158,18 +158,18 @@ class Proving:
         """The nth patch that is judged gets 1/(n(n+1)) of the error. These shares add up to 1."""
         self._judged += 1
         needed = math.log(self._judged * (self._judged + 1) / _ALPHA)
-        rates = Hypotheses(high=self.not_gone, low=self.not_gone * _GONE_SHARE)
-        most = 4 * math.ceil(needed / -rates.per_pass)
+        rates = Band(high=self.not_gone, low=self.not_gone * _GONE_SHARE)
+        most = 4 * math.ceil(needed / -rates.per_miss)
         samples = _Samples(self._candidates[id(attempt)], FRESH)
         attempt.verdict, evidence = "unclear", 0.0
         while -_GIVE_UP < evidence < needed:
-            lacking = math.ceil((needed - evidence) / -rates.per_pass)
+            lacking = math.ceil((needed - evidence) / -rates.per_miss)
             if len(samples.trials) + lacking > most:
                 break
             self._draw([(samples, lacking if samples.trials else _BATCH)])
             _record(attempt, samples)
             attempt.is_judged, failures = True, samples.not_clean
-            evidence = -rates.evidence(_tally(failures, len(samples.trials)))
+            evidence = -rates.evidence(Counts(failures, len(samples.trials)))
             if not (failures or samples.rate.interval or self._before.rate.interval):
                 evidence = needed  # Replies repeat, so further ones would show nothing new.
         if evidence >= needed:
@@ -185,8 +185,8 @@ class Proving:
             last = next(trial for trial in reversed(samples.trials) if trial.outcome is None)
             attempt.detail = f"Replies could not be judged, because of {why_unresolved(last)}."
             return "unclear"
-        tallies = (_tally(each.failures, each.samples) for each in (rate, before))
-        return "lowers" if p_value(*tallies) < _ALPHA else "persists"
+        tallies = (Counts(each.failures, each.samples) for each in (before, rate))
+        return "lowers" if evidence_of_difference(*tallies) > 0 else "persists"
 
     def _is_good(self, samples: _Samples, leniency: float = 1) -> bool:
         least = self._least_good
@@ -200,12 +200,6 @@ class Proving:
             samples.good += self._trials.are_good(whole) if self._least_good else []
             samples.trials += whole
         self._tell()
-
-
-def _tally(failures: int, samples: int) -> Tally:
-    tally = Tally()
-    tally.add([True] * failures + [False] * (samples - failures))
-    return tally
 
 
 def _turn_away(attempt: Attempt, why: str) -> bool:

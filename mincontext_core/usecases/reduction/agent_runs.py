@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import InputError, NotReproducedError
 from mincontext_core.base.messages import Message
-from mincontext_core.experiments.pair_experiment import PairExperiment
+from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.sampling.turns import same_call
-from mincontext_core.search.certifier import Certifier
-from mincontext_core.search.pair.bar import Bar
+from mincontext_core.search.comparisons import DOUBT, Band, exceeds
 from mincontext_core.search.problem import FULL
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
@@ -22,9 +21,7 @@ from mincontext_core.trace.conversation import (
 )
 from mincontext_core.trace.trace import Run, Trace
 
-_SAMPLES_TO_BELIEVE = 5
-"""More than the search's own gate asks for, as a wrong pick here is never revisited."""
-_SELDOM = 0.12
+_MORE_THAN_SELDOM = Band(0.25, 0.03)
 
 
 def calls_of(run: Run) -> tuple[list[Trace], list[str]]:
@@ -43,33 +40,32 @@ def calls_of(run: Run) -> tuple[list[Trace], list[str]]:
 
 
 def first_bad(
-    experiments: Iterable[PairExperiment],
+    experiments: Iterable[Experiment],
     total: int,
-    settings: SearchSettings | None,
+    settings: SearchSettings,
     say: Callable[[str], None],
-) -> PairExperiment:
+) -> Experiment:
     """The earliest call whose replay fails. A later one may pass, so none is skipped.
 
-    It must fail at the bar of `settings`. Without any, it must only fail more than seldom.
+    It must fail at the target rate that `settings` give, or else more than seldom.
     """
     for number, experiment in enumerate(experiments, 1):
-        # The last is not tested here: the search's own gate says what the model said instead.
+        # The last is not tested here: the search's own baseline says what the model said instead.
         if number == total:
             if total > 1:
                 say(f"That leaves call {total} of {total}.")
             return experiment
-        samples = Samples(experiment, 0)
-        gate = Certifier(samples, settings or SearchSettings(min_rate=_SELDOM)).gate
-        fails = settings is not None or Bar(samples, FULL).shows()
-        fails = fails and gate(FULL) and samples.fill(FULL, _SAMPLES_TO_BELIEVE) and gate(FULL)
+        original, bar = Samples(experiment).series(FULL), settings.given_bar
+        # A wrong pick here is never revisited, so it takes strong evidence.
+        fails = exceeds(original, Band(bar, bar / 2) if bar else _MORE_THAN_SELDOM, DOUBT**2)
         trace, name = experiment.subject.trace, f"Call {number} of {total}"
         if trace.source and trace.source.call_id and INFERRED not in trace.warnings:
             name += f" ({trace.source.call_id})"
-        if fails is None:
+        if not original.can_grow:
             last = one_line(experiment.trials_of(FULL)[-1].reply.summary(), 200)
             say(f"{name} could not be judged, so it may be the first bad one. It got: {last}")
         else:
-            say(f"{name} fails {samples.rate(FULL)}.")
+            say(f"{name} fails {original.rate}.")
         if fails:
             return experiment
     raise NotReproducedError("The run has no model call.")

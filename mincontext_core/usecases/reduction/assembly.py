@@ -1,29 +1,27 @@
 """From what a search found to the result, the package and the record of the run."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 from ulid import ULID
 
 from mincontext_core import __version__
 from mincontext_core.artifacts.contents import build_package
 from mincontext_core.artifacts.record import Point, Reduction, RunRecord
-from mincontext_core.artifacts.result import Confirmation, Passage, Passing, Result, Size, Survivor
+from mincontext_core.artifacts.result import Confirmation, Passing, Result, Size
 from mincontext_core.base.notices import Notice
 from mincontext_core.context.ids import as_ranges
 from mincontext_core.context.remains import Remains
-from mincontext_core.context.tree import Tree
-from mincontext_core.experiments.experiment import Experiment, nodes
-from mincontext_core.search.found import Found
-from mincontext_core.search.pair.finding import Pair
+from mincontext_core.experiments.candidates import nodes
+from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.predicates import parse_predicate
+from mincontext_core.search.comparisons import ALPHA, Band
+from mincontext_core.search.found import Found, Side
 from mincontext_core.search.problem import FRESH, FULL, Cut
-from mincontext_core.search.rates import GoodRate
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.reply import Reply
-from mincontext_core.usecases.reduction.cautions import about_the_pair, cautions
+from mincontext_core.usecases.reduction.cautions import cautions, learned_test, reason_for
 from mincontext_core.usecases.reduction.cxs_run import cxs_run
-from mincontext_core.usecases.reduction.survivors import Survivors, excerpt_id, passage_of
+from mincontext_core.usecases.reduction.survivors import Survivors, passages_of
 
 _OBSERVED = 10
 
@@ -33,98 +31,89 @@ def assemble(
     settings: SearchSettings,
     found: Found,
     points: list[Point],
-    pair: Pair | None = None,
-    good: Sequence[Reply] = (),
+    one_sided: bool = False,
 ) -> Reduction:
     assert found.status != "not_reproduced"
-    subject, minimal = experiment.subject, experiment.valid(found.cut)
-    is_reduced = found.status == "reduced"
-    survivors = Survivors(subject.tree, found.cut, pair, is_reduced and not pair).units()
-    is_finished = found.status in ("reduced", "no_cause")
-    of_pair = _of_pair(experiment, pair, is_finished) if pair else {}
+    subject, cut, predicate = experiment.subject, found.failing.cut, experiment.predicate
+    if found.lesson:
+        predicate = predicate.with_good(parse_predicate(learned_test(found.lesson)), learned=True)
+    survivors = Survivors(subject.tree, found).units()
+    of_the_call = [*subject.trace.warnings, *subject.warnings]
+    own_warnings = list(cautions(experiment, found))
     result = Result(
         id=str(ULID()),
         status=found.status,
-        reason=Notice.of(found.reason, found.status, shareable=True) if found.reason else None,
-        cause=_cause(subject.tree, survivors, pair) if is_reduced else [],
+        reason=reason_for(found),
+        step=subject.trace.step,
+        cause=passages_of(subject.tree, found.cause),
+        confirmation=_confirmation(found.cured),
+        diagnosis=found.diagnosis,
+        fair=None if one_sided else found.passable,
         minimal=found.minimal,
         api=subject.api,
         model=subject.model,
-        predicate=str(experiment.predicate),
+        predicate=str(predicate),
+        good=str(predicate.good) if predicate.good else None,
+        good_is_learned=predicate.good_is_learned if predicate.good else None,
         before=_size(experiment, FULL, len(subject.tree.units)),
-        after=_size(experiment, found.cut, len(survivors)),
-        original_rate=found.gate,
-        rate=found.measured,
+        after=_size(experiment, cut, len(survivors)),
+        original_rate=found.original,
+        rate=found.failing.bad,
+        bar=round(Band.middle_above(found.target), 4) if found.target else None,
+        passing=_passing(experiment, found.passing),
         survivors=survivors,
         settings=settings,
         turns=subject.turns,
         cost=experiment.ledger.account.cost,
         source=subject.trace.source,
+        warnings=[
+            *(Notice.of(text, "request", shareable=True) for text in of_the_call),
+            *own_warnings,
+        ],
         created_at=datetime.now(UTC).isoformat(timespec="seconds"),
         tool_version=__version__,
-        **of_pair,
     )
-    found_cautions = list(cautions(experiment, found))
-    if pair and is_finished:
-        found_cautions += about_the_pair(experiment, pair)
-    of_the_call = [*subject.trace.warnings, *subject.warnings]
-    warnings = [Notice.of(text, "request", shareable=True) for text in of_the_call]
-    result = result.model_copy(update={"warnings": [*warnings, *found_cautions]})
-    failing = [trial for trial in experiment.trials_of(found.cut) if trial.outcome]
+    failing = [trial for trial in experiment.trials_of(cut) if trial.outcome]
     failing.sort(key=lambda trial: trial.index < FRESH)
-    cxs = cxs_run(experiment, result, found.cut)
+    cxs = cxs_run(experiment, result, cut)
     package = build_package(
         result,
-        minimal.prompt.request,
-        experiment.predicate.file(),
+        experiment.valid(cut).prompt.request,
+        predicate.file(),
         observed=[trial.reply for trial in failing[:_OBSERVED]],
         manifest=cxs.shared_manifest,
-        later_results=minimal.results,
-        passing=experiment.valid(pair.passing) if pair and pair.passing is not None else None,
-        good=good[:_OBSERVED],
+        later_results=experiment.valid(cut).results,
+        passing=experiment.valid(found.passing.cut) if found.passing else None,
+        good=_good_replies(experiment, found)[:_OBSERVED],
     )
-    removed = as_ranges(piece.id for piece in found.cut)
+    removed = as_ranges(piece.id for piece in cut)
     record = RunRecord(keep=subject.keep, free=subject.free, removed=removed, search=points)
-    record.warnings = [each for each in found_cautions if not each.shareable]
+    record.warnings = [each for each in own_warnings if not each.shareable]
     return Reduction(package, record, subject, cxs, found.stopped_by)
 
 
-def _cause(tree: Tree, survivors: list[Survivor], pair: Pair | None) -> list[Passage]:
-    """Each copy of a blamed text is a passage of its own."""
-    lead = set(map(excerpt_id, nodes(pair.removals[0].pieces))) if pair and pair.removals else ()
-    excerpts = [excerpt for unit in survivors for excerpt in unit.causes]
-    excerpts.sort(key=lambda excerpt: excerpt.id not in lead)
-    found = [(node, each.text) for each in excerpts if (node := tree.find(each.id))]
-    passages = {node: passage_of(tree, node, text) for node, text in found}
-    copies = [copy for node in passages for copy in tree.copies(node) if copy not in passages]
-    return [*passages.values(), *(passage_of(tree, copy) for copy in dict.fromkeys(copies))]
+def _confirmation(cured: Side | None) -> Confirmation | None:
+    if not (cured and cured.bad):
+        return None
+    good = cured.good.successes if cured.good else None
+    return Confirmation(bad=cured.bad.failures, good=good, samples=cured.bad.samples, alpha=ALPHA)
 
 
-def _of_pair(experiment: Experiment, pair: Pair, is_finished: bool) -> dict[str, Any]:
-    """The fields that only the result of a pair has."""
-    good, passing, tree = experiment.predicate.good, None, experiment.subject.tree
-    if pair.passing is not None:
-        size = _size(experiment, pair.passing, len(Remains(tree, nodes(pair.passing)).by_unit))
-        good_rate = pair.passing_good and GoodRate.model_validate(pair.passing_good.as_json())
-        passing = Passing(size=size, rate=pair.passing_bad, good=good_rate)
-    return {
-        "diagnosis": pair.diagnosis,
-        "fair": is_finished and pair.diagnosis != "missing" and (pair.fair or bool(tree.kept)),
-        "good": good and str(good),
-        "good_is_learned": good and experiment.predicate.good_is_learned,
-        "bar": pair.bar,
-        "passing": passing,
-        "confirmation": _confirmation(pair) if pair.removals else None,
-    }
+def _passing(experiment: Experiment, side: Side | None) -> Passing | None:
+    if side is None:
+        return None
+    units = len(Remains(experiment.subject.tree, nodes(side.cut)).by_unit)
+    return Passing(size=_size(experiment, side.cut, units), rate=side.bad, good=side.good)
 
 
-def _confirmation(pair: Pair) -> Confirmation:
-    lead = pair.removals[0]
-    confirmation = Confirmation(bad=lead.rate.failures, samples=lead.rate.samples)
-    if not lead.better:
-        persists = all(each.better is False for each in pair.removals)
-        confirmation.verdict = "persists" if persists else "unclear"
-    return confirmation
+def _good_replies(experiment: Experiment, found: Found) -> list[Reply]:
+    """Only those that the user calls good. Without a cause, one request may get both kinds."""
+    side = found.failing if found.status == "no_cause" else found.passing
+    if not (side and experiment.knows_good):
+        return []
+    trials = [trial for trial in experiment.trials_of(side.cut) if trial.index >= FRESH]
+    verdicts = experiment.trials.are_good(trials)
+    return [trial.reply for trial, is_good in zip(trials, verdicts, strict=True) if is_good]
 
 
 def _size(experiment: Experiment, cut: Cut, units: int) -> Size:

@@ -1,31 +1,29 @@
 """Watching a search: its points for the report, its progress, and its cost against the quote."""
 
-from collections.abc import Callable
-
 from mincontext_core.artifacts.record import Point
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.search.comparisons import estimate
+from mincontext_core.search.forecast import forecast
 from mincontext_core.search.found import Step
 from mincontext_core.search.problem import FULL
 from mincontext_core.search.rates import Rate
+from mincontext_core.search.samples import Counts
+from mincontext_core.search.settings import SearchSettings
 from mincontext_core.usecases.interface import Listener, Progress
 
 
 class Course:
     def __init__(
-        self,
-        experiment: Experiment,
-        listener: Listener,
-        calls_at: Callable[[float], int] | None = None,
+        self, experiment: Experiment, listener: Listener, settings: SearchSettings
     ) -> None:
-        """`calls_at` quotes the calls for a failure of a given rate."""
-        self._experiment, self._listener, self._calls_at = experiment, listener, calls_at
+        self.experiment, self._listener, self.settings = experiment, listener, settings
         self._quoted = self._warn_at = 0
         self.points: list[Point] = []
         listener.progress(Progress("gate", experiment.size(FULL), experiment.size(FULL)))
 
     def __call__(self, step: Step) -> None:
-        size, calls = self._experiment.size, self._experiment.ledger.account.drawn
+        size, calls = self.experiment.size, self.experiment.ledger.account.drawn
         self.points.append(
             Point(
                 phase=step.phase,
@@ -35,14 +33,14 @@ class Course:
                 best_tokens=size(step.best),
             )
         )
-        if step.phase == "gate" and step.accepted and self._calls_at:
-            self._quote(self._calls_at, calls)
+        if step.phase == "gate" and step.accepted:
+            self._quote(calls)
         if 0 < self._warn_at < calls:
             self._warn_at *= 2
             self._listener.warn(
                 Message(
                     f"{calls:,} calls so far, where about {self._quoted:,} were expected. The ",
-                    "failure is rarer than it seemed, or its cause is spread over many pieces. ",
+                    "failure is rarer than it seemed, or its cause is spread over many passages. ",
                     advice("{max_calls} sets a limit, and a stopped run keeps its best result."),
                 )
             )
@@ -50,9 +48,12 @@ class Course:
             Progress(step.phase, size(step.best), size(FULL), calls, self._quoted)
         )
 
-    def _quote(self, calls_at: Callable[[float], int], spent: int) -> None:
-        seen = Rate.of(trial.outcome for trial in self._experiment.trials_of(FULL))
-        self._quoted = spent + calls_at((seen.failures + 0.5) / (seen.samples + 1))
+    def _quote(self, spent: int) -> None:
+        seen = Rate.of(trial.outcome for trial in self.experiment.trials_of(FULL))
+        rate = estimate(Counts(seen.failures, seen.samples))
+        calls_each = self.experiment.subject.turns + self.experiment.predicate.asks_model
+        expected = forecast(self.experiment, self.settings, rate).samples.expected
+        self._quoted = spent + expected * calls_each
         self._warn_at = 2 * self._quoted
         self._listener.remark(
             f"The full context failed in {seen.failures} of {seen.samples} samples. "

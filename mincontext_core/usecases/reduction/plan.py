@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from mincontext_core.apis.conversion import convert
-from mincontext_core.apis.wires import COMPATIBLE
 from mincontext_core.artifacts.exporter import FROM_SOURCE
 from mincontext_core.artifacts.result import Complaint
 from mincontext_core.base import plugins
@@ -28,7 +26,6 @@ from mincontext_core.usecases.reduction.steps import first_failing, with_the_rep
 from mincontext_core.usecases.requests import ReduceRequest
 
 _PINS_SHOWN = 5
-_OF_AN_ARGUMENT = "json_path:tool_calls[0].function.arguments.NAME==VALUE"
 
 
 @dataclass(frozen=True)
@@ -73,26 +70,6 @@ def make_plan(
         with_the_repeated_call(s, predicate) for s in _subjects(request, traces, connection)
     )
     return Plan(subjects, len(traces), predicate, target, complaint, request.one_sided, run)
-
-
-def about_a_forced_call(subject: Subject, predicate: Predicate) -> Message | None:
-    """No context can change a call that the request leaves no choice about."""
-    if not str(predicate).startswith("tool_called:"):
-        return None
-    try:
-        request, _ = convert(subject.trace.request, subject.trace.api, COMPATIBLE)
-    except InputError:
-        return None
-    choice, tools = request.get("tool_choice"), request.get("tools", [])
-    forced = tools[0] if choice == "required" and len(tools) == 1 else choice
-    name = isinstance(forced, dict) and forced.get("function", {}).get("name")
-    if name and str(predicate) == f"tool_called:{name}":
-        return Message(
-            f"The request's tool choice forces the call to {one_line(name)}, so no context is ",
-            "the cause. If the call is the bug, leave the model a choice in your application. ",
-            advice("If its arguments are, test one with {predicate}.", predicate=_OF_AN_ARGUMENT),
-        )
-    return None
 
 
 def announce(subject: Subject, listener: Listener) -> None:

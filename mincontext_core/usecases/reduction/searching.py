@@ -1,7 +1,6 @@
-"""A reduction from gate to package."""
+"""A reduction from the baseline to the package."""
 
 from collections import Counter
-from functools import partial
 
 from mincontext_core.artifacts.record import Reduction
 from mincontext_core.base.display import counted, one_line
@@ -12,14 +11,12 @@ from mincontext_core.base.errors import (
     NotReproducedError,
 )
 from mincontext_core.base.messages import Message, advice
+from mincontext_core.experiments.candidates import forced_tools
 from mincontext_core.experiments.doubts import about_the_cache, about_the_limit, doubts
 from mincontext_core.experiments.experiment import Experiment
-from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.predicates.checks import UNRECORDED_CALL, is_empty, is_whole, why_not_whole
-from mincontext_core.search.driver import search
+from mincontext_core.search.engine import find_cause
 from mincontext_core.search.found import Found
-from mincontext_core.search.pair.cost import forecast_pair
-from mincontext_core.search.pair.search import PairSearch
 from mincontext_core.search.problem import FULL
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.usecases.interface import Listener
@@ -34,51 +31,53 @@ class RefusedRequestError(EndpointError):
 
 
 def run_reduction(
-    experiment: PairExperiment,
-    settings: SearchSettings,
-    listener: Listener,
-    one_sided: bool = False,
+    experiment: Experiment, settings: SearchSettings, listener: Listener, one_sided: bool = False
 ) -> Reduction:
-    """Search, and package what was found. Nothing is written.
+    """Search, and package what was found. Nothing is written."""
+    course = Course(experiment, listener, settings)
+    return assemble(experiment, settings, search(course, one_sided), course.points, one_sided)
 
-    A budget, an outage or Ctrl-C gives a reduction with the status `stopped`, or is raised if it
-    comes before the first reply. Raises NotReproducedError if the full context does not fail.
-    """
-    pair, good = None, []
-    if one_sided:
-        course = Course(experiment, listener)
-        found = search(experiment, settings, course)
-    else:
-        course = Course(experiment, listener, partial(_calls_at, experiment))
-        found, pair = PairSearch(experiment, settings, course).finish()
-        # Without a cause the two sides are one request, which may get both replies.
-        is_both = found.status == "no_cause" and pair.fair and experiment.knows_good
-        side = found.cut if is_both else pair.passing if pair.passing_good else None
-        if side is not None and pair.diagnosis != "missing":
-            good = [trial.reply for trial in experiment.good_trials(side)]
+
+def search(course: Course, one_sided: bool) -> Found:
+    """A budget, an outage or Ctrl-C gives the status `stopped`, or is raised if it comes before
+    the first reply. Raises NotReproducedError if the full context does not fail."""
+    experiment = course.experiment
+    _refuse_a_forced_call(experiment)
+    found = find_cause(experiment, course.settings, course, one_sided=one_sided)
     if found.status == "not_reproduced":
         raise NotReproducedError(_what_it_said_instead(experiment, found))
     cost = experiment.ledger.account.cost
     got_nowhere = isinstance(found.stopped_by, EndpointError) or not cost.calls + cost.cached_calls
-    if found.stopped_by and got_nowhere and not found.gate.samples:
+    if found.stopped_by and got_nowhere and not found.original.samples:
         raise _why_nothing_was_judged(experiment) or found.stopped_by
-    return assemble(experiment, settings, found, course.points, pair, good)
+    return found
 
 
-def _calls_at(experiment: Experiment, rate: float) -> int:
-    calls_each = experiment.subject.turns + experiment.predicate.asks_model
-    return forecast_pair(experiment, rate).samples.expected * calls_each
+def _refuse_a_forced_call(experiment: Experiment) -> None:
+    """No context can change a call that the request leaves no choice about."""
+    forced = forced_tools(experiment.subject)
+    if len(forced) == 1 and experiment.predicate.file().test == {"tool_called": forced[0]}:
+        raise InputError(
+            f"The request's tool choice forces the call to {one_line(forced[0])}, so no context ",
+            "is the cause. If the call is the bug, leave the model a choice in your application. ",
+            advice("If its arguments are, test them with {predicate:arguments:PATTERN}."),
+        )
 
 
 def _what_it_said_instead(experiment: Experiment, found: Found) -> str:
     replies = [trial.reply for trial in experiment.trials_of(FULL) if trial.outcome is False]
     said = Counter(one_line(reply.summary(), 300) for reply in replies)
     lines = [
-        Message(f"The failure ({experiment.predicate}) did not reproduce. ", found.reason),
+        Message(
+            f"The failure ({experiment.predicate}) did not reproduce. ",
+            f"The full context failed in {found.original}. ",
+            advice("Check that {predicate} describes the replies that it gets."),
+            "" if experiment.repeats else advice(" If the failure is rare, set a low {min_rate}."),
+        ),
         "The model said instead:",
         *(f"  {count} x {text}" for text, count in said.most_common(_REPLIES_SHOWN)),
     ]
-    looks_at_text = experiment.predicate.names <= {"contains", "regex", "exact"}
+    looks_at_text = experiment.predicate.names <= {"contains", "words", "regex", "exact"}
     if looks_at_text and any(reply.tool_calls for reply in replies):
         lines.append("This predicate reads only the text. For a tool call, use tool_called:NAME.")
     lines += doubts(experiment.trials_of(FULL), experiment.subject)

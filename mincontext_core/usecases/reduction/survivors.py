@@ -1,26 +1,30 @@
 """What is left of each unit, and the part that each piece plays in the result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from mincontext_core.artifacts.result import CONTRIBUTING, Excerpt, Passage, Role, Survivor
-from mincontext_core.context.nodes import Grain, Node
+from mincontext_core.context.nodes import Grain, Group, Node
 from mincontext_core.context.places import json_path, place_of
 from mincontext_core.context.remains import Remains
 from mincontext_core.context.tree import Tree
-from mincontext_core.experiments.experiment import nodes
-from mincontext_core.search.pair.finding import FoundBy, Pair
-from mincontext_core.search.problem import Cut
+from mincontext_core.experiments.candidates import nodes
+from mincontext_core.search.found import Found, FoundBy
+from mincontext_core.search.problem import Piece
 
 
 class Survivors:
-    def __init__(self, tree: Tree, cut: Cut, pair: Pair | None, blames_all: bool) -> None:
-        self._tree, self._pair, self._blames_all = tree, pair, blames_all
-        self._cause = nodes(frozenset(pair.cause if pair else ()))
-        self._support: dict[Node, FoundBy] = {}
-        if pair:
-            self._support = {node: pair.support[node] for node in nodes(frozenset(pair.support))}
-            self._support |= dict.fromkeys(tree.kept, "keep")
-        self._remains = Remains(tree, nodes(cut), apart=[*self._cause, *self._support])
+    def __init__(self, tree: Tree, found: Found) -> None:
+        self._tree, self._has_diagnosis = tree, found.status == "reduced"
+        self._found_by: dict[Node, FoundBy] = dict.fromkeys(tree.kept, "keep")
+        self._found_by |= zip(nodes([*found.support]), found.support.values(), strict=True)
+        self._roles: dict[Node, Role] = {
+            **dict.fromkeys(nodes(found.preconditions), "precondition"),
+            **dict.fromkeys(self._found_by, "support"),
+            **dict.fromkeys(nodes(found.cause), "cause"),
+        }
+        # A tool's parameters are read with its name, and are not listed apart.
+        apart = [node for node in self._roles if not _is_in_a_signature(node, self._roles)]
+        self._remains = Remains(tree, nodes(found.failing.cut), apart=apart)
 
     def units(self) -> list[Survivor]:
         """In prompt order."""
@@ -38,28 +42,26 @@ class Survivors:
 
     def _bare_tool(self, unit: Node, pieces: list[Node]) -> list[Excerpt]:
         """A tool's name plays a part of its own, beside what is left of its description."""
-        has_role = unit in self._cause or unit in self._support
-        if unit.kind != "tool_schema" or unit in pieces or not has_role:
+        if unit.kind != "tool_schema" or unit in pieces or unit not in self._roles:
             return []
-        text = Remains(self._tree, [*self._remains.cut, *unit.parts()]).text(unit)
+        others = (part for part in unit.parts() if not _is_in_a_signature(part, self._roles))
+        text = Remains(self._tree, [*self._remains.cut, *others]).text(unit)
         return [self._excerpt(unit.id, unit, [unit]).model_copy(update={"text": text})]
 
     def _excerpts(self, pieces: Iterable[Node]) -> list[Excerpt]:
         shown: dict[str, tuple[Node, list[Node]]] = {}
         for piece in pieces:
+            if _is_in_a_signature(piece, self._roles):
+                continue
             is_word = piece.grain == Grain.WORD and piece.owner
             whole = piece.container if is_word and piece.container else piece
             shown.setdefault(excerpt_id(piece), (whole, []))[1].append(piece)
         return [self._excerpt(piece_id, *parts) for piece_id, parts in shown.items()]
 
     def _excerpt(self, piece_id: str, whole: Node, pieces: list[Node]) -> Excerpt:
-        found_by = next((self._support[piece] for piece in pieces if piece in self._support), None)
-        role: Role | None = None
-        if self._cause.intersection(pieces) or (self._blames_all and not whole.holds_pin):
-            role, found_by = "cause", None
-        elif found_by:
-            role = "support"
-        elif self._pair and self._pair.diagnosis and not whole.holds_pin:
+        found_by = next((self._found_by[one] for one in pieces if one in self._found_by), None)
+        role = next((self._roles[one] for one in pieces if one in self._roles), None)
+        if role is None and self._has_diagnosis and not whole.holds_pin:
             role = CONTRIBUTING
         return Excerpt(
             id=piece_id,
@@ -71,12 +73,32 @@ class Survivors:
         )
 
 
-def passage_of(tree: Tree, node: Node, text: str | None = None) -> Passage:
-    """`text` is for a sentence of which only some words are to blame."""
+def _is_in_a_signature(node: Node, roles: Mapping[Node, Role]) -> bool:
+    is_parameter = node.kind == "tool_schema" and isinstance(node, Group) and not node.unit
+    return is_parameter and roles.get(node, "cause") != "cause" and node.owner in roles
+
+
+def passages_of(tree: Tree, pieces: Sequence[Piece]) -> list[Passage]:
+    """The words of one sentence make one passage."""
+    by_id: dict[str, list[Node]] = {}
+    for node in nodes(pieces):
+        by_id.setdefault(excerpt_id(node), []).append(node)
+    passages = []
+    for first, *others in by_id.values():
+        if first.grain == Grain.WORD and first.owner:
+            words = [word for word in first.owner.inside() if word is first or word in others]
+            text = " ".join(word.text.strip() for word in words)
+            passages.append(_passage_of(tree, first.owner, text))
+        else:
+            passages.append(_passage_of(tree, first, first.text.strip()))
+    return passages
+
+
+def _passage_of(tree: Tree, node: Node, text: str) -> Passage:
     unit = next(each for each in node.lineage() if each.unit)
     return Passage(
         id=node.id,
-        text=node.text.strip() if text is None else text,
+        text=text,
         author=node.author,
         kind=unit.kind,
         name=unit.home.name,

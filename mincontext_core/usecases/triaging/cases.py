@@ -8,7 +8,7 @@ from typing import Any
 
 from mincontext_core.artifacts.triage import ListedTrace, Membership
 from mincontext_core.base.errors import InputError
-from mincontext_core.experiments.pair_experiment import PairExperiment
+from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.session import Ledger
@@ -38,7 +38,7 @@ class TriageCase:
     """The causes that are enough for it, though it does not get better without them."""
     _predicate: Predicate | None = None
 
-    def experiment(self, ledger: Ledger, without: Sequence[KnownCause] = ()) -> PairExperiment:
+    def experiment(self, ledger: Ledger, without: Sequence[KnownCause] = ()) -> Experiment:
         """A complaint is drafted only once."""
         drafted = {"predicate": self._predicate, "good": None} if self._predicate else {}
         request = ReduceRequest(trace=self.load(), **self.fields | drafted)
@@ -48,7 +48,7 @@ class TriageCase:
         self.fields["step"] = subject.trace.step
         if without:
             subject = _without(subject, without, request.settings.depth)
-        return PairExperiment(subject, ledger, plan.predicate)
+        return Experiment(subject, ledger, plan.predicate)
 
 
 def _without(subject: Subject, causes: Sequence[KnownCause], depth: Depth) -> Subject:

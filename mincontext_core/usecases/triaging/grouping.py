@@ -15,11 +15,10 @@ from mincontext_core.artifacts.triage import Member, Membership, Triage, Unexpla
 from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
 from mincontext_core.base.messages import Message
 from mincontext_core.experiments.experiment import Experiment
-from mincontext_core.experiments.pair_experiment import PairExperiment
 from mincontext_core.sampling.pool import run_jobs
 from mincontext_core.sampling.session import Ledger, Session
+from mincontext_core.search.comparisons import reproduces
 from mincontext_core.search.membership import NEVER_SHOWN, Finding
-from mincontext_core.search.pair.bar import Bar
 from mincontext_core.search.problem import FULL
 from mincontext_core.search.rates import GoodRate, Rate
 from mincontext_core.search.samples import Samples
@@ -197,7 +196,7 @@ class Grouping:
             if not reduction.result.persists:
                 return self._place(case, evidence.without, evidence.good, reduced)
 
-    def _search(self, experiment: PairExperiment) -> Reduction:
+    def _search(self, experiment: Experiment) -> Reduction:
         reduction = run_reduction(experiment, self._settings, _Ticking(self._note_progress))
         if reduction.stopped_by:
             raise reduction.stopped_by
@@ -247,8 +246,9 @@ class Grouping:
 
 
 def _rate_if_unshown(experiment: Experiment) -> Rate | None:
-    samples = Samples(experiment)
-    return samples.rate(FULL) if Bar(samples, FULL).shows(NEVER_SHOWN) is False else None
+    original = Samples(experiment).series(FULL)
+    is_unshown = not reproduces(original, NEVER_SHOWN) and original.can_grow
+    return original.rate if is_unshown else None
 
 
 def _evidence(experiment: Experiment, result: Result) -> Membership:

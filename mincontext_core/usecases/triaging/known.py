@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from mincontext_core.artifacts.result import Excerpt, Result, Survivor
+from mincontext_core.artifacts.result import CONTRIBUTING, Excerpt, Result, Role, Survivor
 from mincontext_core.artifacts.triage import Membership
 from mincontext_core.context.nodes import Node
 from mincontext_core.context.tree import Tree
 from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.search.membership import Finding, History, check_membership
-from mincontext_core.search.pair.parts import Kept, outside
+from mincontext_core.search.passages import Passages
 from mincontext_core.search.problem import FULL, Cut
 from mincontext_core.search.rates import GoodRate, Rate, pooled
 from mincontext_core.search.samples import Samples
@@ -48,7 +48,7 @@ class KnownCause:
     pieces: tuple[Mark, ...]
     """The lead first. A trace must hold them all."""
     beside: tuple[Mark, ...]
-    """The support and the props. A small prompt keeps those that the trace has."""
+    """The rest of the reproducer. A small prompt keeps what the trace has of it."""
     rate: Rate
     original_rate: Rate
 
@@ -59,7 +59,8 @@ class KnownCause:
         if not result.cause or not cause or not result.rate:
             return None
         cause.sort(key=lambda piece: piece[1].id != result.cause[0].id)
-        beside = [*result.pieces("support"), *result.pieces("prop")]
+        roles: tuple[Role, ...] = ("support", "precondition", CONTRIBUTING)
+        beside = [piece for role in roles for piece in result.pieces(role)]
         pieces, others = (tuple(Mark.of(*piece) for piece in some) for some in (cause, beside))
         return cls(pieces, others, result.rate, result.original_rate)
 
@@ -108,10 +109,11 @@ def try_cause(
     held = [
         node for nodes in (*found, *(mark.find(tree) for mark in cause.beside)) for node in nodes
     ]
-    kept = Kept(owner for node in held for owner in node.lineage())
-    small, without = Cut(outside(tree.roots, kept)), Cut(leads_in(tree, [cause, *others]))
+    passages = Passages(tree.roots)
+    small = passages.cut(passages.framed(node for node in held if node in passages.all))
+    without = Cut(leads_in(tree, [cause, *others]))
     samples = Samples(experiment, look * _PER_LOOK)
     finding = check_membership(samples, small, without, history)
-    enough, original, better = (samples.rate(cut) for cut in (small, FULL, without))
+    enough, original, better = (samples.series(cut).rate for cut in (small, FULL, without))
     good = good_rate(experiment, without) if finding == "explains" else None
     return finding, Membership(enough=enough, original=original, without=better, good=good)

@@ -12,7 +12,6 @@ from mincontext_core.experiments.subject import Subject
 from mincontext_core.experiments.trials import Trial, Trials, wording
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.session import Ledger
-from mincontext_core.search.certifier import REPEATS
 from mincontext_core.search.found import STOPS
 from mincontext_core.search.problem import FRESH, Outcome
 from mincontext_core.search.rates import GoodRate, Rate
@@ -53,7 +52,7 @@ class Rerun:
             if count:
                 self._fill(count)
                 return
-            self._fill(REPEATS if self._is_greedy else 0)
+            self._fill(5 if self._is_greedy else 0)
             if not (self._repeats and self.rate.failures):
                 self._fill(USUAL_SAMPLES)
             while self._is_clean and len(self.trials) < self.standard.most_samples:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from mincontext_core.artifacts.result import Result
-from mincontext_core.search.evidence import scale_odds
+from mincontext_core.search.comparisons import scale_odds
 from mincontext_core.search.rates import GoodRate, Rate
 from mincontext_core.usecases.verification.verdicts import Verdict
 

@@ -1,0 +1,99 @@
+"""The part of a search problem that needs no model: each cut's request, and hints from the tree."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, Literal, cast
+
+from mincontext_core.apis.conversion import convert
+from mincontext_core.apis.wires import COMPATIBLE
+from mincontext_core.base.errors import InputError
+from mincontext_core.context.nodes import Group, Node
+from mincontext_core.experiments.subject import Candidate, Subject
+from mincontext_core.predicates import Predicate
+from mincontext_core.predicates.checks import reply_text
+from mincontext_core.predicates.sought import Sought, sought_by
+from mincontext_core.search.problem import Cut, Piece, Said
+from mincontext_core.trace.reply import Reply
+
+
+def nodes(pieces: Cut | Sequence[Piece]) -> list[Node]:
+    """A search hands back only the pieces that it was given."""
+    return cast(list[Node], list(pieces))
+
+
+def said_in(reply: Reply, is_bad: bool) -> Said:
+    tools = tuple(call.name for call in reply.tool_calls)
+    arguments = " ".join(call.arguments for call in reply.tool_calls)
+    return Said(reply_text(reply.model_dump()), tools, arguments, is_bad)
+
+
+def forced_tools(subject: Subject) -> list[str]:
+    """The tools to choose from, if the request forces a call."""
+    with suppress(InputError):
+        request, _ = convert(subject.trace.request, subject.trace.api, COMPATIBLE)
+        choice = request.get("tool_choice")
+        tools: list[Any] = request.get("tools", []) if choice == "required" else [choice]
+        return [tool["function"]["name"] for tool in tools if _is_function(tool)]
+    return []
+
+
+def _is_function(tool: object) -> bool:
+    return isinstance(tool, dict) and "name" in tool.get("function", {})
+
+
+class Candidates:
+    def __init__(self, subject: Subject, predicate: Predicate) -> None:
+        self.subject, self.roots, self.question = subject, subject.tree.roots, subject.question
+        good = None if predicate.good_is_learned else predicate.good
+        self.knows_good = good is not None
+        self._sought = {"bad": sought_by(predicate), "good": sought_by(good) if good else Sought()}
+        # Requests are large, so only the latest are kept. Their keys and sizes all are.
+        self.candidate = lru_cache(maxsize=32)(lambda cut: subject.candidate(nodes(cut)))
+        self._facts: dict[Cut, tuple[str | None, int]] = {}
+        self._holders: dict[str, list[Node]] = {}
+        self._copies: dict[Piece, list[Node]] = {}
+
+    def key(self, cut: Cut) -> str | None:
+        return self._facts_of(cut)[0]
+
+    def size(self, cut: Cut) -> int:
+        return self._facts_of(cut)[1]
+
+    def valid(self, cut: Cut) -> Candidate:
+        candidate = self.candidate(cut)
+        assert candidate, "only cuts with a key are sampled or kept"
+        return candidate
+
+    def _facts_of(self, cut: Cut) -> tuple[str | None, int]:
+        if cut not in self._facts:
+            candidate = self.candidate(cut)
+            self._facts[cut] = (candidate.key, candidate.tokens) if candidate else (None, 0)
+        return self._facts[cut]
+
+    def holders(self, of: Literal["bad", "good"]) -> Sequence[Piece]:
+        if of not in self._holders:
+            tree, patterns = self.subject.tree, self._sought[of].patterns
+            self._holders[of] = tree.reachable(
+                n for each in patterns for n in tree.satisfying(each)
+            )
+        return self._holders[of]
+
+    def good_tools(self) -> Sequence[str]:
+        return self._sought["good"].tools or forced_tools(self.subject)
+
+    def signature(self, tool: str) -> Sequence[Piece]:
+        units = (unit for unit in self.subject.tree.units if unit.kind == "tool_schema")
+        return [frame for unit in units if unit.home.name == tool for frame in _frames(unit)]
+
+    def copies(self, piece: Piece) -> Sequence[Piece]:
+        if piece not in self._copies:
+            self._copies[piece] = self.subject.tree.copies(cast(Node, piece))
+        return self._copies[piece]
+
+
+def _frames(node: Node) -> Iterator[Node]:
+    if isinstance(node, Group):
+        yield node
+        for part in node.inside():
+            yield from _frames(part)

@@ -1,0 +1,229 @@
+"""The statistics of every verb: a rate against a bound, and one rate against another.
+
+Each test draws as many samples as it needs, and is valid whenever it stops: by Ville's inequality,
+a likelihood ratio reaches odds of A to 1 for the wrong side at most once in A times.
+"""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, Self
+
+from mincontext_core.search.samples import Counts, Series
+
+ALPHA = 0.05
+"""The chance that a run confirms something false of one kind, over all candidates that it tries."""
+GUESS = 7.0
+"""The odds that a step of a search needs. A wrong step costs a detour, never a wrong claim."""
+DOUBT = 20.0
+"""The odds at which a candidate is given up. A wrong refusal costs another search."""
+
+RATES = {0.98: 0.44, 0.9: 0.14, 0.75: 0.1, 0.6: 0.08, 0.45: 0.08, 0.3: 0.08, 0.15: 0.08}
+"""The rates that a failure may have, each with its prior chance."""
+RESIDUES = {0.015: 0.8, 0.1: 0.15, 0.45: 0.05}
+"""The share of that rate which may be left without its cause."""
+
+# A test that has taken this many times its usual samples has met a rate between its two
+# hypotheses, which it might never decide.
+_PATIENCE = 4
+# Samples of each side. They tell a rate of 15% from none nearly always.
+_MOST_COMPARED = 120
+
+
+@dataclass(frozen=True)
+class Band:
+    """Two rates to tell apart. Between them, either answer is right."""
+
+    high: float
+    low: float
+
+    @classmethod
+    def around(cls, rate: float) -> Self:
+        """For 0.8, a rate of 0.86 should pass and 0.71 must not."""
+        return cls(scale_odds(rate, 1.5), scale_odds(rate, 0.6))
+
+    @staticmethod
+    def middle_above(low: float) -> float:
+        """The rate whose band has this lower bound."""
+        return scale_odds(low, 1 / 0.6)
+
+    @property
+    def per_hit(self) -> float:
+        return math.log(self.high / self.low)
+
+    @property
+    def per_miss(self) -> float:
+        return math.log((1 - self.high) / (1 - self.low))
+
+    def evidence(self, seen: Counts) -> float:
+        """The log likelihood ratio of the high rate over the low one."""
+        return seen.hits * self.per_hit + seen.misses * self.per_miss
+
+    def usual_samples(self, odds: float) -> int:
+        """At the rate that is slower to reach `odds`."""
+        drifts = (
+            rate * self.per_hit + (1 - rate) * self.per_miss for rate in (self.high, self.low)
+        )
+        return math.ceil(math.log(odds) / min(map(abs, drifts)))
+
+
+MOSTLY = Band(0.8, 0.45)
+"""For a reply that has to come more often than not."""
+
+
+def scale_odds(rate: float, factor: float) -> float:
+    return rate * factor / (rate * factor + 1 - rate)
+
+
+def exceeds(series: Series[Any], band: Band, odds: float, doubt: float = DOUBT) -> bool | None:
+    """Whether the rate is at the top of the band, by `odds`, or at its bottom, by `doubt`.
+
+    This is Wald's sequential probability ratio test. None: the samples do not settle it.
+    """
+    return _decide(series, band, odds, doubt, hoped=True)
+
+
+def stays_under(series: Series[Any], band: Band, odds: float, doubt: float = DOUBT) -> bool | None:
+    """The same test, where the claim that needs `odds` is the low rate."""
+    is_high = _decide(series, band, doubt, odds, hoped=False)
+    return None if is_high is None else not is_high
+
+
+def is_gone(series: Series[Any], was: float, odds: float = 1 / ALPHA) -> bool | None:
+    """Whether a failure whose rate `was` higher now stays under a tenth, or half of that rate."""
+    limit = min(0.1, was / 2)
+    if stays_under(series, Band(limit, limit / 5), odds) is False:
+        return False
+    # A reply that could not be judged shows no absence.
+    return None if None in series.outcomes else stays_under(series, Band(limit, limit / 5), odds)
+
+
+def _decide(
+    series: Series[Any], band: Band, for_high: float, for_low: float, hoped: bool
+) -> bool | None:
+    top, bottom = math.log(for_high), -math.log(for_low)
+    most = _PATIENCE * band.usual_samples(for_high if hoped else for_low)
+    while True:
+        seen = series.counts
+        if series.repeats and seen.total >= _repeats_for(for_high if hoped else for_low):
+            return seen.hits > 0
+        evidence = band.evidence(seen)
+        if not bottom < evidence < top:
+            return evidence > 0
+        if seen.total >= most or not series.can_grow:
+            return None
+        to_high = math.ceil((top - evidence) / band.per_hit)
+        to_low = math.ceil((bottom - evidence) / band.per_miss)
+        # Once the samples lean the way that was hoped for, all that the claim needs is drawn at
+        # once. Until then, no more is drawn than could end the test.
+        batch = min(to_high, to_low)
+        if seen.total and (evidence > 0) == hoped:
+            batch = to_high if hoped else to_low
+        series.samples.draw({series: 1 if series.repeats else batch})
+
+
+def _repeats_for(odds: float) -> int:
+    """Where replies repeat, one decides a step. A claim checks that this request's repeat too."""
+    return 1 if odds <= GUESS else 3
+
+
+def differs(higher: Series[Any], lower: Series[Any], odds: float) -> bool:
+    """Whether `lower` has a lower rate than `higher`."""
+    if higher.repeats and lower.fill(_repeats_for(odds)) and higher.fill(1) and higher.repeats:
+        return higher.counts.hits > 0 and lower.counts.hits == 0
+    needed = math.log(odds)
+    while evidence_of_difference(high := higher.counts, low := lower.counts) < needed:
+        plans = (
+            (max(high.total, size // 2), max(low.total, size - size // 2))
+            for size in range(2, 2 * _MOST_COMPARED)
+        )
+        # The fewest samples that would settle it, if `lower` showed no further hit.
+        enough = (
+            (of_high, of_low)
+            for of_high, of_low in plans
+            if evidence_of_difference(_projected(high, of_high), Counts(low.hits, of_low)) >= needed
+        )
+        is_hopeless = low.hits > 5 and low.rate > high.rate * 2 / 3
+        if is_hopeless or (plan := next(enough, None)) is None:
+            return False
+        higher.samples.fill({higher: plan[0], lower: plan[1]})
+        if (higher.counts, lower.counts) == (high, low):
+            return False
+    return True
+
+
+def _projected(seen: Counts, total: int) -> Counts:
+    rate = (seen.hits + 1) / (seen.total + 1)
+    return Counts(seen.hits + round(rate * (total - seen.total)), total)
+
+
+def evidence_of_difference(higher: Counts, lower: Counts) -> float:
+    """The log odds of two rates against the one common rate that fits best.
+
+    This is universal inference (Wasserman, Ramdas and Balakrishnan, 2020). Unlike Fisher's test,
+    it allows for looking after each sample.
+    """
+    if higher.rate <= lower.rate or not lower.total:
+        return -math.inf
+    common = _log_likelihood(higher + lower, (higher + lower).rate)
+    ratios = (
+        math.log(prior * chance)
+        + _log_likelihood(higher, rate)
+        + _log_likelihood(lower, rate * residue)
+        - common
+        for rate, prior in RATES.items()
+        for residue, chance in RESIDUES.items()
+    )
+    logs = list(ratios)
+    return (best := max(logs)) + math.log(sum(math.exp(each - best) for each in logs))
+
+
+def _log_likelihood(seen: Counts, rate: float) -> float:
+    return seen.hits * math.log(rate) + seen.misses * math.log1p(-rate)
+
+
+def estimate(seen: Counts) -> float:
+    """The posterior mean of a rate that is known to be well over zero."""
+    logs = {rate: math.log(prior) + _log_likelihood(seen, rate) for rate, prior in RATES.items()}
+    best = max(logs.values())
+    chances = {rate: math.exp(each - best) for rate, each in logs.items()}
+    return sum(rate * chance for rate, chance in chances.items()) / sum(chances.values())
+
+
+class Attempts:
+    """Shares ALPHA among the candidates for one claim, however many there turn out to be.
+
+    The nth gets 1 / (n (n + 1)) of it, and these shares add up to 1.
+    """
+
+    def __init__(self) -> None:
+        self._numbers = count(1)
+        self._odds: dict[Hashable, float] = {}
+
+    def odds(self, series: Series[Any]) -> float:
+        if series.key not in self._odds:
+            number = next(self._numbers)
+            self._odds[series.key] = number * (number + 1) / ALPHA
+        return self._odds[series.key]
+
+
+PATIENCE_AT_BASELINE = 24
+"""Samples without a failure, after which it did not reproduce. A rate of 15% shows 98% of times."""
+
+
+def reproduces(
+    original: Series[Any], patience: int = PATIENCE_AT_BASELINE, failures: int = 3
+) -> bool:
+    """Whether so many failures show. Three are the fewest that a cure can be told from.
+
+    The first failure doubles the patience.
+    """
+    original.fill(min(2, failures))
+    while (seen := original.counts).hits < failures and not (original.repeats and seen.total):
+        most = 2 * patience if seen.hits else patience
+        # Batches grow while nothing shows, since each is a wait for the model.
+        batch = max(failures - seen.hits, seen.misses // 2)
+        if seen.total >= most or not original.fill(min(seen.total + batch, most)):
+            return False
+    return original.counts.hits > 0

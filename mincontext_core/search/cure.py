@@ -1,0 +1,81 @@
+"""Whether the original is cured by removing some passages. Every sample here is a full prompt."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from mincontext_core.search.comparisons import (
+    DOUBT,
+    GUESS,
+    MOSTLY,
+    Attempts,
+    Band,
+    differs,
+    estimate,
+    exceeds,
+    stays_under,
+)
+from mincontext_core.search.contexts import Contexts
+from mincontext_core.search.passages import Context
+from mincontext_core.search.problem import Cut, ModelProblem, Piece
+from mincontext_core.search.samples import Series
+
+Effect = Literal["cured", "persists", "not_good", "unclear"]
+"""not_good: the bad reply is gone, but the good one has not come."""
+
+
+class Cure:
+    def __init__(self, contexts: Contexts, problem: ModelProblem, needs_good: bool) -> None:
+        self._contexts, self._problem, self._needs_good = contexts, problem, needs_good
+        self._attempts = Attempts()
+
+    def with_copies(self, passages: Context) -> Context:
+        """A text that stands in several places has to go from all of them."""
+        copies = (copy for one in passages for copy in self._problem.copies(one))
+        return passages.union(copy for copy in copies if copy in self._contexts.original)
+
+    def applied(self, removal: Context) -> Context:
+        return self._contexts.passages.without(self.with_copies(removal))
+
+    def test(self, removal: Context, residue: float = 1 / 2) -> Effect:
+        """On fresh samples. A failure that keeps `residue` of its rate persists."""
+        contexts, context = self._contexts, self.applied(removal)
+        contexts.phase = "control"
+        effect = self._effect(context, residue)
+        contexts.report(context, effect == "persists")
+        return effect
+
+    def _effect(self, context: Context, residue: float) -> Effect:
+        original = self._contexts.series(self._contexts.original)
+        bad = self._contexts.series(context, fresh=True)
+        good = self._contexts.series(context, "good", fresh=True)
+        odds, rate = self._attempts.odds(bad), estimate(original.counts)
+        if not stays_under(bad, Band(rate * residue, rate * residue / 6), GUESS, 2 * DOUBT):
+            return "persists"
+        if self._needs_good and not exceeds(good, MOSTLY, odds):
+            return "not_good"
+        # A reply that could not be judged shows no cure, and might have been bad.
+        if not (_outweighs_errors(bad, rate * residue / 2) and differs(original, bad, odds)):
+            return "unclear"
+        # The original's rate may have turned out lower than it seemed.
+        is_as_assumed = estimate(original.counts) > rate * 3 / 4
+        return "cured" if is_as_assumed else self._effect(context, residue)
+
+    def put_back(self, removal: Context, doubtful: Sequence[Piece]) -> Context:
+        """`removal`, less those of `doubtful` that the cure does not need.
+
+        A passage that returns may bring back a part of the failure, so the test is stricter.
+        """
+        rest = removal.difference(doubtful)
+        if doubtful and rest and self.test(rest, residue=1 / 4) == "cured":
+            return rest
+        if half := len(doubtful) // 2:
+            return self.put_back(self.put_back(removal, doubtful[half:]), doubtful[:half])
+        return removal
+
+
+def _outweighs_errors(series: Series[Cut], share: float) -> bool:
+    """Whether the unresolved samples are at most this share, if need be after some more."""
+    if errors := series.outcomes.count(None):
+        series.fill(math.ceil(min(errors, 2) / share))
+    return series.outcomes.count(None) <= share * series.counts.total

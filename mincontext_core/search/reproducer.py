@@ -1,0 +1,133 @@
+"""The failing side: a small context that fails about as often as the original."""
+
+from dataclasses import dataclass
+
+from mincontext_core.search.comparisons import (
+    DOUBT,
+    GUESS,
+    Attempts,
+    Band,
+    differs,
+    estimate,
+    exceeds,
+    scale_odds,
+)
+from mincontext_core.search.contexts import Contexts
+from mincontext_core.search.passages import NOTHING, Context
+from mincontext_core.search.proposers import Goal
+from mincontext_core.search.rates import wilson_interval
+from mincontext_core.search.settings import SearchSettings
+from mincontext_core.search.shrinking import prune, shrink
+
+# A higher target would take many more samples to confirm, and make no better a reproducer.
+_HIGHEST_TARGET = 0.9
+_TO_MEASURE = 20
+_NEARLY_ALWAYS = 12
+"""An original that passes at most once in so many samples does have a high rate."""
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    context: Context
+    target: float
+    """The rate that it was shown to exceed."""
+    is_minimal: bool
+    is_weaker: bool = False
+    """It fails less often than the original, though at least half as often."""
+
+
+class Reproducing:
+    def __init__(self, contexts: Contexts, settings: SearchSettings) -> None:
+        self._contexts, self._settings = contexts, settings
+        self._attempts = Attempts()
+        self._settles_for_half = False
+
+    @property
+    def band(self) -> Band:
+        """The original's rate should pass. Half of it must not, nor a quarter of its odds."""
+        if bar := self._settings.given_bar:
+            return Band.around(bar)
+        rate = min(estimate(self._contexts.counts(self._contexts.original)), _HIGHEST_TARGET)
+        if self._settles_for_half:
+            return Band(0.8 * rate, rate / 2)
+        return Band(rate, max(rate / 2, scale_odds(rate, 1 / 4)))
+
+    def build(self, base: Context, cause: Context = NOTHING) -> Reproducer:
+        """From the cause alone if that will do, and else with text that adds to its rate."""
+        contexts, settings = self._contexts, self._settings
+        contexts.phase = "certify"
+        enough = contexts.passages.framed(base | cause)
+        fewest, _ = prune(contexts, enough, base, self._may_fail)
+        goal = Goal("bad", enough, contexts.original)
+        found = next(filter(self.confirm, (fewest, enough)), None)
+        if (
+            found is None
+            and cause
+            and not self._nearly_always_fails()
+            and self.is_no_weaker(enough)
+        ):
+            found = enough
+        if found is None:
+            found = shrink(contexts, goal, settings, self._fails, thorough=not cause)
+        if found is None and not settings.given_bar:
+            self._settles_for_half = True
+            found = next(filter(self._keeps_half, (fewest, enough)), None)
+        if found is None and cause:
+            found = shrink(contexts, goal, settings, self._fails, thorough=True)
+        if found is None:
+            return self.original()
+        contexts.best = found
+        contexts.best, is_minimal = prune(contexts, found, base, self._fails)
+        return self.of(contexts.best, is_minimal)
+
+    def of(self, context: Context, is_minimal: bool) -> Reproducer:
+        seen = self._contexts.series(context, fresh=True).counts
+        lower_bound = min(self.band.low, wilson_interval(seen.hits, seen.total)[0] or 1)
+        return Reproducer(context, lower_bound, is_minimal, self._settles_for_half)
+
+    def is_no_weaker(self, context: Context) -> bool:
+        """Whether it fell short only of a rate that the original may not have either."""
+        original = self._contexts.series(self._contexts.original)
+        fresh = self._contexts.series(context, fresh=True)
+        return self._keeps_half(context) and not differs(original, fresh, GUESS)
+
+    def _keeps_half(self, context: Context) -> bool:
+        contexts = self._contexts
+        fresh = contexts.series(context, fresh=True)
+        if self._settings.given_bar or fresh.repeats or not fresh.fill(_TO_MEASURE):
+            return False
+        contexts.looks_again(contexts.original, fresh)
+        return fresh.counts.rate >= contexts.counts(contexts.original).rate / 2
+
+    def _nearly_always_fails(self) -> bool:
+        """If not, a search for text that lifts the rate may chase a rate that was luck."""
+        original = self._contexts.series(self._contexts.original)
+        while original.counts.misses < 2 and original.counts.total < _NEARLY_ALWAYS:
+            if original.repeats or not original.fill(original.counts.total + 2):
+                break
+        return original.counts.misses < 2
+
+    def original(self) -> Reproducer:
+        """Where nothing smaller was confirmed."""
+        self.confirm(self._contexts.original)
+        return self.of(self._contexts.original, is_minimal=False)
+
+    def confirm(self, context: Context) -> bool | None:
+        """On fresh samples, which are also the rate that the result reports."""
+        contexts = self._contexts
+        fresh = contexts.series(context, fresh=True)
+        odds = self._attempts.odds(fresh)
+        verdict = exceeds(fresh, self.band, odds)
+        is_relative = not self._settings.given_bar
+        if not verdict and is_relative and contexts.looks_again(contexts.original, fresh):
+            verdict = exceeds(fresh, self.band, odds)
+        contexts.report(context, bool(verdict))
+        return verdict
+
+    def _may_fail(self, context: Context) -> bool | None:
+        """A cheap look, which spares most candidates a confirmation."""
+        high = self.band.high
+        return exceeds(self._contexts.series(context), Band(high, high / 2), GUESS, DOUBT)
+
+    def _fails(self, context: Context) -> bool | None:
+        return self._may_fail(context) is not False and self.confirm(context)

@@ -1,0 +1,217 @@
+"""The passing side: what the model needs in order to act at all, and to give a good reply."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from mincontext_core.search.comparisons import (
+    DOUBT,
+    GUESS,
+    MOSTLY,
+    Attempts,
+    Band,
+    estimate,
+    exceeds,
+    reproduces,
+)
+from mincontext_core.search.contexts import Contexts
+from mincontext_core.search.found import FoundBy, Lesson
+from mincontext_core.search.passages import NOTHING, Context
+from mincontext_core.search.problem import ModelProblem, Piece, Said
+from mincontext_core.search.proposers import Goal
+from mincontext_core.search.settings import SearchSettings
+from mincontext_core.search.shrinking import prune, shrink
+from mincontext_core.search.wording import RARE, WordIndex, follows, is_like, learn
+
+FOLDS = 5
+"""A removal of a fifth is the cheapest way to lose one passage and keep up to three others."""
+_SHUFFLES = 5
+"""Each finds such a removal about half of the time."""
+_OF_THE_BARE_QUESTION = 10
+"""Samples, before a word or a reply is taken to be one that the bare question never gets."""
+
+
+class Support:
+    def __init__(self, contexts: Contexts, problem: ModelProblem, index: WordIndex) -> None:
+        self._contexts, self._problem, self._index = contexts, problem, index
+        self._attempts = Attempts()
+        bad = [reply for reply in self.replies(contexts.original) if reply.is_bad]
+        calls = Counter(name for reply in bad for name in dict.fromkeys(reply.tools))
+        self.preconditions = self._signatures([t for t in calls if calls[t] > len(bad) / 2])
+        """Without the tool that it calls, the model would not face the decision at all."""
+        self.found_by: dict[Piece, FoundBy] = {}
+        self.is_established = False
+        """Whether the passing side was seen to get good replies."""
+        self.lesson: Lesson | None = None
+        self.suggested = NOTHING
+        """What a model says that the bad reply goes against."""
+        self._bare = self.held
+        self._lowered: Band | None = None
+        self.hold(self._signatures(problem.good_tools()), "tool")
+
+    @property
+    def held(self) -> Context:
+        """What both sides keep."""
+        return self._contexts.passages.framed(self.preconditions.union(self.found_by))
+
+    def hold(self, passages: Context, source: FoundBy) -> None:
+        self.found_by |= dict.fromkeys(self._in_order(passages - self.held), source)
+
+    def hints(self) -> Context:
+        """The passages with the words of the good reply, unless so many have them by chance."""
+        holders = Context(self._problem.holders("good")) & self._contexts.original
+        if self.lesson and self.lesson.kind == "tool":
+            return self._signatures([self.lesson.value])
+        if self.lesson:
+            holders = self._index.holders(self.lesson.value)
+        return self.suggested | (holders if len(holders) <= 2 * RARE else NOTHING)
+
+    def try_beside(self, passages: Context, within: Context) -> bool:
+        """Whether these and the hints are the support. That takes only small prompts."""
+        context = self._contexts.passages.framed(self.held | passages | self.hints() & within)
+        self._contexts.phase = "support"
+        if self._is_good(context):
+            self._establish(context)
+        return self.is_established
+
+    def find_within(self, good: Context) -> bool:
+        """Shrink a context that gets good replies."""
+        contexts = self._contexts
+        if self.try_beside(NOTHING, good):
+            return True
+        goal = Goal("good", self.held, good | self.held, self.hints())
+        found = shrink(contexts, goal, SearchSettings(), self._is_good)
+        # What was merely learned is not worth a long search.
+        if found is None and self._problem.knows_good:
+            found = shrink(contexts, goal, SearchSettings(), self._is_good, thorough=True)
+        if found is not None:
+            self._establish(found)
+        return self.is_established
+
+    def find(self, suspects: Context) -> bool:
+        """Look for any part of the original that gets good replies, and shrink that."""
+        contexts = self._contexts
+        contexts.phase = "support"
+        for batch in self._parts(suspects):
+            contexts.samples.fill({contexts.series(part): 1 for part in batch})
+            for part in batch:
+                is_good = contexts.counts(part, "good").rate > 1 / 2 and self._is_good(part, GUESS)
+                contexts.report(part, bool(is_good))
+                if is_good and self.find_within(part):
+                    return True
+        return False
+
+    def _parts(self, suspects: Context) -> Iterator[list[Context]]:
+        """The cheap ones first: runs of neighbours alone, and then small removals."""
+        passages, base = self._contexts.passages, self.held | self.hints() - suspects
+        rest = passages.without(suspects)
+        free = [one for one in self._in_order(rest - base) if not one.parts()]
+        yield [self.held, passages.framed(base)]
+        yield [passages.framed(base.union(run)) for run in folds(free)]
+        for shuffle in range(_SHUFFLES):
+            # A suspect may be needed after all, so every other round leaves that to chance.
+            context = passages.all if shuffle % 2 else rest
+            free = [one for one in self._in_order(context - base) if not one.parts()]
+            random.Random(shuffle).shuffle(free)
+            yield [context.difference(fold) for fold in folds(free)]
+
+    def settle_for_the_original(self) -> None:
+        """No part is good most of the time. If the original is at times, find what that needs."""
+        contexts = self._contexts
+        tried = contexts.tried(NOTHING, contexts.original)
+        if sum(contexts.counts(context, "good").hits for context in tried) < 2:
+            return
+        original = contexts.series(contexts.original, "good")
+        if reproduces(original, patience=10):
+            rate = estimate(original.counts)
+            self._lowered = Band(0.8 * rate, rate / 6)
+            self.find_within(contexts.original)
+
+    def confirm(self) -> bool:
+        """Whether the passing side gets good replies, on fresh samples."""
+        fresh = self._contexts.series(self.held, "good", fresh=True)
+        return bool(exceeds(fresh, self._band, self._attempts.odds(fresh)))
+
+    @property
+    def _band(self) -> Band:
+        if self._problem.knows_good or self._contexts.samples.guide:
+            return self._lowered or MOSTLY
+        # Any reply that is not bad counts, and of a rare failure the original has many of those.
+        low = max(MOSTLY.low, 1 - estimate(self._contexts.counts(self._contexts.original)))
+        return Band(1 - (1 - low) / 3, low)
+
+    def _is_good(self, context: Context, doubt: float = DOUBT) -> bool | None:
+        return exceeds(self._contexts.series(context, "good"), self._band, GUESS, doubt)
+
+    def _establish(self, good: Context) -> None:
+        least, _ = prune(self._contexts, good, self.held, self._is_good)
+        hints = self.hints()
+        for passage in self._contexts.passages.innermost(least - self.held):
+            self.found_by[passage] = "text" if passage in hints else "search"
+        self.is_established = True
+
+    def learn_from(self, cured: Context) -> None:
+        """Guess what a good reply is, from what the model says without the cause."""
+        contexts, bare = self._contexts, self._contexts.series(self._bare)
+        better = [reply for reply in self.replies(cured) if not reply.is_bad]
+        bad = [reply for reply in self.replies(contexts.original) if reply.is_bad]
+        # The bare question is sampled only while there is something to rule out.
+        lesson = learn(better, bad, self.replies(self._bare), self._index)
+        for count in (1,) if bare.repeats else (3, _OF_THE_BARE_QUESTION):
+            if lesson and bare.fill(count):
+                lesson = learn(better, bad, self.replies(self._bare), self._index)
+        if lesson:
+            self._adopt(lesson)
+
+    def _adopt(self, lesson: Lesson) -> None:
+        said = self._problem.said
+        self._contexts.samples.guide = lambda cut, index: follows(said(cut)[index], lesson)
+        self.lesson = lesson
+        if lesson.kind == "tool":
+            self.found_by = {p: by for p, by in self.found_by.items() if by != "tool"}
+            for passage in self._signatures([lesson.value]):
+                self.found_by[passage] = "tool"
+
+    def is_lost(self, context: Context) -> bool:
+        """Whether the model mostly replies as it does to the bare question, and so cannot act."""
+        passing = [reply for reply in self.replies(context) if not reply.is_bad]
+        if self.lesson or 2 * len(self._unlike_the_bare(passing)) >= len(passing):
+            return False
+        # Where the bare question gets the bad reply, the model can act on it.
+        return self._contexts.counts(self._bare).rate < 1 / 2
+
+    def can_act(self, context: Context) -> bool:
+        """Whether the model has replies here that are neither bad nor like the bare question's."""
+        passing = [reply for reply in self.replies(context) if not reply.is_bad]
+        unlike = self._unlike_the_bare(passing)
+        return len(unlike) > max(1, len(passing) / 2)
+
+    def demand_action(self) -> None:
+        """From now on, a reply like the bare question's does not count as good."""
+        said, bare = self._problem.said, self.replies(self._bare)
+        self._contexts.samples.guide = lambda cut, index: not is_like(said(cut)[index], bare)
+
+    def _unlike_the_bare(self, replies: Sequence[Said]) -> list[Said]:
+        bare = self._contexts.series(self._bare)
+        for count in (1, _OF_THE_BARE_QUESTION):
+            bare.fill(1 if bare.repeats else count)
+            if not (replies := [r for r in replies if not is_like(r, self.replies(self._bare))]):
+                break
+        return list(replies)
+
+    def replies(self, context: Context) -> list[Said]:
+        return list(self._problem.said(self._contexts.cut(context)).values())
+
+    def _signatures(self, tools: Sequence[str]) -> Context:
+        pieces = (piece for tool in tools for piece in self._problem.signature(tool))
+        return Context(pieces) & self._contexts.original
+
+    def _in_order(self, passages: Context) -> list[Piece]:
+        return [one for one in self._contexts.passages.in_order if one in passages]
+
+
+def folds(passages: Sequence[Piece]) -> list[Sequence[Piece]]:
+    """Runs of about equal length."""
+    edges = [len(passages) * number // FOLDS for number in range(FOLDS + 1)]
+    return [passages[start:end] for start, end in pairwise(edges) if start < end]

@@ -1,0 +1,252 @@
+import random
+
+import pytest
+
+from benchmarks.search.hard_cases import ALL_FAMILIES
+from benchmarks.search.hard_pairs import ALL_PAIRS
+from benchmarks.search.simulate import run_case, run_pair
+from mincontext_core.base.errors import BudgetError, EndpointError
+from mincontext_core.search.problem import FRESH, Guess
+from tests.search.problems import MODES, STRATEGIES, Scripted, flat, needs, nested, node, texts
+
+
+def cause_of(found):
+    assert found.status == "reduced"
+    return texts(found.cause)
+
+
+@pytest.mark.parametrize("name", ["stale", "stale_unaided", "wrong_tool", "missing", "buried"])
+def test_each_kind_of_failure_gets_its_diagnosis_and_keeps_its_support(name):
+    run = run_pair(ALL_PAIRS[name](random.Random(0)), 0)
+    assert (run.fault, run.excess) == (None, 0)
+
+
+@pytest.mark.parametrize("name", ["trap", "quorum"])
+def test_a_reproducer_keeps_the_rate_and_nothing_else(name):
+    run = run_case(ALL_FAMILIES[name](random.Random(0)), 0)
+    assert (run.fault, run.excess) == (None, 0)
+
+
+def test_every_carrier_is_named_and_the_reproducer_has_one():
+    carriers = {"s2", "s9", "s20"}
+    problem = Scripted(nested(), lambda kept: float(bool(kept & carriers)))
+    found = problem.search()
+    assert cause_of(found) == carriers
+    assert len(problem.kept(found.failing.cut)) == 1
+    assert problem.kept(found.cured.cut).isdisjoint(carriers)
+
+
+def test_a_second_wrong_answer_that_takes_over_is_named_too():
+    def model(kept):
+        return {
+            "bad"
+            if "s3" in kept
+            else "other"
+            if "s17" in kept
+            else "good"
+            if "s8" in kept
+            else "?": 1
+        }
+
+    found = Scripted(nested(), model, good=True).search()
+    assert (cause_of(found), texts(found.support)) == ({"s3", "s17"}, {"s8"})
+    assert found.passable
+
+
+def test_small_removals_find_a_cause_where_the_answer_needs_three_facts():
+    def model(kept):
+        return 0.95 if not kept >= {"s1", "s30", "s55"} else 0.8 if "s2" in kept else 0.02
+
+    found = Scripted(flat(60), model, good=True).search()
+    assert (cause_of(found), texts(found.support)) == ({"s2"}, {"s1", "s30", "s55"})
+
+
+@pytest.mark.parametrize("good", [True, False])
+def test_what_the_model_needs_in_order_to_act_is_no_cause(good):
+    def model(kept):
+        if "s5" not in kept:
+            return {"could you tell me more": 1}
+        return {"bad": 1} if "s14" in kept else {"good it is done": 1}
+
+    problem = Scripted(nested(), model, good=good)
+    found = problem.search()
+    assert cause_of(found) == {"s14"}
+    assert problem.kept(found.passing.cut) == {"s5"}
+
+
+@pytest.mark.parametrize("good", [True, False])
+def test_a_right_rule_that_is_misread_is_no_cause(good):
+    def model(kept):
+        return {"bad": 0.6, "good it is too old": 0.4} if "s5" in kept else {"how can I help": 1}
+
+    problem = Scripted(nested(), model, good=good)
+    found = problem.search()
+    assert (found.status, found.cause) == ("no_cause", [])
+    assert problem.kept(found.failing.cut) == {"s5"}
+
+
+def test_text_that_only_adds_to_the_rate_stays_in_the_reproducer_and_is_not_blamed():
+    problem = Scripted(nested(), lambda kept: ("s3" in kept) * (1 if "s12" in kept else 0.45))
+    found = problem.search()
+    assert (cause_of(found), problem.kept(found.failing.cut)) == ({"s3"}, {"s3", "s12"})
+
+
+def test_a_cause_that_fades_with_length_settles_for_half_the_rate_and_says_so():
+    problem = Scripted(flat(80), lambda kept: ("s3" in kept) * (0.6 + len(kept) / 200))
+    found = problem.search()
+    assert (cause_of(found), found.shortfall) == ({"s3"}, "weaker")
+    assert problem.kept(found.failing.cut) == {"s3"}
+
+
+def test_a_failure_that_outlasts_its_suspects_is_inconclusive():
+    found = Scripted(nested(), needs("s3", high=1, low=0.55)).search()
+    assert (found.status, found.cause) == ("inconclusive", [])
+
+
+def test_the_words_of_the_reply_spare_the_search():
+    roots = [*flat(200), node("old", "document", "Returns take 14 days.")]
+
+    def model(kept):
+        return {"bad: 14": 1} if "Returns take 14 days." in kept else {"good": 1}
+
+    problem = Scripted(roots, model)
+    assert cause_of(problem.search()) == {"Returns take 14 days."}
+    assert not any(3 < len(kept) < 200 for kept, _ in problem.drawn)
+
+
+@pytest.mark.parametrize(("named", "is_searched"), [("s7", False), ("s8", True)])
+def test_a_models_guess_is_tested_and_never_believed(named, is_searched):
+    problem = Scripted(flat(200), needs("s7"))
+    problem.named = Guess(misled_by=[*problem.without(named)])
+    assert cause_of(problem.search()) == {"s7"}
+    assert any(3 < len(kept) < 199 for kept, _ in problem.drawn) == is_searched
+
+
+def test_a_needless_part_of_a_guess_is_put_back():
+    problem = Scripted(flat(50), needs("s7"))
+    problem.named = Guess(misled_by=[*problem.without("s7", "s8", "s30")])
+    assert cause_of(problem.search()) == {"s7"}
+
+
+def test_a_learned_reply_finds_the_support_and_makes_nothing_passable():
+    def model(kept):
+        return {"bad" if "s3" in kept else "it is due Friday" if "s9" in kept else "no idea": 1}
+
+    found = Scripted(nested(), model).search()
+    assert (texts(found.support), found.lesson.value, found.passable) == ({"s9"}, "Friday", False)
+
+
+def test_one_sided_is_the_same_search_with_no_support():
+    problem = Scripted(nested(), lambda kept: {"bad" if "s3" in kept else "other": 1}, good=True)
+    found = problem.search(one_sided=True)
+    assert (cause_of(found), found.support, found.passing) == ({"s3"}, {}, None)
+
+
+def test_claims_rest_on_samples_drawn_for_them():
+    problem = Scripted(nested(), needs("s3", "s20", high=0.95))
+    found = problem.search()
+    for side in (found.failing, found.cured, found.passing):
+        fresh = [i for kept, i in problem.drawn if kept == problem.kept(side.cut) and i >= FRESH]
+        assert side.bad.samples == len(fresh) > 0
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_second_run_asks_for_the_same_samples(strategy):
+    first, second = (Scripted(nested(), needs("s3", "s20", high=0.9, low=0.05)) for _ in range(2))
+    first.search(strategy=strategy), second.search(strategy=strategy)
+    assert first.drawn == second.drawn
+
+
+def test_a_context_that_never_fails_ends_at_the_baseline():
+    problem = Scripted(nested(), lambda kept: 0.0)
+    assert problem.search().status == "not_reproduced"
+    assert len({kept for kept, _ in problem.drawn}) == 1
+
+
+def test_strays_are_not_reduced():
+    class Stray(Scripted):
+        def reply(self, kept, index):
+            return "bad" if index == 3 else "good"
+
+    found = Stray(nested(), None).search()
+    assert (found.status, found.shortfall) == ("inconclusive", "too_seldom")
+
+
+def test_a_target_that_the_original_misses_is_not_called_unreproduced():
+    found = Scripted(nested(), needs("s3", high=0.25)).search(min_rate=0.9)
+    assert (found.status, found.shortfall) == ("inconclusive", "under_target")
+
+
+@pytest.mark.parametrize(("strategy", "mode"), [("posterior", "adaptive"), ("ddmin", "mxn")])
+def test_min_rate_reduces_a_rare_failure(strategy, mode):
+    problem = Scripted(nested(3), needs("s3", high=0.4))
+    assert cause_of(problem.search(strategy=strategy, stats_mode=mode, min_rate=0.2)) == {"s3"}
+
+
+@pytest.mark.parametrize("roots", [nested(), []])
+def test_failing_with_everything_removed_is_no_cause(roots):
+    found = Scripted(roots, lambda kept: 1.0).search()
+    assert (found.status, found.failing.cut) == ("no_cause", frozenset(roots))
+
+
+def test_a_passage_is_no_cause_just_because_a_request_cannot_be_empty():
+    found = Scripted(nested(2), lambda kept: 1.0, valid=bool).search()
+    assert found.status != "reduced"
+
+
+@pytest.mark.parametrize("stop", [BudgetError("spent"), EndpointError("down"), KeyboardInterrupt()])
+def test_a_stop_at_any_point_keeps_a_context_that_fails(stop):
+    whole = Scripted(nested(), needs("s3", "s20"))
+    whole.search()
+
+    class Stopping(Scripted):
+        def reply(self, kept, index):
+            if len(self.drawn) == self.budget:
+                raise stop
+            return super().reply(kept, index)
+
+    for budget in range(0, len(whole.drawn), 7):
+        problem = Stopping(nested(), needs("s3", "s20"))
+        problem.budget = budget
+        found = problem.search()
+        assert (found.status, found.stopped_by) == ("stopped", stop)
+        assert problem.kept(found.failing.cut) >= {"s3", "s20"}
+
+
+def test_errors_on_the_full_context_are_not_taken_for_passes():
+    found = Scripted(nested(), lambda kept: None).search()
+    assert isinstance(found.stopped_by, EndpointError)
+
+
+def test_errors_are_no_cure():
+    assert Scripted(nested(), needs("s3", low=None)).search().status == "inconclusive"
+
+
+def test_scattered_errors_are_made_up_for():
+    class Lossy(Scripted):
+        def reply(self, kept, index):
+            return None if index % 10 == 2 else super().reply(kept, index)
+
+    assert cause_of(Lossy(nested(), needs("s3")).search()) == {"s3"}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_replies_that_repeat_take_few_samples_and_claim_no_interval(mode):
+    problem = Scripted(nested(), needs("s3", "s20"), deterministic=True)
+    found = problem.search(stats_mode=mode)
+    assert (cause_of(found), found.failing.bad.interval) == ({"s3", "s20"}, None)
+    assert len(problem.drawn) < 50
+
+
+def test_the_observer_follows_the_phases():
+    steps = []
+    Scripted(nested(), needs("s3")).search(steps.append)
+    phases = list(dict.fromkeys(step.phase for step in steps))
+    assert [p for p in phases if p != "support"] == ["gate", "search", "control", "certify"]
+
+
+def test_a_large_context_takes_few_samples():
+    problem = Scripted(flat(5000), needs("s1234", "s4321"))
+    assert cause_of(problem.search()) == {"s1234", "s4321"}
+    assert len(problem.drawn) < 110
+    assert problem.full_prompts < 20
