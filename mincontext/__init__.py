@@ -34,7 +34,7 @@ from mincontext_core.patches import Patch
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.trace import Trace
-from mincontext_core.usecases.quote import Quote
+from mincontext_core.usecases.pricing import Quote
 from mincontext_core.usecases.verification.verdicts import Verification
 
 __all__ = [

@@ -25,7 +25,7 @@ from mincontext_core.sampling.cassette import Cassette
 from mincontext_core.trace.labelled import LabelledTrace
 from mincontext_core.trace.reply import Reply
 from mincontext_core.trace.trace import Trace
-from mincontext_core.usecases.quote import Quote
+from mincontext_core.usecases.pricing import Quote
 from mincontext_core.usecases.triage import TriageQuote
 from mincontext_core.usecases.verification.verdicts import Verification
 from mincontext_exporters.item import ItemMetadata

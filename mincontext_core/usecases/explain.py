@@ -21,17 +21,23 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message
 from mincontext_core.experiments.doubts import about_the_cache, doubts
 from mincontext_core.experiments.experiment import Experiment
-from mincontext_core.predicates import parse_predicate
+from mincontext_core.predicates import Predicate, parse_predicate
+from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.cost import Cost
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.control import control, other_causes
 from mincontext_core.search.found import stop_reason
 from mincontext_core.search.problem import Cut
 from mincontext_core.usecases.interface import QUIET, Listener
+from mincontext_core.usecases.pricing import Pricing, Quote, sampling, together
+from mincontext_core.usecases.quote import search_work
 from mincontext_core.usecases.reduction.assembly import assemble
 from mincontext_core.usecases.reduction.cautions import reason_for
 from mincontext_core.usecases.reduction.course import Course
 from mincontext_core.usecases.requests import ExplainRequest
+
+_CONTROL = ((15, 1, 3), (0, 0, 0), (50, 1, 7))
+"""The samples, prompts and waits for each request that is compared. They may all be stored."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +52,8 @@ class Explained:
 
 
 def explain(request: ExplainRequest, session: Session, listener: Listener = QUIET) -> Explained:
-    given, connection, ledger = request.package, session.connection, Ledger(session)
-    package = Package.of(given)
-    folder = given if isinstance(given, Path) and given.is_dir() else None
-    results = request.results or results_of(package, folder)
-    reduction = Reduction.open(package, results, connection.api, connection.model, request.params)
-    predicate = parse_predicate(reduction.package.predicate, allow_script=request.allow_script)
+    reduction, predicate, folder, results = _open(request, session.connection)
+    ledger = Ledger(session)
     strict = Experiment(reduction.subject, ledger, predicate, needs_answers=True)
     controls, stop = _controls(strict, reduction.result, listener)
     proofs = [trial.as_proof_of_a_fix() for trial in strict.trials.all()]
@@ -73,6 +75,30 @@ def explain(request: ExplainRequest, session: Session, listener: Listener = QUIE
     why = stop_reason(stop) if stop else None
     explanation = Explanation(**dict(controls), other_causes=causes, stopped_early=why)
     return Explained(explanation, reduction, [o.package for o in others], ledger.account.cost, stop)
+
+
+def quote_explain(request: ExplainRequest, connection: Connection) -> Quote:
+    """With `all_causes`, it allows for the search for one more."""
+    reduction, predicate, _, _ = _open(request, connection)
+    subject, result = reduction.subject, reduction.result
+    pricing = Pricing(subject, predicate, connection)
+    prompts = len(result.cause) + (2 if len(result.cause) > 1 else 1)
+    parts = [sampling(pricing.tokens, _CONTROL)] * prompts
+    if request.all_causes:
+        parts.append(search_work(subject, predicate, result.settings))
+    return pricing.quote(together(*parts))
+
+
+def _open(
+    request: ExplainRequest, connection: Connection
+) -> tuple[Reduction, Predicate, Path | None, Path]:
+    given = request.package
+    package = Package.of(given)
+    folder = given if isinstance(given, Path) and given.is_dir() else None
+    results = request.results or results_of(package, folder)
+    reduction = Reduction.open(package, results, connection.api, connection.model, request.params)
+    predicate = parse_predicate(reduction.package.predicate, allow_script=request.allow_script)
+    return reduction, predicate, folder, results
 
 
 def _controls(

@@ -22,7 +22,13 @@ def model(cli):
 
 
 @pytest.mark.parametrize(
-    "command", ["fix reproducer", "verify reproducer", "triage failing.json -p contains:cancelled"]
+    "command",
+    [
+        "fix reproducer",
+        "explain reproducer",
+        "verify reproducer",
+        "triage failing.json -p contains:cancelled",
+    ],
 )
 def test_a_dry_run_calls_nothing_and_holds_the_cost(cli, model, command):
     arguments = [*command.split(), "--base-url", model.base_url, "--no-cache"]

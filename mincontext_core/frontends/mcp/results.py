@@ -57,6 +57,8 @@ class Quoted(Outcome):
     usd: dict[str, float] | None = Field(
         default=None, description="Null if the model's price is unknown."
     )
+    seconds: dict[str, float] | None = None
+    fix: dict[str, Any] | None = Field(default=None, description="The same, for a fix afterwards.")
 
 
 class Reduced(Outcome):

@@ -84,7 +84,7 @@ class Tools:
 
     @with_arguments_of(ReduceRequest)
     async def quote(self, context: Call, **arguments: Any) -> results.Quoted:
-        """Estimate the model calls and dollars that reduce would take. It is free."""
+        """Estimate the calls, dollars and time of reduce, and of a fix after it. It is free."""
 
         def work(session: Session, watcher: Watcher) -> results.Quoted:
             estimate = quote(self._reduction(arguments), session.connection, watcher)
@@ -93,6 +93,8 @@ class Tools:
                 next="If that fits what is left of the cap, call reduce with the same arguments.",
                 calls=estimate.calls.as_json(),
                 usd=estimate.usd.as_json() if estimate.usd else None,
+                seconds=estimate.seconds.as_json() if estimate.seconds else None,
+                fix=estimate.fix.as_json() if estimate.fix else None,
                 untrusted=untrusted(model=estimate.model),
             )
 

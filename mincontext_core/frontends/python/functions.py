@@ -30,6 +30,7 @@ from mincontext_core.usecases import reduce as reducing
 from mincontext_core.usecases import triage as triaging
 from mincontext_core.usecases import verify as verifying
 from mincontext_core.usecases.options import Offered, UseCaseRequest, offered
+from mincontext_core.usecases.pricing import Quote
 from mincontext_core.usecases.requests import (
     ExplainRequest,
     ExportRequest,
@@ -106,7 +107,7 @@ def reduce(
 @_verb(ReduceRequest)
 def quote(
     trace: Ref, predicate: _Failure = None, *, connection: Connection | None = None, **options: Any
-) -> quoting.Quote:
+) -> Quote:
     """Estimate what `reduce` would cost with the same arguments. No model is called."""
     request = ReduceRequest(trace=trace, predicate=predicate, **options)
     return quoting.quote(request, connection or Connection(), Logger())

@@ -5,7 +5,8 @@ import click
 from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.model_options import model_options
-from mincontext_core.frontends.cli.options import json_option, options_of
+from mincontext_core.frontends.cli.options import dry_run_option, json_option, options_of
+from mincontext_core.frontends.cli.quotes import show_quote
 from mincontext_core.frontends.cli.summary import fields_text, summary
 from mincontext_core.frontends.cli.terminal import exit_unfinished, say, show, show_json
 from mincontext_core.sampling.connection import Connection
@@ -14,17 +15,21 @@ from mincontext_core.usecases.requests import ExplainRequest
 
 @click.command("explain", cls=Sectioned)
 @options_of(ExplainRequest)
+@dry_run_option
 @json_option
 @model_options
-def command(as_json: bool, connection: Connection, **fields: Any) -> None:
+def command(dry_run: bool, as_json: bool, connection: Connection, **fields: Any) -> None:
     """Test whether removing the cause cures the original context.
 
     The answer is added to the package and to the report.
     """
     from mincontext_core.sampling.session import Session
-    from mincontext_core.usecases.explain import explain
+    from mincontext_core.usecases.explain import explain, quote_explain
 
     request, terminal = ExplainRequest(**fields), Terminal()
+    if dry_run:
+        show_quote(quote_explain(request, connection), as_json)
+        return
     with Session(connection) as session, terminal.showing_progress(session.budget):
         explained = explain(request, session, terminal)
     explanation, reduction = explained.explanation, explained.reduction

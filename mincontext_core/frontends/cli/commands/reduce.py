@@ -16,12 +16,13 @@ from mincontext_core.frontends.cli.options import (
     json_option,
     options_of,
 )
+from mincontext_core.frontends.cli.quotes import show_quote
 from mincontext_core.frontends.cli.search_options import search_options
 from mincontext_core.frontends.cli.summary import summary
 from mincontext_core.frontends.cli.terminal import exit_unfinished, say, show, show_json
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Session
-from mincontext_core.usecases.quote import Quote, quote
+from mincontext_core.usecases.quote import quote
 from mincontext_core.usecases.reduce import reduce
 from mincontext_core.usecases.requests import ExportRequest, ReduceRequest
 
@@ -53,8 +54,7 @@ def reduce_and_tell(
 ) -> None:
     request = ReduceRequest(**fields)
     if dry_run:
-        estimate = quote(request, connection, terminal)
-        return show_json(estimate.as_json()) if as_json else show(_quote_text(estimate))
+        return show_quote(quote(request, connection, terminal), as_json)
     with Session(connection) as session, terminal.showing_progress(session.budget):
         reduction = reduce(request, session, terminal)
     result, target = reduction.result, reduction.export_target
@@ -87,18 +87,3 @@ def _next_command(result: Result, package: Path | None) -> str:
     verb = "explain --all-causes" if result.persists else "fix"
     purpose = "look for it" if result.persists else "find a change and test it"
     return f"To {purpose}: mincontext {verb} {shlex.quote(str(package))}"
-
-
-def _quote_text(estimate: Quote) -> str:
-    price = f"unknown for {estimate.model or 'this model'}; pass --price IN,OUT"
-    return (
-        f"Dry run: no model was called. {estimate.units:,} units, about "
-        f"{estimate.context_tokens:,} tokens.\n\n"
-        f"Model calls:        {estimate.calls.spread()}\n"
-        f"Prompt tokens:      {estimate.prompt_tokens.spread()}\n"
-        f"Completion tokens:  {estimate.completion_tokens.spread()}\n"
-        f"Price:              {estimate.usd.spread('${:,.4f}') if estimate.usd else price}\n\n"
-        "These are estimates for a result of a few pieces, with no discount for cached prompts\n"
-        "or `n`. A rare failure, or a cause spread over many pieces, costs several times more.\n"
-        "Replies that repeat at temperature 0 cost less. --max-calls and --max-cost set a limit."
-    )
