@@ -14,7 +14,7 @@ from mincontext_core.sampling.cache import ReplyCache
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.playback import RECORDED_FRESH
 from mincontext_core.sampling.pool import run_jobs
-from mincontext_core.sampling.prefixes import CACHEABLE_TOKENS
+from mincontext_core.sampling.prefixes import CACHEABLE_TOKENS, CACHED_SECONDS
 from mincontext_core.sampling.provider import (
     RateLimitError,
     RejectedError,
@@ -137,11 +137,16 @@ class Sampler:
         if found:
             self.samples[prompt.hash] |= found
             self._budget.count_cached(len(found), min(s.observed_at for s in found.values()))
-        if answered := [s.observed_at for s in found.values() if not s.reply.error]:
+        if any(not sample.reply.error for sample in found.values()):
             self._remember_as_good(prompt)
+        # What a search has just drawn may prove nothing, but it shows that the prompt is cached.
+        searched = cache.get(self.provider.address, prompt.hash, False) if self._proof else stored
+        answered = [
+            drawn_at.timestamp() for reply, drawn_at in searched.values() if not reply.error
+        ]
+        if len(answered) > 1 and time.time() < max(answered) + CACHED_SECONDS:
             self._endpoint.has_answered = True
-            if len(answered) > 1:  # The run that drew them had the prompt cached.
-                self._endpoint.cached_at.setdefault(prompt.hash, max(answered).timestamp())
+            self._endpoint.cached_at.setdefault(prompt.hash, max(answered))
         return set(found)
 
     def _work(self, job: _Job, stopping: threading.Event) -> list[_Job]:
