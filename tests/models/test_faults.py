@@ -44,7 +44,7 @@ def test_a_storm_of_429s_changes_nothing(cli):
         assert cli(*reduce_arguments(model)).exit_code == 0
     assert causes() == [CAUSE]
     assert written("result.json")["cost"]["calls"] == model.samples == calls_of_a_whole_run(cli)
-    assert written("result.json")["rate"]["failures"] == 30
+    assert written("result.json")["rate"] == written("result.json", "whole")["rate"]
 
 
 def test_retry_after_is_obeyed(cli):

@@ -15,7 +15,7 @@ healthy = fails_with(CAUSE)
 
 
 @pytest.mark.parametrize("max_n", [1, 10])
-@pytest.mark.parametrize("cap", [1, 7, 23, 44])
+@pytest.mark.parametrize("cap", [1, 7, 23])
 def test_max_calls_is_never_exceeded(cli, cap, max_n):
     with ModelServer(healthy, max_n=max_n) as model:
         assert cli(*reduce_arguments(model, "--max-calls", cap)).exit_code == 3

@@ -11,11 +11,13 @@ from mincontext_core.apis.faults import Fault
 from mincontext_core.apis.openai_chat.wire import tool_call
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.sampling.prices import price_of
+from mincontext_core.sampling.sender import Prompt
+from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.reply import Usage
 from tests.reduction.test_agent_runs import POISON, TRACE, agent
 from tests.reduction.test_reproduce_script import reproduce
 from tests.support.model_server import SIGNATURE, ModelServer, Raw, fails_with, prompt_of
-from tests.support.reducing import CAUSE, causes, reduce_arguments, small_request, written
+from tests.support.reducing import CAUSE, causes, reduce_arguments, small_request
 from tests.support.strict_api import violation
 
 healthy = fails_with(CAUSE)
@@ -101,9 +103,9 @@ def test_thinking_that_shows_only_in_the_total_counts_towards_the_cap(cli):
     with Billing(healthy) as model:
         model.thinking = 4000
         flags = ("--max-cost", 0.25, "--price", "0,10", "--max-choices", 1)
-        assert cli(*reduce_arguments(model, *flags)).exit_code == 3
+        run = cli(*reduce_arguments(model, *flags, "--json"))
     billed = model.samples * 4005 * 10 / 1e6
-    assert written("result.json")["cost"]["usd"] == pytest.approx(billed)
+    assert (run.exit_code, json.loads(run.stdout)["cost"]["usd"]) == (3, pytest.approx(billed))
     assert billed <= 0.25
 
 
@@ -116,12 +118,12 @@ def test_thinking_that_shows_only_in_the_total_counts_towards_the_cap(cli):
         ("flex", None, 0.5),
     ],
 )
-def test_a_service_tier_has_its_own_price(cli, asked, served, factor):
+def test_a_service_tier_has_its_own_price(asked, served, factor):
     request = small_request(model="gpt-5", service_tier=asked)
-    with Billing(healthy) as model:
+    with Billing(healthy) as model, Session(Connection(base_url=model.base_url)) as session:
         model.tier = served
-        cli(*reduce_arguments(model, "--max-choices", 1, request=request))
-    cost = written("result.json")["cost"]
+        Ledger(session).sampler("openai-chat").draw([(Prompt(request), range(1))])
+    cost = session.budget.cost.as_json()
     assert cost["usd"] == pytest.approx(factor * price_of("gpt-5")(Usage(**cost)))
 
 
