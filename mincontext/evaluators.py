@@ -19,6 +19,8 @@ from mincontext_core.artifacts.package import Package
 from mincontext_core.base.records import Json
 from mincontext_core.predicates import Ask, Predicate, parse_predicate
 from mincontext_core.predicates.checks import OF_CALLS, is_whole, why_not_whole
+from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.reply import Reply
 from mincontext_exporters.item import is_ours
 
@@ -31,14 +33,19 @@ _Reproducer = Package | str | Path | None
 
 
 def for_langsmith(
-    package: _Reproducer = None, *, allow_script: bool = False, judge: Ask | None = None
+    package: _Reproducer = None,
+    *,
+    allow_script: bool = False,
+    judge: Ask | None = None,
+    connection: Connection | None = None,
 ) -> Callable[..., Json]:
     """An evaluator for `langsmith.evaluate`.
 
     It uses each item's own predicate, or that of `package` for all. A predicate that runs code
     needs `allow_script`, and a judge predicate needs `judge`, a function from prompt to answer.
+    For a failure that was followed back, the later step is sampled through `connection`.
     """
-    assess = _assessor(package, allow_script, judge)
+    assess = _assessor(package, allow_script, judge, connection)
 
     def mincontext_fixed(outputs: Json, example: Any) -> Json:
         verdict = assess(outputs, example.metadata)
@@ -48,12 +55,16 @@ def for_langsmith(
 
 
 def for_langfuse(
-    package: _Reproducer = None, *, allow_script: bool = False, judge: Ask | None = None
+    package: _Reproducer = None,
+    *,
+    allow_script: bool = False,
+    judge: Ask | None = None,
+    connection: Connection | None = None,
 ) -> Callable[..., list[Any]]:
     """An evaluator for Langfuse's `run_experiment`. The arguments are those of `for_langsmith`."""
     from langfuse import Evaluation
 
-    assess = _assessor(package, allow_script, judge)
+    assess = _assessor(package, allow_script, judge, connection)
 
     def mincontext_fixed(*, output: Any, metadata: Any = None, **_: Any) -> list[Any]:
         verdict = assess(output, metadata)
@@ -65,10 +76,14 @@ def for_langfuse(
 
 
 def for_phoenix(
-    package: _Reproducer = None, *, allow_script: bool = False, judge: Ask | None = None
+    package: _Reproducer = None,
+    *,
+    allow_script: bool = False,
+    judge: Ask | None = None,
+    connection: Connection | None = None,
 ) -> Callable[..., Json]:
     """An evaluator for Phoenix's `run_experiment`. The arguments are those of `for_langsmith`."""
-    assess = _assessor(package, allow_script, judge)
+    assess = _assessor(package, allow_script, judge, connection)
 
     def mincontext_fixed(output: Any, metadata: Any) -> Json:
         verdict = assess(output, metadata)
@@ -86,11 +101,12 @@ class _Score:
 
 
 def _assessor(
-    package: _Reproducer, allow_script: bool, judge: Ask | None
+    package: _Reproducer, allow_script: bool, judge: Ask | None, connection: Connection | None
 ) -> Callable[[Any, Any], _Score]:
     if isinstance(package, str | Path):
         package = Package.read(package)
     for_all = parse_predicate(package.predicate, allow_script=allow_script) if package else None
+    ledger = Ledger(Session(connection or Connection()), cached=False)
 
     def assess(output: Any, metadata: Any) -> _Score:
         if for_all is None and not is_ours(metadata):
@@ -105,7 +121,8 @@ def _assessor(
             return _Score(None, "Text does not show tool calls. Return the response or message.")
         reply = Reply(text=given) if isinstance(given, str) else given
         request = package.request if package else metadata.get("request")
-        fails = predicate.holds(reply, judge, request)
+        replay = ledger.replayer(ledger.connection.model or (request or {}).get("model", ""))
+        fails = predicate.holds(reply, judge, request, replay)
         if not fails and not is_whole(reply.model_dump()):
             return _Score(None, f"It shows no fix, because of {why_not_whole(reply.model_dump())}.")
         turns = package.result.turns if package else metadata.get("turns", 1)
@@ -118,7 +135,7 @@ def _assessor(
         test = (
             f"{good}" + ", which was learned from the model's replies," * predicate.good_is_learned
         )
-        if (is_good := good.holds(reply, judge, request)) is None:
+        if (is_good := good.holds(reply, judge, request, replay)) is None:
             return _Score(None, f"It cannot be told from this reply whether {test} holds.")
         if not is_good:
             return _Score(

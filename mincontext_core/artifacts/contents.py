@@ -37,6 +37,7 @@ _SCRIPT_PARTS = (
     "predicates/jsonpath.py",
     "predicates/calls.py",
     "predicates/checks.py",
+    "predicates/onward.py",
     "sampling/playback.py",
     "sampling/turns.py",
     "artifacts/script.py",

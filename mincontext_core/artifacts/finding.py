@@ -185,7 +185,7 @@ class Finding:
 
     def _chain(self) -> list[Quote]:
         return [
-            Quote(passage.text, f"step {link.step}, {_located(passage).where}")
+            Quote(passage.text, f"{_step(link.step)}, {_located(passage).where}")
             for link in reversed(self.result.chain)
             for passage in link.passages
         ]
@@ -283,6 +283,10 @@ def _quoted(text: str | None) -> list[Quote]:
 
 def _located(passage: Passage) -> Quote:
     return Quote(passage.text, f"{passage.where()}, {_AUTHORS[passage.author]}")
+
+
+def _step(number: int | None) -> str:
+    return f"step {number}" if number else "a later turn"
 
 
 def _has_kept_text(result: Result) -> bool:

@@ -18,6 +18,7 @@ from mincontext_core.base.messages import advice
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.records import Api, Json, Record
 from mincontext_core.experiments.subject import Subject
+from mincontext_core.predicates import PredicateFile
 from mincontext_core.search.found import Phase
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Trace
@@ -49,6 +50,10 @@ class RunRecord(Record):
     search: list[Point]
     warnings: list[Notice] = Field(default_factory=list)
     """Those that may not be shared, and so are not in the result."""
+    later: list[Trace] = Field(default_factory=list)
+    """Some later steps of the run, on which a fix can be tested too. Those of the chain are in."""
+    later_predicate: PredicateFile | None = None
+    """What the user calls bad and good. The package's own may be about an earlier step."""
 
 
 @dataclass

@@ -108,9 +108,10 @@ def _at(title: str, path: str | None) -> str:
 class Link(Record):
     """A later step through which the failure was followed back."""
 
-    step: int
+    step: int | None = None
+    """Absent for a turn of a conversation that the run has only as history."""
     passages: list[Passage]
-    """What was blamed there. The model wrote it, in an earlier step."""
+    """What was blamed there. A model wrote some or all of it, in an earlier step."""
 
 
 class Confirmation(Record):
@@ -290,7 +291,7 @@ class Result(Record):
         if more := len(units[_NAMED_UNITS:]):
             units[_NAMED_UNITS:] = [f"and {more:,} more"]
         place = f"in: {'; '.join(units)}"
-        if self.chain or (self.step and self.step > 1):
+        if self.step and (self.chain or self.step > 1):
             place = f"at step {self.step}, {place}"
         if self.persists:
             return f"One cause is {place}. The original still fails without it: there is another."

@@ -36,6 +36,7 @@ from mincontext_core.predicates.checks import (
     why_not_whole,
     with_context,
 )
+from mincontext_core.predicates.onward import leads_to
 from mincontext_core.sampling.playback import RECORDED_FRESH, play
 from mincontext_core.sampling.turns import Trajectory
 
@@ -138,6 +139,28 @@ class Model:
             return error.code, error.headers, error.read()
 
 
+class Models:
+    """The model under test, through each API that a step of its run used, and the judge."""
+
+    def __init__(self, api: str, options: argparse.Namespace) -> None:
+        self._options, self._by_api = options, dict[str, Model]()
+        self.judge = self.of(api)
+        if options.judge_base_url:
+            self.judge = Model(
+                COMPATIBLE, options, options.judge_base_url, options.judge_api_key_env
+            )
+
+    def of(self, api: str) -> Model:
+        options = self._options
+        if api not in self._by_api:
+            # A package must not draw a key that was named for one API to another's vendor.
+            if self._by_api and not options.base_url and (options.api_key_env or options.header):
+                _stop(2, f"a later step uses {api}. Pass --base-url, or run `mincontext verify`.")
+            self._by_api[api] = Model(api, options, options.base_url, options.api_key_env)
+            self._by_api[api].headers.update(options.header)
+        return self._by_api[api]
+
+
 def _opener_for(url: str) -> urllib.request.OpenerDirector:
     """urllib by itself reads neither ALL_PROXY nor REQUESTS_CA_BUNDLE."""
     parts, proxies = urlsplit(url), urllib.request.getproxies()
@@ -159,8 +182,24 @@ def _opener_for(url: str) -> urllib.request.OpenerDirector:
 
 
 def _check(
-    request: Json, reply: Json, model: Model, options: argparse.Namespace, name: str, argument: Any
+    request: Json,
+    reply: Json,
+    models: Models,
+    options: argparse.Namespace,
+    name: str,
+    argument: Any,
 ) -> bool | None:
+    if name == "leads_to":
+
+        def shows(later: Json, index: int) -> bool | None:
+            later = {"model": request["model"], **later}
+            _refuse_hosted_tools(later, options)
+            answer = models.of(argument["api"]).ask(later, RECORDED_FRESH + index)
+            return evaluate(
+                argument["test"], answer, partial(_check, later, answer, models, options), False
+            )
+
+        return leads_to(argument, reply, shows)
     if name in PLAIN_CHECKS:
         return PLAIN_CHECKS[name](argument, reply)
     if name in HISTORY_CHECKS:
@@ -168,8 +207,8 @@ def _check(
     if name in _JUDGES:
         prompt = judge_prompt(argument, reply)
         prompt = prompt if name == "judge" else with_context(prompt, request)
-        question = model.wire.question(options.judge_model, prompt)
-        return judge_verdict(model.ask(question, 0)["text"])
+        question = models.judge.wire.question(options.judge_model, prompt)
+        return judge_verdict(models.judge.ask(question, 0)["text"])
     if name == "script":
         return run_function(load_function(argument), reply, request)
     try:
@@ -182,8 +221,22 @@ def _refuse_what_cannot_run(test: Json, allow_script: bool) -> None:
     for name, _ in checks_in(test):
         if name in ("script", "exit_code") and not allow_script:
             _stop(2, "predicate.json runs code. Read it, then pass --allow-script.")
-        if name not in (*PLAIN_CHECKS, *HISTORY_CHECKS, *_JUDGES, "script", "exit_code"):
+        if name not in (
+            *PLAIN_CHECKS,
+            *HISTORY_CHECKS,
+            *_JUDGES,
+            "leads_to",
+            "script",
+            "exit_code",
+        ):
             _stop(2, f"the predicate {name!a} is a plugin. Install it and run `mincontext verify`.")
+
+
+def _refuse_hosted_tools(request: Json, options: argparse.Namespace) -> None:
+    is_allowed = options.allow_hosted_tools or options.cassette
+    if (tools := tools_with_effects(request)) and not is_allowed:
+        problem = f"the provider would run this request's {' and '.join(tools)} for real."
+        _stop(2, f"{problem} If that is safe, pass --allow-hosted-tools.")
 
 
 def _header(text: str) -> tuple[str, str]:
@@ -240,17 +293,10 @@ def _reproduce(folder: Path) -> int:
     _refuse_what_cannot_run({"all": [predicate["test"], good or {}]}, options.allow_script)
     if options.max_tokens:
         request = WIRES[result["api"]].with_limit(request, options.max_tokens)
-    if (tools := tools_with_effects(request)) and not (
-        options.allow_hosted_tools or options.cassette
-    ):
-        problem = f"the provider would run this request's {' and '.join(tools)} for real."
-        _stop(2, f"{problem} If that is safe, pass --allow-hosted-tools.")
+    _refuse_hosted_tools(request, options)
     request["model"] = options.model or request.get("model")
     options.judge_model = options.judge_model or predicate.get("judge_model") or request["model"]
-    model = judge = Model(result["api"], options, options.base_url, options.api_key_env)
-    model.headers.update(options.header)
-    if options.judge_base_url:
-        judge = Model(COMPATIBLE, options, options.judge_base_url, options.judge_api_key_env)
+    models = Models(result["api"], options)
     # Half the rate that the reduction demanded, so that bad luck is not taken for a fix.
     settings = result["settings"]
     given = settings.get("min_rate") or settings["threshold"] / settings["trials"]
@@ -262,9 +308,9 @@ def _reproduce(folder: Path) -> int:
     for trial in range(options.trials or usual):
         run = Trajectory(result["api"], request, results, result.get("turns", 1))
         while run.request:
-            run.advance(model.ask(run.request, RECORDED_FRESH + trial))
+            run.advance(models.of(result["api"]).ask(run.request, RECORDED_FRESH + trial))
         reply = run.reply
-        check = partial(_check, request, reply, judge, options)
+        check = partial(_check, request, reply, models, options)
         answers.append(evaluate(predicate["test"], reply, check, predicate["cut_replies_count"]))
         calls = [f"{call['name']}({call['arguments']})" for call in reply["tool_calls"]]
         said = " ".join(

@@ -98,7 +98,7 @@ class Prose(Node):
         return is_cut and any(left) and left != whole
 
 
-class _JsonValue(Node):
+class JsonValue(Node):
     """`text[start:end]` is the value. Before it stands its key, or a fence."""
 
     has_frame = True
@@ -111,7 +111,7 @@ class _JsonValue(Node):
         return self.text[: self.start] + value + self.text[self.end :]
 
 
-class JsonContainer(_JsonValue):
+class JsonContainer(JsonValue):
     """An object or an array. Its children are its members or items."""
 
     spans: Sequence[tuple[int, int]] = ()
@@ -137,7 +137,7 @@ class JsonContainer(_JsonValue):
         self.spans = [(start, end) for start, _, end in members]
         types = {"{": JsonContainer, "[": JsonContainer, '"': JsonString}
         return [
-            types.get(self.text[value], _JsonValue)(
+            types.get(self.text[value], JsonValue)(
                 self.text[start:end], value - start, end - start, grain, self.depth + 1
             )
             for start, value, end in members
@@ -185,7 +185,7 @@ class JsonRun(JsonContainer):
         return ""
 
 
-class JsonString(_JsonValue):
+class JsonString(JsonValue):
     """A string value. Its one child is the text that it decodes to."""
 
     has_frame = False  # Emptying a string, rather than dropping it, is not worth a test.

@@ -88,7 +88,9 @@ class Candidates:
 
     def copies(self, piece: Piece) -> Sequence[Piece]:
         if piece not in self._copies:
-            self._copies[piece] = self.subject.tree.copies(cast(Node, piece))
+            [node] = nodes([piece])
+            copies = self.subject.tree.copies(node)
+            self._copies[piece] = [copy for copy in copies if copy.author == node.author]
         return self._copies[piece]
 
 

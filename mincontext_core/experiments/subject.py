@@ -48,7 +48,7 @@ class Subject:
         turns: int = 1,
     ) -> None:
         self.trace, self.api, self.turns = trace, api or trace.api, turns
-        self.keep, self.free = list(keep), list(free)
+        self.keep, self.free, self.depth = list(keep), list(free), depth
         request, converted = convert(trace.request, trace.api, self.api)
         request, prepared = APIS[self.api].prepare(
             {**request, "model": model} if model else request

@@ -65,7 +65,7 @@ class Trials:
         """Every trial, by candidate key and repeat index."""
         self._api, self._turns, self._concurrency = api, turns, ledger.connection.concurrency
         self._outcomes: dict[tuple[str, str, str], Outcome] = {}
-        self._ask = None
+        self._ask, self._replay = None, ledger.replayer(model)
         if predicate.asks_model:
             judge = ledger.connection.judge_model or predicate.judge_model or model
             self.predicate = replace(predicate, judge_model=judge)
@@ -145,7 +145,9 @@ class Trials:
         def judge(key: tuple[str, str, str], stopping: threading.Event) -> list[Never]:
             reply, context = distinct[key].reply, distinct[key].context
             lost = (reply.error or "").startswith(NO_ANSWER)
-            self._outcomes[key] = None if lost else predicate.holds(reply, self._ask, context)
+            self._outcomes[key] = (
+                None if lost else predicate.holds(reply, self._ask, context, self._replay)
+            )
             return []
 
         unjudged = [key for key in distinct if key not in self._outcomes]

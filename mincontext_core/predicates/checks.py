@@ -34,7 +34,7 @@ THINKING = re.compile(
 NAMES_A_TAG = re.compile(rf"</?(?:{_TAGS})\b")
 _BY_ABSENCE = ("not_contains",)
 OF_CALLS = ("tool_called", "arguments", *HISTORY_CHECKS)
-_BY_PRESENCE = ("contains", "words", "exact", "regex", "json_path", *OF_CALLS)
+_BY_PRESENCE = ("leads_to", "contains", "words", "exact", "regex", "json_path", *OF_CALLS)
 
 
 def evaluate(
@@ -75,6 +75,8 @@ def checks_in(test: dict[str, Any]) -> Iterator[tuple[str, Any]]:
                 yield from checks_in(part)
         else:
             yield name, argument
+            if name == "leads_to" and isinstance(argument, dict):
+                yield from checks_in(argument["test"])
 
 
 def _combine(decisive: bool, answers: Iterable[bool | None]) -> bool | None:

@@ -13,7 +13,13 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import each_key_once, read_text
 from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
-from mincontext_core.predicates.predicate import COMBINATORS, Predicate, PredicateFile
+from mincontext_core.predicates.predicate import (
+    COMBINATORS,
+    LeadsTo,
+    Onward,
+    Predicate,
+    PredicateFile,
+)
 
 _CALL = re.compile(r"\s*(all|any|not)\((.*)\)\s*", re.DOTALL)
 _MAX_DEPTH = 20
@@ -94,6 +100,10 @@ class _Parser:
         ((name, argument),) = spec.items()
         if name == "not":
             return {name: self.tree(argument, depth + 1)}
+        if name == "leads_to" and isinstance(argument, dict):
+            later = Predicate(self.tree(argument.get("test"), depth + 1))
+            onward = {key: value for key, value in argument.items() if key != "test"}
+            return {name: LeadsTo(Onward.parse(onward, "leads_to"), later)}
         if name not in COMBINATORS:
             return {name: self._check(str(name), argument)}
         if not isinstance(argument, list) or not argument:

@@ -5,13 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
+from pydantic import Field
+
 from mincontext_core.base.errors import InputError, MincontextError
-from mincontext_core.base.records import Json, Record
+from mincontext_core.base.records import Api, Json, Record
 from mincontext_core.predicates.checks import checks_in, evaluate, with_context
+from mincontext_core.predicates.onward import LATER_SAMPLES, leads_to
 from mincontext_core.trace.reply import Reply
 
 Ask = Callable[[str], str]
 """Puts a question to the judge's model, and returns the text of its answer."""
+Replay = Callable[[Api, Json, int], Reply]
+"""Samples a request at a repeat index. One that names no model goes to the model under test."""
 COMBINATORS = ("all", "any", "not")
 
 
@@ -43,6 +48,39 @@ class Check:
     def describe(self) -> str:
         text = self.argument
         return text if isinstance(text, str) else json.dumps(text, ensure_ascii=False)
+
+
+class Onward(Record):
+    """How a reply reaches a later step of its run."""
+
+    step: int | None = None
+    api: Api
+    request: Json
+    """That step's reproducer, with a placeholder for the reply."""
+    takes: list[str | int]
+    """The keys of the part that is handed on: `text`, or a path into `json` or `calls`."""
+    at_least: int = Field(ge=1, le=LATER_SAMPLES)
+    """Of the later step's samples, that have to meet the test."""
+
+
+class LeadsTo(Check):
+    """Whether a reply makes a later step meet a test. Its own words differ each time, and so are
+    no test of it. A reduction makes this check when it follows a failure back."""
+
+    def __init__(self, onward: Onward, later: "Predicate") -> None:
+        super().__init__(onward.as_json() | {"test": later.file().test})
+        self.onward, self.later = onward, later
+
+    def follows(self, reply: Reply, ask: Ask | None, replay: Replay | None) -> bool | None:
+        def shows(request: Json, index: int) -> bool | None:
+            if replay is None:
+                return None
+            return self.later.holds(replay(self.onward.api, request, index), ask, request, replay)
+
+        return leads_to(self.argument, reply.model_dump(), shows)
+
+    def describe(self) -> str:
+        return str(self.later)
 
 
 class GoodTest(Record):
@@ -87,9 +125,25 @@ class Predicate:
         """The failure of not meeting this, with this as the good reply."""
         return Predicate({"not": self._tree}, judge_model=self.judge_model).with_good(self)
 
+    def led_to_by(self, onward: Onward) -> "Predicate":
+        """The tests of an earlier reply, where these are the tests of a later step."""
+        bad = LeadsTo(onward, Predicate(self._tree))
+        predicate = Predicate({"leads_to": bad}, judge_model=self.judge_model)
+        if self.good is None:
+            return predicate
+        good = LeadsTo(onward.model_copy(update={"at_least": 2}), self.good)
+        return predicate.with_good(Predicate({"leads_to": good}))
+
     @property
     def _checks(self) -> list[Check]:
-        return [check for _, check in checks_in({"all": [self._tree, self._good_tree or {}]})]
+        """With those that are run at later steps."""
+        own = [check for _, check in checks_in({"all": [self._tree, self._good_tree or {}]})]
+        return own + [later for c in own if isinstance(c, LeadsTo) for later in c.later._checks]
+
+    @property
+    def replays(self) -> bool:
+        """Whether it samples a later step."""
+        return any(isinstance(check, LeadsTo) for check in self._checks)
 
     @property
     def sees_context(self) -> bool:
@@ -109,7 +163,11 @@ class Predicate:
         return any(check.asks_model for check in self._checks)
 
     def holds(
-        self, reply: Reply, ask: Ask | None = None, request: Json | None = None
+        self,
+        reply: Reply,
+        ask: Ask | None = None,
+        request: Json | None = None,
+        replay: Replay | None = None,
     ) -> bool | None:
         """True if the reply to `request` shows the failure, and None if that cannot be told."""
         judge = ask or _no_judge
@@ -118,6 +176,8 @@ class Predicate:
             return judge(with_context(question, request or {}))
 
         def run(name: str, check: Check) -> bool | None:
+            if isinstance(check, LeadsTo):
+                return check.follows(reply, ask, replay)
             if (check.sees_context or check.reads_request) and not request:
                 return None
             try:

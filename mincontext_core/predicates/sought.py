@@ -30,6 +30,9 @@ def _collect(test: Json, negated: bool, sought: Sought) -> None:
     if name in ("all", "any", "not"):
         for part in [argument] if name == "not" else argument:
             _collect(part, negated != (name == "not"), sought)
+    elif name == "leads_to":
+        _collect(argument["test"], negated, later := Sought())
+        sought.patterns.extend(later.patterns)
     elif name == "not_contains":
         _collect({"contains": argument}, not negated, sought)
     elif negated:

@@ -35,6 +35,10 @@ def in_words(test: Json, negated: bool = False) -> str:
     if name in ("all", "any"):
         joint = " and " if (name == "all") != negated else " or "
         return joint.join(_operand(each, negated) for each in argument)
+    if name == "leads_to":
+        step = f"step {argument['step']}" if argument.get("step") else "a later step"
+        verb = "does not lead" if negated else "leads"
+        return f"{verb} {step} to a reply that {_operand(argument['test'], False)}"
     if name == "regex" and (word := _ONE_WORD.fullmatch(str(argument))):
         name, argument = "contains", re.sub(r"\\(.)", r"\1", word[1])
     if name == "called_without":

@@ -6,16 +6,19 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Self
 
+from mincontext_core.apis.conversion import convert
 from mincontext_core.apis.wire import Wire
 from mincontext_core.apis.wires import COMPATIBLE, WIRES
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import digest
-from mincontext_core.base.records import Api
+from mincontext_core.base.records import Api, Json
 from mincontext_core.predicates import Ask, Predicate
+from mincontext_core.predicates.predicate import Replay
 from mincontext_core.sampling.budget import Account, Budget
 from mincontext_core.sampling.cache import DiskCache, ReplyCache, default_cache_folder
 from mincontext_core.sampling.cassette import CassetteProvider
 from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.playback import RECORDED_FRESH
 from mincontext_core.sampling.provider import open_provider
 from mincontext_core.sampling.sampler import Sampler
 from mincontext_core.sampling.sender import Endpoint, Prompt
@@ -119,6 +122,17 @@ class Ledger:
     def ask(self, api: Api, model: str, question: str) -> str:
         """Of the model under test, even where a judge has an endpoint of its own."""
         return _answer(self.sampler(api), WIRES[api], model, question).text
+
+    def replayer(self, model: str) -> Replay:
+        """For the later steps that a predicate samples. `model` is the one under test."""
+
+        def replay(api: Api, request: Json, index: int) -> Reply:
+            target = self.connection.api or api
+            request, _ = convert({"model": model, **request}, api, target)
+            index += RECORDED_FRESH
+            return self.sampler(target).draw([(Prompt(request), range(index, index + 1))])[0][0]
+
+        return replay
 
     def judge_answers(self) -> list[Reply]:
         judges = [sampler for (_, role), sampler in self._samplers.items() if role == "judge"]

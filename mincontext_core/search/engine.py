@@ -321,13 +321,11 @@ class _Search:
         contexts.best, contexts.phase = reproducer.context, "measure"
         is_good = self._knows_good and support.is_established and support.confirm()
         failing, passing = (contexts.series(c, fresh=True) for c in (contexts.best, support.held))
-        is_better = (
-            status == "reduced"
-            and diagnosis != "missing"
-            and not self._one_sided
-            and passing.fill(2)
-            and differs(failing, passing, DOUBT)
-        )
+        is_better = status == "reduced" and passing.fill(2) and differs(failing, passing, DOUBT)
+        if self._cause and not (is_better or self._cure.is_beyond_doubt(self._cause)):
+            self._cause = NOTHING
+            return self._inconclusive(NOTHING)
+        has_passing_side = is_better and diagnosis != "missing" and not self._one_sided
         shortfall: Shortfall | None = None
         if reproducer.is_weaker:
             shortfall = "weaker"
@@ -335,7 +333,7 @@ class _Search:
             shortfall = "not_minimal"
         return replace(
             self.so_far(status),
-            passing=self._side(support.held) if is_better else None,
+            passing=self._side(support.held) if has_passing_side else None,
             diagnosis=None if self._one_sided else diagnosis,
             passable=is_good,
             target=reproducer.target,

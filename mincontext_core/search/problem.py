@@ -139,7 +139,7 @@ class ModelProblem(Problem, Protocol):
         """A tool's name and parameters, without their descriptions."""
 
     def copies(self, piece: Piece) -> Sequence[Piece]:
-        """The other pieces that have the same text."""
+        """The other pieces that have the same text and author."""
 
     @property
     def has_judge(self) -> bool:

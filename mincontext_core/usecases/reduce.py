@@ -28,7 +28,7 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
         experiments = (Experiment(subject, ledger, plan.predicate) for subject in plan.subjects)
         experiment = first_bad(experiments, plan.count, request.settings, listener.remark)
         announce(experiment.subject, listener)
-        reduction = run_reduction(experiment, request.settings, listener, plan.one_sided)
+        reduction = run_reduction(experiment, request.settings, listener, plan.one_sided, plan.run)
     except BaseException:
         if request.record:
             write_cassette(request.record, ledger.replies(), overwrite=False)

@@ -1,5 +1,6 @@
 """From what a search found to the result, the package and the record of the run."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from ulid import ULID
@@ -7,7 +8,7 @@ from ulid import ULID
 from mincontext_core import __version__
 from mincontext_core.artifacts.contents import build_package
 from mincontext_core.artifacts.record import Point, Reduction, RunRecord
-from mincontext_core.artifacts.result import Confirmation, Passing, Result, Size
+from mincontext_core.artifacts.result import Confirmation, Link, Passing, Result, Size
 from mincontext_core.base.notices import Notice
 from mincontext_core.context.ids import as_ranges
 from mincontext_core.context.remains import Remains
@@ -32,6 +33,7 @@ def assemble(
     found: Found,
     points: list[Point],
     one_sided: bool = False,
+    chain: Sequence[Link] = (),
 ) -> Reduction:
     assert found.status != "not_reproduced"
     subject, cut, predicate = experiment.subject, found.failing.cut, experiment.predicate
@@ -46,6 +48,7 @@ def assemble(
         reason=reason_for(found),
         step=subject.trace.step,
         cause=passages_of(subject.tree, found.cause),
+        chain=list(chain),
         confirmation=_confirmation(found.cured),
         diagnosis=found.diagnosis,
         fair=None if one_sided else found.passable,

@@ -1,8 +1,11 @@
 """A reduction from the baseline to the package."""
 
 from collections import Counter
+from contextlib import suppress
+from itertools import islice
 
 from mincontext_core.artifacts.record import Reduction
+from mincontext_core.artifacts.result import Link, Result
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import (
     EndpointError,
@@ -11,19 +14,28 @@ from mincontext_core.base.errors import (
     NotReproducedError,
 )
 from mincontext_core.base.messages import Message, advice
+from mincontext_core.base.notices import Notice
 from mincontext_core.experiments.candidates import forced_tools
 from mincontext_core.experiments.doubts import about_the_cache, about_the_limit, doubts
 from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates.checks import UNRECORDED_CALL, is_empty, is_whole, why_not_whole
 from mincontext_core.search.engine import find_cause
 from mincontext_core.search.found import Found
 from mincontext_core.search.problem import FULL
 from mincontext_core.search.settings import SearchSettings
+from mincontext_core.trace.token_count import check_token_count
+from mincontext_core.trace.trace import Run, Trace
 from mincontext_core.usecases.interface import Listener
 from mincontext_core.usecases.reduction.assembly import assemble
+from mincontext_core.usecases.reduction.cautions import reason_for
 from mincontext_core.usecases.reduction.course import Course
+from mincontext_core.usecases.reduction.following import StepBack, step_back
+from mincontext_core.usecases.reduction.steps import with_the_repeated_call
 
 _REPLIES_SHOWN = 3
+_LATER_STEPS = 5
+"""Each is a whole prompt, to store and to pay for."""
 
 
 class RefusedRequestError(EndpointError):
@@ -31,11 +43,59 @@ class RefusedRequestError(EndpointError):
 
 
 def run_reduction(
-    experiment: Experiment, settings: SearchSettings, listener: Listener, one_sided: bool = False
+    experiment: Experiment,
+    settings: SearchSettings,
+    listener: Listener,
+    one_sided: bool = False,
+    run: Run | None = None,
 ) -> Reduction:
-    """Search, and package what was found. Nothing is written."""
-    course = Course(experiment, listener, settings)
-    return assemble(experiment, settings, search(course, one_sided), course.points, one_sided)
+    """Search, and package what was found. Nothing is written.
+
+    With the `run` that the call is a step of, text that a model wrote is followed back.
+    """
+    course, chain, notices = Course(experiment, listener, settings), list[Link](), list[Notice]()
+    found = search(course, one_sided)
+    while run and (back := step_back(course.experiment, found, run)):
+        step = f"step {back.trace.step}" if back.trace.step else "an earlier turn"
+        listener.remark(f"A model wrote the text to blame. Following it back to {step}.")
+        try:
+            earlier = Course(_experiment_at(back, course.experiment), listener, settings)
+            origin = search(earlier, one_sided)
+        except (InputError, NotReproducedError, RefusedRequestError) as error:
+            notices.append(_not_followed(step, error))
+            break
+        if origin.status == "inconclusive":
+            notices.append(_not_followed(step, reason_for(origin)))
+            break
+        course, found, chain = earlier, origin, [*chain, back.link]
+    reduction = assemble(course.experiment, settings, found, course.points, one_sided, chain)
+    reduction.record.warnings += notices
+    if run:
+        reduction.record.later = _later_steps(run, reduction.result)
+        reduction.record.later_predicate = experiment.predicate.file()
+    return reduction
+
+
+def _experiment_at(back: StepBack, later: Experiment) -> Experiment:
+    check_token_count(back.trace)
+    to = later.ledger.connection
+    subject = Subject(back.trace, api=to.api, model=to.model, depth=later.subject.depth)
+    return Experiment(with_the_repeated_call(subject, back.predicate), later.ledger, back.predicate)
+
+
+def _not_followed(step: str, why: object) -> Notice:
+    text = f"A model wrote the text to blame in {step}, and no cause was established there. "
+    return Notice(code="not_followed", text=Message(text, why))
+
+
+def _later_steps(run: Run, result: Result) -> list[Trace]:
+    chain = [link.step for link in result.chain if link.step]
+    numbers = dict.fromkeys([*chain, *range((result.step or len(run)) + 1, len(run) + 1)])
+    steps = []
+    for number in sorted(islice(numbers, _LATER_STEPS)):
+        with suppress(InputError):
+            steps.append(run.step(number))
+    return steps
 
 
 def search(course: Course, one_sided: bool) -> Found:
