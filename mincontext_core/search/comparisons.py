@@ -26,7 +26,7 @@ RESIDUES = {0.015: 0.8, 0.1: 0.15, 0.45: 0.05}
 
 # A test that has taken this many times its usual samples has met a rate between its two
 # hypotheses, which it might never decide.
-_PATIENCE = 4
+_PATIENCE = 3
 # Samples of each side. They tell a rate of 15% from none nearly always.
 _MOST_COMPARED = 120
 
@@ -76,12 +76,14 @@ def scale_odds(rate: float, factor: float) -> float:
     return rate * factor / (rate * factor + 1 - rate)
 
 
-def exceeds(series: Series[Any], band: Band, odds: float, doubt: float = DOUBT) -> bool | None:
+def exceeds(
+    series: Series[Any], band: Band, odds: float, doubt: float = DOUBT, most: int | None = None
+) -> bool | None:
     """Whether the rate is at the top of the band, by `odds`, or at its bottom, by `doubt`.
 
-    This is Wald's sequential probability ratio test. None: the samples do not settle it.
+    This is Wald's sequential probability ratio test. None: `most` samples do not settle it.
     """
-    return _decide(series, band, odds, doubt, hoped=True)
+    return _decide(series, band, odds, doubt, hoped=True, most=most)
 
 
 def stays_under(series: Series[Any], band: Band, odds: float, doubt: float = DOUBT) -> bool | None:
@@ -100,10 +102,15 @@ def is_gone(series: Series[Any], was: float, odds: float = 1 / ALPHA) -> bool | 
 
 
 def _decide(
-    series: Series[Any], band: Band, for_high: float, for_low: float, hoped: bool
+    series: Series[Any],
+    band: Band,
+    for_high: float,
+    for_low: float,
+    hoped: bool,
+    most: int | None = None,
 ) -> bool | None:
     top, bottom = math.log(for_high), -math.log(for_low)
-    most = _PATIENCE * band.usual_samples(for_high if hoped else for_low)
+    most = most or _PATIENCE * band.usual_samples(for_high if hoped else for_low)
     while True:
         seen = series.counts
         if series.repeats and seen.total >= _repeats_for(for_high if hoped else for_low):
@@ -219,11 +226,11 @@ def reproduces(
 
     The first failure doubles the patience.
     """
-    original.fill(min(2, failures))
+    original.fill(failures)
     while (seen := original.counts).hits < failures and not (original.repeats and seen.total):
         most = 2 * patience if seen.hits else patience
         # Batches grow while nothing shows, since each is a wait for the model.
-        batch = max(failures - seen.hits, seen.misses // 2)
+        batch = max(failures - seen.hits + (seen.misses > 1), seen.misses // 2)
         if seen.total >= most or not original.fill(min(seen.total + batch, most)):
             return False
     return original.counts.hits > 0

@@ -8,7 +8,8 @@ from mincontext_core.search.passages import Context, Passages
 from mincontext_core.search.problem import FULL, Cut, Problem
 from mincontext_core.search.samples import Counts, Event, Samples, Series
 
-_OF_A_REFERENCE = 8
+OF_A_REFERENCE = 8
+"""Samples of a large context that another is measured against."""
 
 
 class Contexts:
@@ -38,10 +39,10 @@ class Contexts:
         Its few samples may have run high by luck. False if there is no call for that.
         """
         seen = self.counts(reference, rejected.event)
-        if rejected.counts.hits < 2 or seen.total >= _OF_A_REFERENCE or rejected.repeats:
+        if rejected.counts.hits < 2 or seen.total >= OF_A_REFERENCE or rejected.repeats:
             return False
         series = self.series(reference, rejected.event)
-        return series.fill(series.counts.total + _OF_A_REFERENCE - seen.total)
+        return series.fill(series.counts.total + OF_A_REFERENCE - seen.total)
 
     def tried(self, least: Context, most: Context) -> Iterator[Context]:
         """The contexts between two that have been sampled, or were about to be."""

@@ -214,7 +214,7 @@ class _Search:
             return verdict
 
         contexts.phase = "search"
-        goal = Goal(event, base, pool, self._likely)
+        goal = Goal(event, base, pool, self._likely, may_be_length=not (removed or thorough))
         found = shrink(contexts, goal, self._settings, shows, thorough=thorough)
         if found is None:
             return None

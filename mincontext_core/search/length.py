@@ -4,10 +4,13 @@ import math
 import random
 
 from mincontext_core.search.comparisons import DOUBT, GUESS, Band, estimate, exceeds
-from mincontext_core.search.contexts import Contexts
+from mincontext_core.search.contexts import OF_A_REFERENCE, Contexts
 from mincontext_core.search.passages import Context
 from mincontext_core.search.samples import Counts
 from mincontext_core.search.support import folds
+
+# To miss a failure of length is to go on searching for a passage that does not exist.
+_SURELY_NOT = math.log(DOUBT**2)
 
 
 def is_length(contexts: Contexts, base: Context) -> bool:
@@ -16,22 +19,29 @@ def is_length(contexts: Contexts, base: Context) -> bool:
     Passages that each add to the rate would leave a third of it or more, on average. Passages that
     fail only together would be missed with their fifth.
     """
-    passages, rate = contexts.passages, estimate(contexts.counts(contexts.original))
+    passages = contexts.passages
     free = [one for one in passages.in_order if one not in base and not one.parts()]
-    band, luck, seen = Band(rate * 0.36, rate * 0.1), random.Random(0), Counts()
     third = passages.weight(base) + passages.weight(contexts.original - base) / 3
     small = (one for one in contexts.tried(base, contexts.original) if passages.weight(one) < third)
-    if band.evidence(sum(map(contexts.counts, small), Counts())) > math.log(DOUBT):
+    if _of_a_third(contexts).evidence(sum(map(contexts.counts, small), Counts())) > _SURELY_NOT:
         return False
-    while abs(band.evidence(seen)) < math.log(DOUBT) and seen.total < 4 * band.usual_samples(DOUBT):
+    contexts.series(contexts.original, fresh=True).fill(OF_A_REFERENCE)
+    band, luck, seen = _of_a_third(contexts), random.Random(0), Counts()
+    for _ in range(band.usual_samples(DOUBT)):
         shuffled = luck.sample(free, len(free))
-        thirds = [passages.framed(base.union(shuffled[start::3])) for start in range(3)]
-        before = [contexts.counts(each) for each in thirds]
-        contexts.samples.draw({contexts.series(each): 1 for each in thirds})
-        hits = sum(contexts.counts(t).hits - b.hits for t, b in zip(thirds, before, strict=True))
-        seen += Counts(hits, len(thirds))
+        thirds = [contexts.series(passages.framed(base.union(shuffled[n::3]))) for n in range(3)]
+        contexts.samples.draw(dict.fromkeys(thirds, 1))
+        seen += Counts(sum(each.outcomes[-1:] == [True] for each in thirds), len(thirds))
+        if not -math.log(DOUBT) < band.evidence(seen) < _SURELY_NOT:
+            break
     if band.evidence(seen) > 0:
         return False
+    rate = estimate(contexts.counts(contexts.original))
     removals = (contexts.series(passages.without(fold)) for fold in folds(free))
     kept = Band(rate * 0.6, rate * 0.08)
     return all(exceeds(each, kept, GUESS, DOUBT**2) is not False for each in removals)
+
+
+def _of_a_third(contexts: Contexts) -> Band:
+    rate = estimate(contexts.counts(contexts.original))
+    return Band(rate * 0.42, rate * 0.14)

@@ -12,7 +12,7 @@ from mincontext_core.search.comparisons import (
     exceeds,
     scale_odds,
 )
-from mincontext_core.search.contexts import Contexts
+from mincontext_core.search.contexts import OF_A_REFERENCE, Contexts
 from mincontext_core.search.passages import NOTHING, Context
 from mincontext_core.search.proposers import Goal
 from mincontext_core.search.rates import wilson_interval
@@ -22,8 +22,9 @@ from mincontext_core.search.shrinking import prune, shrink
 # A higher target would take many more samples to confirm, and make no better a reproducer.
 _HIGHEST_TARGET = 0.9
 _TO_MEASURE = 20
-_NEARLY_ALWAYS = 12
-"""An original that passes at most once in so many samples does have a high rate."""
+"""Samples after which a rate that is near the band is taken as it was measured."""
+_NEAR = 0.75
+"""The share of the original's rate that is then enough."""
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,7 @@ class Reproducing:
         fewest, _ = prune(contexts, enough, base, self._may_fail)
         goal = Goal("bad", enough, contexts.original)
         found = next(filter(self.confirm, (fewest, enough)), None)
-        if (
-            found is None
-            and cause
-            and not self._nearly_always_fails()
-            and self.is_no_weaker(enough)
-        ):
+        if found is None and cause and self._is_uncertain() and self.is_no_weaker(enough):
             found = enough
         if found is None:
             found = shrink(contexts, goal, settings, self._fails, thorough=not cause)
@@ -99,28 +95,27 @@ class Reproducing:
         contexts.looks_again(contexts.original, fresh)
         return fresh.counts.rate >= contexts.counts(contexts.original).rate / 2
 
-    def _nearly_always_fails(self) -> bool:
-        """If not, a search for text that lifts the rate may chase a rate that was luck."""
-        original = self._contexts.series(self._contexts.original)
-        while original.counts.misses < 2 and original.counts.total < _NEARLY_ALWAYS:
-            if original.repeats or not original.fill(original.counts.total + 2):
-                break
-        return original.counts.misses < 2
+    def _is_uncertain(self) -> bool:
+        """Whether the original passes at times. Text that lifts the rate would then be sought
+        for a rate that may have been luck."""
+        return self._contexts.counts(self._contexts.original).misses > 1
 
     def original(self) -> Reproducer:
         """Where nothing smaller was confirmed."""
-        self.confirm(self._contexts.original)
+        self._contexts.series(self._contexts.original, fresh=True).fill(OF_A_REFERENCE)
         return self.of(self._contexts.original, is_minimal=False)
 
     def confirm(self, context: Context) -> bool | None:
         """On fresh samples, which are also the rate that the result reports."""
         contexts = self._contexts
         fresh = contexts.series(context, fresh=True)
-        odds = self._attempts.odds(fresh)
-        verdict = exceeds(fresh, self.band, odds)
-        is_relative = not self._settings.given_bar
+        odds, is_relative = self._attempts.odds(fresh), not self._settings.given_bar
+        most = round(_TO_MEASURE / self.band.high) if is_relative else None
+        verdict = exceeds(fresh, self.band, odds, most=most)
         if not verdict and is_relative and contexts.looks_again(contexts.original, fresh):
-            verdict = exceeds(fresh, self.band, odds)
+            verdict = exceeds(fresh, self.band, odds, most=most)
+        if verdict is None and most and fresh.counts.total >= most:
+            verdict = fresh.counts.rate >= _NEAR * contexts.counts(contexts.original).rate
         contexts.report(context, bool(verdict))
         return verdict
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import chain
 
+from mincontext_core.search.comparisons import MOSTLY, estimate
 from mincontext_core.search.contexts import Contexts
 from mincontext_core.search.passages import Context
 from mincontext_core.search.proposers import Goal
@@ -15,7 +16,7 @@ Test = Callable[[Context], bool | None]
 BRIEF = 110
 """Calls, at the price of their prompts, in which the posterior nearly always finds up to three
 passages. A search that takes longer is worth a second thought."""
-THOROUGH = 700
+THOROUGH = 600
 """The same for many passages, or for some that each add only a little."""
 
 
@@ -43,7 +44,9 @@ def _proposals(
     else:
         yield from by_posterior(contexts, goal, THOROUGH)
         # Bisection assumes less, so it copes with more passages than the posterior has places for.
-        yield from by_strategy(contexts, goal, SearchSettings(strategy="bisect"))
+        # It lets one sample decide each step, which only a frequent event allows.
+        if estimate(contexts.counts(goal.pool, goal.event)) > MOSTLY.high:
+            yield next(by_strategy(contexts, goal, SearchSettings(strategy="bisect")))
 
 
 def prune(contexts: Contexts, context: Context, base: Context, shows: Test) -> tuple[Context, bool]:

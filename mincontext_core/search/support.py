@@ -142,7 +142,9 @@ class Support:
         return Band(1 - (1 - low) / 3, low)
 
     def _is_good(self, context: Context, doubt: float = DOUBT) -> bool | None:
-        return exceeds(self._contexts.series(context, "good"), self._band, GUESS, doubt)
+        series, band = self._contexts.series(context, "good"), self._band
+        verdict = exceeds(series, band, GUESS, doubt, most=2 * band.usual_samples(GUESS))
+        return band.evidence(series.counts) > 0 if verdict is None else verdict
 
     def _establish(self, good: Context) -> None:
         least, _ = prune(self._contexts, good, self.held, self._is_good)

@@ -23,6 +23,8 @@ OPTIONS = 96
 """How many contexts are weighed for each batch."""
 SURE = 0.85
 """A candidate is proposed once it is expected to keep this share of the high rate."""
+POWERS = {0: 0.9, 2: 0.06, 4: 0.04}
+"""Of the length, with their prior chances. A rate that grows linearly is a sum of passages."""
 _SECOND_CHANCES = 3
 
 
@@ -58,7 +60,8 @@ class _Probing:
         weights = np.array([passages.own_weight[one] for one in self._free])
         self._prices = PROMPT_PRICE * weights / passages.weight(passages.all)
         self._luck = np.random.default_rng(0)  # The same outcomes must lead to the same draws.
-        self._posterior = Posterior(self._prior(), self._luck)
+        powers = POWERS if goal.may_be_length else {0: 1.0}
+        self._posterior = Posterior(self._prior(), weights / weights.sum(), powers, self._luck)
         self._rows: dict[Context, Flags] = {}
 
     def _prior(self) -> Floats:
@@ -90,8 +93,7 @@ class _Probing:
 
     def candidate(self) -> Context | None:
         kept = self._framed(self._posterior.chances()[None] > 0.5)
-        share = self._posterior.rates(kept)[:, 0] / self._posterior.high
-        return self._context(kept[0]) if share.mean() >= SURE else None
+        return self._context(kept[0]) if self._posterior.share_left(kept).mean() >= SURE else None
 
     def probe(self) -> float:
         """Sample the next batch, and say what it cost. A rare event is allowed to cost more."""
@@ -129,7 +131,9 @@ class _Probing:
         # The leading suspects are also tried alone, and without each one of them.
         leading = chances > 0.5
         without_each = leading & (np.flatnonzero(leading)[:, None] != np.arange(len(leading)))
-        return self._framed(np.vstack([priority >= least, leading, without_each]))
+        # No hypothesis of length needs any passage, so some options are runs of any length.
+        runs = turned[: OPTIONS // 8] < luck.random((OPTIONS // 8, 1))
+        return self._framed(np.vstack([priority >= least, leading, without_each, runs]))
 
     def _framed(self, kept: Flags) -> Flags:
         while True:
