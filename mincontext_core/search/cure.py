@@ -50,10 +50,14 @@ class Cure:
         bad = self._contexts.series(context, fresh=True)
         good = self._contexts.series(context, "good", fresh=True)
         odds, rate = self._attempts.odds(bad), estimate(original.counts)
-        if self._needs_good and not exceeds(good, MOSTLY, odds):
-            return "persists" if 2 * bad.counts.hits > good.counts.misses else "not_good"
-        if not stays_under(bad, Band(rate * residue, rate * residue / 6), GUESS, 2 * DOUBT):
+        # Where neither reply comes, the first few samples say so. Ruling out a rare failure there
+        # would take many more.
+        is_lost = self._needs_good and good.fill(3) and not (good.counts.hits or bad.counts.hits)
+        gone = Band(rate * residue, rate * residue / 6)
+        if not is_lost and not stays_under(bad, gone, GUESS, 2 * DOUBT):
             return "persists"
+        if self._needs_good and not exceeds(good, MOSTLY, odds):
+            return "not_good"
         # A reply that could not be judged shows no cure, and might have been bad.
         if not (_outweighs_errors(bad, rate * residue / 2) and differs(original, bad, odds)):
             return "unclear"

@@ -207,7 +207,7 @@ class _Search:
         def shows(context: Context) -> bool | None:
             series, rate = contexts.series(context, event), estimate(contexts.counts(pool, event))
             # To find that nothing is to blame ends the search, so that needs a rate nearer by.
-            band = Band(rate, rate / 2) if context == base else Band(rate * 0.8, rate / 5)
+            band = Band(rate, rate / 2) if context == base else Band(rate * 0.7, rate / 6)
             verdict = exceeds(series, band, DOUBT, GUESS)
             if not verdict and contexts.looks_again(pool, series):
                 return shows(context)
@@ -220,6 +220,10 @@ class _Search:
             return None
         if not self._settings.is_classic:
             found, _ = prune(contexts, found, base, shows)
+        # A search always finds something, also where `base` alone fails about as often.
+        with_them, alone = (contexts.series(each, event) for each in (found, base))
+        if found == base or (alone.can_grow and not differs(with_them, alone, GUESS)):
+            return NOTHING
         return Context(self._passages.innermost(found - base))
 
     def _without_preconditions(self, suspects: Context) -> Context:
@@ -282,7 +286,7 @@ class _Search:
     def _without_cure(self, removed: Context, suspects: Context) -> Found:
         """No removal was found that makes the original good."""
         support = self._support
-        if self._knows_good and not support.is_established:
+        if self._knows_good:
             support.settle_for_the_original()
         is_missing = not (support.is_established or self._one_sided)
         if suspects and is_missing and self._knows_good:
@@ -292,14 +296,12 @@ class _Search:
                 self._cause = self._cure.put_back(removed | suspects, self._by_weight(removed))
                 reproducer = self._reproducing.build(support.held, self._cause)
                 return self._pair("reduced", "missing", reproducer)
-        if removed - support.held:
-            return self._inconclusive(removed)
         support.hold(suspects, "search")
         if not support.is_established and not self._one_sided:
             support.hold(support.hints(), "text")
         reproducing = self._reproducing
         if not (reproducing.confirm(support.held) or reproducing.is_no_weaker(support.held)):
-            return self._inconclusive(NOTHING)
+            return self._inconclusive(removed)
         reproducer = reproducing.of(support.held, is_minimal=True)
         return self._pair(
             "no_cause", "missing" if is_missing and not suspects else None, reproducer

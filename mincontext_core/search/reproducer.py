@@ -85,7 +85,7 @@ class Reproducing:
         """Whether it fell short only of a rate that the original may not have either."""
         original = self._contexts.series(self._contexts.original)
         fresh = self._contexts.series(context, fresh=True)
-        return self._keeps_half(context) and not differs(original, fresh, GUESS)
+        return self._keeps_half(context) and not differs(original, fresh, DOUBT)
 
     def _keeps_half(self, context: Context) -> bool:
         contexts = self._contexts

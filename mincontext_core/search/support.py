@@ -126,7 +126,8 @@ class Support:
         if reproduces(original, patience=10):
             rate = estimate(original.counts)
             self._lowered = Band(0.8 * rate, rate / 6)
-            self.find_within(contexts.original)
+            if not self.is_established:
+                self.find_within(contexts.original)
 
     def confirm(self) -> bool:
         """Whether the passing side gets good replies, on fresh samples."""

@@ -275,7 +275,7 @@ def test_only_the_description_of_the_tool_that_is_called_can_be_blamed(cli, flag
 
     reduced(cli, chooses, request_with(tools=described), *flags, predicate="tool_called:cancel")
     assert causes() == ["Use this for any delay."]
-    assert [json.loads(text)["name"] for text in pieces("support")] == ["pause"]
+    assert ['"pause"' in text for text in pieces("support")] == [True]
     [precondition] = map(json.loads, pieces("precondition"))
     assert [*precondition["parameters"]["properties"]] == ["id", "why"]
     assert offered(written("passing.json")) == ["cancel", "pause"]

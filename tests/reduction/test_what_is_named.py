@@ -142,7 +142,7 @@ def test_a_credential_that_survives_gives_a_warning(cli):
         run = cli(
             *reduce_arguments(model, request=chat({"role": "system", "content": secret}, ASKS))
         )
-    assert "seems to hold a password" in run.stderr
+    assert "seemed to hold a password" in run.stderr
 
 
 def test_a_stopped_explain_leaves_the_finished_one(cli):

@@ -43,6 +43,7 @@ def by_posterior(contexts: Contexts, goal: Goal, allowance: float) -> Iterator[C
                 return
             yield candidate
             rejections[candidate] += 1
+            contexts.samples.draw({contexts.series(candidate, goal.event): SIDE_BY_SIDE})
             probing.learn()
         allowance -= probing.probe()
 
