@@ -1,5 +1,6 @@
 """Phoenix: a dataset example that holds its package, and an annotation on the span."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -34,6 +35,8 @@ class PhoenixExporter(DatasetExporter):
 
     def annotate(self, source: Source, label: str, text: str, key: str = RESULT_KEY) -> None:
         kind, target = ("span", source.call_id) if source.call_id else ("trace", source.trace_id)
+        # The UI shows the lines of an explanation as one paragraph.
+        text = re.sub(r"(?<![·\s])\n", " ·\n", text)
         annotation = {
             f"{kind}_id": target,
             "name": key,
@@ -72,7 +75,8 @@ class PhoenixExporter(DatasetExporter):
             "example_ids": [item.name],
             "inputs": [item.input],
             "outputs": [item.output or {}],
-            "metadata": [item.metadata | item.inline_archive],
+            # A dataset's list shows only the start of the metadata.
+            "metadata": [{"cause": item.metadata["cause"]} | item.metadata | item.inline_archive],
         }
         if source and source.call_id:
             upload["span_ids"] = [source.call_id]

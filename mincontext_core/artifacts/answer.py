@@ -20,13 +20,14 @@ def answer_text(
     item: str | None = None,
     report: str | None = None,
     words: Words = str,
+    more: Sequence[str] = (),
 ) -> str:
     """`item` and `report` are links. They come last, as they would fill Phoenix's popover."""
     first = [each for each in finding.lead() if each.key in _FIRST]
     rest = [each for each in finding.lead() if each.key not in (*_FIRST, *_ON_THE_TRACE)]
     lines = [*_lines(first, words), one_line(finding.headline, 400)]
     lines += _lines([*rest, *finding.evidence()], words)
-    return _with_places(lines, dataset, item, report)
+    return _with_places([*lines, *more], dataset, item, report)
 
 
 def member_text(

@@ -5,8 +5,6 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from mincontext_core.artifacts.finding import Field as FindingField
-from mincontext_core.artifacts.finding import Quote
 from mincontext_core.base.display import counted
 from mincontext_core.base.records import Record, Text
 from mincontext_core.sampling.cost import Cost
@@ -98,10 +96,6 @@ class CausePiece(Record):
     copies: int | None = None
     """How often else the text stands in the first trace."""
 
-    def place(self) -> str:
-        more = f", and in {counted(self.copies, 'more place')}" if self.copies else ""
-        return self.where + more
-
 
 class PatchCheck(Record):
     """The patch of a cause, screened on another of its traces. So few samples are no proof."""
@@ -158,9 +152,8 @@ class Cause(Record):
     model: str | None = None
     failure: str | None = None
     """Those that it was found with."""
-    reply: str | None = None
-    """The start of a bad reply."""
-    next_step: str | None = None
+    is_further: bool | None = None
+    """Its package takes the trace's request without the causes found before as the original."""
     diagnosis: Diagnosis | None = None
     fair: bool = False
     traces: list[Member] = Field(default_factory=list)
@@ -183,20 +176,6 @@ class Cause(Record):
     def explained(self) -> int:
         """In the latest run."""
         return sum(not member.persists for member in self.current)
-
-    def lead(self) -> list[FindingField]:
-        """As a finding begins, with the first of its traces for an example."""
-        asked = next((each.question for each in self.traces if each.question), None)
-        fields = [
-            FindingField("question", "Asked", quotes=[Quote(asked)] if asked else []),
-            FindingField(
-                "bad_reply", "Bad reply", quotes=[Quote(self.reply)] if self.reply else []
-            ),
-            FindingField("failure", "Wrong if", self.failure or ""),
-            FindingField("cause", "Cause", quotes=[Quote(p.text, p.place()) for p in self.pieces]),
-            FindingField("next", "Next", self.next_step or ""),
-        ]
-        return [each for each in fields if each.text or each.quotes]
 
     def notes(self) -> list[str]:
         """What a reader must know before acting on the count."""

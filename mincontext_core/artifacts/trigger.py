@@ -14,6 +14,7 @@ from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Source
 
 TOKEN_VARIABLE = "MINCONTEXT_TOKEN"
+_SHORTEST_TOKEN = 16
 REQUEST_KEY = "minimize"
 """The feedback key or label by which a reviewer asks for a reduction."""
 STATUS_KEY = "mincontext_status"
@@ -83,10 +84,11 @@ class Watcher(Trigger, Protocol):
 
 def read_token() -> str:
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    if not (token and token.isascii() and token.isprintable()):
+    if not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
         raise InputError(
-            f"Set {TOKEN_VARIABLE} to a secret of ASCII characters. Whoever has it can start jobs "
-            f"and read traces. For example: export {TOKEN_VARIABLE}=$(openssl rand -hex 24)"
+            f"Set {TOKEN_VARIABLE} to a secret of at least {_SHORTEST_TOKEN} ASCII characters. "
+            "Whoever has it can start jobs and read traces. "
+            f"For example: export {TOKEN_VARIABLE}=$(openssl rand -hex 24)"
         )
     return token
 

@@ -17,9 +17,11 @@ from mincontext_core.trace.trace import Trace
 
 LONGEST_PREDICATE = 10_000
 FROM_COMMENT = "a comment"
-_TO_US = (REQUEST_KEY, "mincontext", "comment", "note")
-"""The names of feedback that people write. Any other may be an evaluator's, or an end user's."""
-_COMMENTS_READ = 3
+_REQUESTS, _NOTES = (REQUEST_KEY, "mincontext"), ("comment", "note")
+"""The names of feedback that reviewers write. Any other may be an evaluator's, or an end user's."""
+_ADDRESS = re.compile(rf"@?(?:mincontext|{REQUEST_KEY})[:,]\s*", re.IGNORECASE)
+_PROSE = re.compile(r"(?:error|words):\s+\S")
+"""People also begin a sentence with the names of these predicates."""
 
 
 class NoPredicateError(InputError):
@@ -53,27 +55,29 @@ def untrusted_predicate(spec: object) -> Predicate:
 def failure_of(
     trace: Trace, configured: Predicate | None = None, comment: str | None = None
 ) -> Failure:
-    """`comment` came with the request, and is the newest. Raises NoPredicateError."""
-    to_us, others = _comments(comment, trace)
-    words = [text for text in to_us if not as_predicate_text(text)]
-    if written := next(filter(None, map(as_predicate_text, to_us + others)), None):
-        # Later words correct a predicate only if it is faulty, or misses the recorded reply.
-        is_superseded = bool(words) and words[0] == to_us[0]
+    """What a reviewer said last. `comment` came with the request. Raises NoPredicateError."""
+    said, unaddressed = _last_said(comment, trace)
+    others = [
+        each.comment.strip()
+        for each in trace.feedback[::-1]
+        if each.comment and each.name not in (*_REQUESTS, *_NOTES) and not each.automatic
+    ]
+    if written := next(filter(None, map(as_predicate_text, [said] if said else others)), None):
         try:
-            predicate = untrusted_predicate(written)
-            if not (is_superseded and _misses(predicate, trace)):
-                return Failure(FROM_COMMENT, predicate)
+            return Failure(FROM_COMMENT, untrusted_predicate(written))
         except InputError as error:
-            if not is_superseded:
-                problem = f"The comment {one_line(written)!r} cannot be used. {error}"
-                raise NoPredicateError(problem) from None
-    elif configured and not (words and _misses(configured, trace)):
+            problem = f"The comment {one_line(written)!r} cannot be used. {error}"
+            raise NoPredicateError(problem) from None
+    if configured and not (said and _misses(configured, trace)):
         return Failure("the configuration", configured)
-    if not words and trace.reply and trace.reply.tool_calls:
+    if not said and trace.reply and trace.reply.tool_calls:
         return Failure("the recorded tool call", same_tool_call(trace.reply))
-    if complaint := "\n".join(reversed(words[:_COMMENTS_READ] or others[:1])):
-        return Failure(FROM_COMMENT, complaint=complaint[-LONGEST_PREDICATE:])
-    raise NoPredicateError("Nothing says what is wrong with the reply.")
+    if complaint := said or next(filter(None, others), None):
+        return Failure(FROM_COMMENT, complaint=complaint[:LONGEST_PREDICATE])
+    problem = "Nothing says what is wrong with the reply."
+    if unaddressed:
+        problem += f" The note {one_line(unaddressed)!r} does not start with `mincontext:`."
+    raise NoPredicateError(problem)
 
 
 def as_predicate_text(comment: str) -> str | None:
@@ -82,7 +86,9 @@ def as_predicate_text(comment: str) -> str | None:
     checks, joins = "|".join(map(re.escape, names)), "|".join(COMBINATORS)
     start = rf'(?:{checks}):|(?:{joins})\(|[\[\s]*\{{\s*"(?:{checks}|{joins}|test)"'
     named = re.match(r"([\w-]+):\S", text)
-    if not (re.match(start, text) or (named and get_close_matches(named[1], names, cutoff=0.75))):
+    if _PROSE.match(text) or not (
+        re.match(start, text) or (named and get_close_matches(named[1], names, cutoff=0.75))
+    ):
         return None
     # Later lines are the reviewer's remarks, except in a description or in JSON.
     return text if text.startswith(("judge:", "{", "[")) else text.splitlines()[0].rstrip("` ")
@@ -92,11 +98,19 @@ def _misses(predicate: Predicate, trace: Trace) -> bool:
     return bool(trace.reply and not predicate.asks_model and predicate.holds(trace.reply) is False)
 
 
-def _comments(comment: str | None, trace: Trace) -> tuple[list[str], list[str]]:
-    """Those written to us, and people's other comments. Each list is newest first."""
-    said = [(each, (each.comment or "").strip()) for each in trace.feedback[::-1]]
-    to_us = [text for each, text in said if text and each.name in _TO_US]
-    # An evaluator's reasoning describes no failure, unless it was written as a request to us.
-    others = [text for each, text in said if text and not (each.name in _TO_US or each.automatic)]
-    own = (comment or "").strip()
-    return [own, *to_us] if own and own not in to_us else to_us, others
+def _last_said(comment: str | None, trace: Trace) -> tuple[str | None, str | None]:
+    """The newest words that are meant for us, or else the newest note that is not.
+
+    A request has a comment of its own, so a note beside it may be about anything.
+    """
+    said = [(each.name, (each.comment or "").strip()) for each in trace.feedback[::-1]]
+    if (own := (comment or "").strip()) and own not in (text for _, text in said):
+        return own, None
+    has_request, unaddressed = any(name in _REQUESTS for name, _ in said), None
+    for name, text in said:
+        if not text or name not in (*_REQUESTS, *_NOTES):
+            continue
+        if name in _REQUESTS or not has_request or _ADDRESS.match(text) or as_predicate_text(text):
+            return _ADDRESS.sub("", text, count=1) if _ADDRESS.match(text) else text, None
+        unaddressed = unaddressed or text
+    return None, unaddressed

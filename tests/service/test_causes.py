@@ -10,11 +10,19 @@ from mincontext_core.apis.openai_chat.wire import tool_call
 from mincontext_core.base.errors import InputError
 from mincontext_core.frontends.service.causes import listed_causes
 from mincontext_core.frontends.service.config import Config, Project
-from mincontext_core.frontends.service.database import jobs
+from mincontext_core.frontends.service.database import days, jobs
 from mincontext_core.frontends.service.job import JobRequest, Submission
 from mincontext_core.frontends.service.schedule import triage_if_due
 from mincontext_core.sampling.connection import Connection
-from tests.service.world import BAD_MESSAGE, PREDICATE, World, completion, new_request, run_steps
+from tests.service.world import (
+    BAD_MESSAGE,
+    PREDICATE,
+    World,
+    completion,
+    new_request,
+    run_due,
+    run_steps,
+)
 from tests.support.model_server import FAILURE, SUCCESS, Call, ModelServer, fails_with, prompt_of
 from tests.support.phoenix_server import call_span
 from tests.support.postgres_server import running_postgres
@@ -65,7 +73,9 @@ def shop(monkeypatch):
 @pytest.fixture
 def click(shop, store):
     def run(call, steps=("fetch", "reduce", "answer"), **asked):
-        request = JobRequest(via="api", ref=shop.langfuse.link(call), predicate=PREDICATE, **asked)
+        request = JobRequest(
+            via="api", ref=shop.langfuse.link(call), **{"predicate": PREDICATE} | asked
+        )
         [job_id] = store.submit([Submission(request)])
         return run_steps(store, job_id, steps, Connection(base_url=shop.model.base_url))
 
@@ -84,7 +94,7 @@ def test_a_click_on_a_known_cause_takes_a_few_calls_and_makes_no_item(shop, stor
             assert text in answer["comment"]
     click(calls[0])
     click(calls[1])
-    [cause] = listed_causes(store.database)
+    [cause] = listed_causes(store)
     assert (len(cause.members), len(shop.langfuse.items), cause.finder.project) == (4, 1, "demo")
 
 
@@ -92,7 +102,61 @@ def test_holding_a_causes_text_proves_nothing(shop, store, click):
     first = click(add_trace(shop, CAUSES[0]))
     other = click(add_trace(shop, *CAUSES, about=" It is a gift."))
     assert (other.tried, other.causes) == ({first.id: "not_enough"}, [CAUSES[1]])
-    assert len(listed_causes(store.database)) == len(shop.langfuse.items) == 2
+    assert len(listed_causes(store)) == len(shop.langfuse.items) == 2
+
+
+def test_an_item_that_was_deleted_is_made_again(shop, store, click):
+    first = click(add_trace(shop, CAUSES[0]))
+    shop.langfuse.items.clear()
+    later = click(add_trace(shop, CAUSES[0]))
+    [item_id] = shop.langfuse.items
+    assert later.is_recognised and later.item_url.endswith(item_id)
+    assert store.get(first.id).item_url == later.item_url
+
+
+def test_the_same_text_with_another_failure_is_another_cause(shop, store, click):
+    def rudely(request, draw):
+        reply = behave(request, draw)
+        return "Go away." if reply == FAILURE and "angry" in prompt_of(request) else reply
+
+    shop.model.behave = rudely
+    first = click(add_trace(shop, CAUSES[0]))
+    rude = click(add_trace(shop, CAUSES[0], about=" I am angry."), predicate="contains:away")
+    reworded = click(add_trace(shop, CAUSES[0]), predicate="contains:have cancel")
+    assert (rude.cause, reworded.cause, len(shop.langfuse.items)) == (rude.id, first.id, 2)
+
+
+def test_a_corrected_finding_replaces_the_earlier_one(shop, store, click):
+    call = add_trace(shop, CAUSES[0])
+    first, member = click(call), click(add_trace(shop, CAUSES[0]))
+    corrected = click(call, predicate="contains:have cancel")
+    [cause] = listed_causes(store)
+    assert {job.id for job in cause.members} == {corrected.id, member.id}
+    assert click(add_trace(shop, CAUSES[0])).item_url == corrected.item_url != first.item_url
+
+
+def test_a_trace_is_told_of_the_causes_that_it_holds_and_no_other(shop, store, click):
+    both = click(add_trace(shop, *CAUSES))
+    again = click(add_trace(shop, *CAUSES))
+    assert again.is_recognised and sorted(again.causes) == sorted(both.causes) == sorted(CAUSES)
+    assert [click(add_trace(shop, cause)).causes for cause in CAUSES] == [[each] for each in CAUSES]
+    call = add_trace(shop, *CAUSES)
+    assert click(call).is_recognised
+    assert all(cause in shop.scores(call)[0]["comment"] for cause in CAUSES)
+
+
+def test_a_scheduled_job_that_met_the_days_cap_goes_on_the_next_day(shop, store, wait, monkeypatch):
+    shop.langfuse.add_comment("OBSERVATION", add_trace(shop, CAUSES[0]), PREDICATE)
+    project = Project(platform="langfuse", name="demo", triage={"feedback": "thumbs=down"})
+    triage_if_due(store, project, project.triage)
+    flags = Connection(base_url=shop.model.base_url)
+    store.database.write(days.insert().values(day="2030-01-01", counted_calls=50_000))
+    monkeypatch.setattr("mincontext_core.frontends.service.spending.today", lambda: "2030-01-01")
+    [job] = run_due(store, flags)
+    assert (job.outcome, job.retry_at.hour, job.retry_at.minute) == ("over_budget", 0, 0)
+    monkeypatch.setattr("mincontext_core.frontends.service.spending.today", lambda: "2030-01-02")
+    wait(24 * 3600)
+    assert [job.outcome for job in run_due(store, flags)] == ["reduced"]
 
 
 def test_a_reduction_in_full_keeps_its_own_item(shop, store, click):
@@ -120,15 +184,13 @@ def test_a_cause_is_kept_for_as_long_as_its_latest_job(shop, store, click):
     store.forget_before(2)
     assert store.file(later.cause, "package")
     store.forget_before(time.time() + 1)
-    assert (store.get(first.id), listed_causes(store.database)) == (None, [])
+    assert (store.get(first.id), listed_causes(store)) == (None, [])
 
 
 def test_a_later_triage_pays_only_for_new_traces(shop, store, click, wait, tmp_path):
     def triage():
         triage_if_due(store, project, project.triage)
-        flags = Connection(base_url=shop.model.base_url)
-        due = [(store.handed_over(*each), each[0])[1] for each in store.due()]
-        return [run_steps(store, job_id, flags=flags) for job_id in due]
+        return run_due(store, Connection(base_url=shop.model.base_url))
 
     (tmp_path / "service.toml").write_text(TRIAGE)
     [project] = Config.read(tmp_path / "service.toml").projects
@@ -164,7 +226,8 @@ def test_two_workers_share_a_triage_and_pay_for_each_cause_once(shop, tmp_path, 
             page.set_viewport_size({"width": 360, "height": 740})
             page.goto(f"{service.url}/causes")
             assert page.locator("h2").all_inner_texts() == ["8 traces", "4 traces"]
-            assert page.locator("blockquote").all_inner_texts() == CAUSES
+            assert page.locator(".cause blockquote").all_inner_texts() == CAUSES
+            assert "cancelled" in page.locator(".failure").first.inner_text()
             assert page.evaluate("document.documentElement.scrollWidth") == 360
             links = page.locator("details li a").evaluate_all("all => all.map(a => a.pathname)")
             found = [service.job(link.removeprefix("/jobs/")) for link in links]
@@ -189,6 +252,6 @@ def test_a_scheduled_triage_on_the_other_platforms(request, store, platform):
     triage_if_due(store, project, project.triage)
     with ModelServer(fails_with(CAUSE, reply=Call("cancel"))) as model:
         flags = Connection(base_url=model.base_url)
-        first, second = (run_steps(store, job_id, flags=flags) for job_id, _ in store.due())
+        first, second = run_due(store, flags)
     assert (first.outcome, second.outcome, second.is_recognised) == ("reduced", "reduced", True)
     assert second.item_url == first.item_url is not None

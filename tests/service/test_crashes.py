@@ -114,13 +114,18 @@ def test_caps_of_job_and_day_hold_when_the_worker_is_replaced(own_world, tmp_pat
     (tmp_path / "sitecustomize.py").write_text(
         "from mincontext_core.frontends.service import spending\n"
         "spending.today = lambda: '2030-01-01'\n"
+        "from mincontext_core.frontends.service import answer\n"
+        "answer.RETRY_SECONDS = (0.2,) * 99\n"
     )
     flags, environment = ("--concurrency", 1, "--max-calls", 30), {"PYTHONPATH": str(tmp_path)}
     service = world.service(tmp_path, *flags, config=config, environment=environment)
     gate, wait = hold_calls(world, free=20, held=1)
     with service:
+        world.langfuse.fail("GET .*", 403)
         [job_id] = click_all(world, service, 1)
-        wait()
+        until(lambda: "ended as unavailable" in service.log)
+        world.langfuse.recover()
+        wait()  # The job has started again by itself.
         os.kill(int(re.search(r"The worker is process (\d+)", service.log)[1]), signal.SIGKILL)
         until(lambda: "Starting another" in service.log)
         gate.opened.set()
@@ -136,8 +141,8 @@ def test_when_the_web_process_ends_its_worker_stores_what_is_in_flight(own_world
     world = own_world
     service = world.service(tmp_path, "--concurrency", 1, config=PATIENT + "max_queue = 1")
     clicked = {}
-    for stop, exit_code, calls in [(signal.SIGTERM, 0, 21), (signal.SIGKILL, -signal.SIGKILL, 42)]:
-        gate, wait = hold_calls(world, free=20, held=1)
+    for stop, exit_code, calls in [(signal.SIGTERM, 0, 11), (signal.SIGKILL, -signal.SIGKILL, 22)]:
+        gate, wait = hold_calls(world, free=10, held=1)
         with service:
             clicked = clicked or click_all(world, service, 1)
             wait()

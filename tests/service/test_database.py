@@ -6,9 +6,11 @@ import pytest
 import sqlalchemy as sa
 
 from mincontext_core.base.jsontext import to_bytes
-from mincontext_core.frontends.service.database import Database
-from mincontext_core.frontends.service.job import JobRequest, Submission
+from mincontext_core.frontends.service.database import Database, jobs
+from mincontext_core.frontends.service.intake import submission
+from mincontext_core.frontends.service.job import Asked, JobRequest, Submission
 from mincontext_core.frontends.service.store import Store
+from mincontext_core.trace.loading import load_trace
 from tests.support.postgres_server import running_postgres
 from tests.support.returns import returns_trace
 
@@ -39,4 +41,17 @@ def test_earlier_jobs_can_be_searched_and_cancelled(database):
     store.cancel(wool)
     for search, count in [("is IT", 2), ("100%", 1), ("wool\0", 1), ("wool old", 0), ("_", 0)]:
         assert len(store.newest(9, search=search)) == count
-    assert store.count_by("status", "wool") == {"cancelled": 1}
+    assert store.count_by("status", "wool cancelled") == {"cancelled": 1}
+
+    # As the last release left a job that waited out an outage.
+    database.write(jobs.update().where(jobs.c.id == wool).values(status="failed", due_at=9e9))
+    database.prepare()
+    assert (wool, 2, None) in list(store.hand_over())
+    store.reopen(wool, 2)
+    assert store.get(wool).status == "queued"
+
+
+def test_a_search_finds_a_files_name_and_the_end_of_a_long_question(store):
+    trace = load_trace(returns_trace("So. " * 999 + "Is it tweed?"))
+    store.index(*store.submit([submission("page", Asked(), "", trace, "monday.json")]))
+    assert len(store.newest(9, search="tweed monday.json")) == 1

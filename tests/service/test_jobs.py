@@ -97,7 +97,7 @@ def test_without_a_failure_the_trace_says_what_to_write(world, service):
     run, job = click_run(world, service, "demo")
     [answer] = world.feedback(run)
     assert (job["status"], answer["value"]) == ("failed", "needs_predicate")
-    assert "as a note on the run" in answer["comment"]
+    assert "as a note that starts with" in answer["comment"]
     assert world.model.samples == before
 
     # A rule that fires again because of our answer gets no second answer, so there is no loop.
@@ -118,9 +118,12 @@ def test_a_later_request_that_fails_leaves_the_finding(world, service):
     for typo in ("regex:(", "contians:x"):
         world.langfuse.add_comment("OBSERVATION", observation, typo)
         assert click(world, service, observation)["outcome"] == "needs_predicate"
-        [score] = world.scores(observation)
-        finding, later = score["comment"].split("A later request")
-        assert score["value"] == "reduced" and job["item_url"] in finding and typo in later
+        score, status = world.scores(observation)
+        assert score["value"] == "reduced" and job["item_url"] in score["comment"]
+        assert status["value"] == "needs_predicate" and typo in status["comment"]
+    world.langfuse.add_comment("OBSERVATION", observation, PREDICATE)
+    click(world, service, observation)
+    assert [each["value"] for each in world.scores(observation)] == ["reduced", "finished"]
 
 
 def test_code_in_a_comment_is_refused(world, service):
@@ -240,6 +243,7 @@ def test_a_model_that_cannot_be_used_is_reported(world, service):
     observation = world.generation()
     job = click(world, service, observation)
     assert job["outcome"] == world.scores(observation)[0]["value"] == "unavailable"
+    assert "tries again by itself" in world.scores(observation)[0]["comment"]
     service.http.post(f"/jobs/{job['id']}/cancel")
     cancelled = service.job(job["id"])
     assert (cancelled["outcome"], cancelled["retry_at"]) == ("cancelled", None)

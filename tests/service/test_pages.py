@@ -71,10 +71,16 @@ def test_an_upload_is_corrected_on_its_page_and_found_again_among_50(signed_in, 
     page, question = signed_in, "How long may I keep the green boots?"
     world.model.behave = behave
     page.get_by_role("link", name="New job").click()
-    page.get_by_label("Or a file").set_input_files(trace_file(question))
     page.get_by_label("What is wrong").fill("contians:14 days")
-    page.get_by_role("button", name="Reduce").click()
-    expect(page.get_by_role("alert")).to_contain_text("contians")
+    page.get_by_label("Or a file").set_input_files(
+        {"name": "big", "mimeType": "", "buffer": bytes(2**20 + 1)}
+    )
+    assert "larger than" in page.get_by_label("Or a file").evaluate("f => f.validationMessage")
+    for asked in ("Is it the first file?", question):
+        page.get_by_label("Or a file").set_input_files(trace_file(asked))
+        page.get_by_role("button", name="Reduce").click()
+        expect(page.get_by_label("pasted JSON")).to_contain_text(asked)
+        expect(page.get_by_role("alert")).to_contain_text("contians")
     page.get_by_label("What is wrong").fill("contains:41 days")
     page.get_by_role("button", name="Reduce").click()
 
@@ -93,6 +99,31 @@ def test_an_upload_is_corrected_on_its_page_and_found_again_among_50(signed_in, 
     expect(page.locator(".diff del")).to_have_text(f"- {STALE}")
     expect(page.get_by_text("60 days, in 8/8")).to_be_visible()
     assert service.http.get(f"{job_url}/patch.json").json()["edits"][0]["text"] == STALE
+
+    page.get_by_text("Protect traces that work today").click()
+    page.get_by_label("Links to protect").fill("notes.txt")
+    page.get_by_role("button", name="Look again").click()
+    expect(page.get_by_role("alert")).to_contain_text("neither a link")
+    expect(page.get_by_label("Links to protect")).to_have_value("notes.txt")
+    page.get_by_label("Links to protect").clear()
+    patch = service.http.get(f"{job_url}/patch.json").text
+    page.get_by_label("Your patch").fill(patch.replace(STALE, "Aisle 1 has socks."))
+    gate = Gate(free=0)
+    world.model.behave = lambda *asked: gate(*asked) and behave(*asked)
+    page.get_by_role("button", name="Look again").click()
+    until(lambda: gate.held)
+    page.get_by_role("button", name="Cancel").click()
+    gate.opened.set()
+    expect(page.locator(".diff del")).to_have_text(f"- {STALE}")
+    gate = Gate(free=0)
+    page.get_by_role("button", name="Go on").click()
+    page.get_by_text("Correct it and ask again").click()
+    page.get_by_label("What is wrong").fill("half a sent")
+    gate.opened.set()
+    expect(page.get_by_text("The patch did not pass")).to_be_visible()
+    page.keyboard.type("ence")
+    expect(page.get_by_label("What is wrong")).to_have_value("half a sentence")
+    assert service.http.get(f"{job_url}/patch.json").text == patch
     page.get_by_role("link", name="Report").click()
     expect(page.locator("#fix del")).to_contain_text(STALE)
     page.get_by_role("link", name="Back to the job").click()
@@ -106,10 +137,10 @@ def test_an_upload_is_corrected_on_its_page_and_found_again_among_50(signed_in, 
     expect(page.get_by_role("link", name=question)).to_be_visible()
     page.get_by_role("link", name="Newer jobs").click()
     expect(page.get_by_text("Page 2 of")).to_be_visible()
-    page.get_by_label("Search").fill("GREEN accepted")
+    page.get_by_label("Search").fill("GREEN accepted reduced fix")
     page.get_by_label("Search").press("Enter")
     expect(page.get_by_role("listitem")).to_have_count(1)
-    for shown in (question, COMPLAINT, STALE):
+    for shown in (question, COMPLAINT, STALE, "has a fix"):
         expect(page.get_by_role("listitem")).to_contain_text(shown)
 
 
@@ -141,10 +172,12 @@ def test_asking_again_keeps_a_finding_and_takes_the_options(world, service):
     path = f"/jobs/{job['id']}/again"
     refused = service.http.post(path, data={"predicate": "contains:14", "param": "seed"})
     assert refused.status_code == 400 and "NAME=VALUE" in refused.text and ">seed<" in refused.text
-    assert "“Lowest failure rate”: " in service.http.post(path, data={"min_rate": "80%"}).text
-    form = {"predicate": "contains:14", "keep": "Aisle 3", "param": "top_p=0.5"}
+    assert "“Lowest failure rate”: " in service.http.post(path, data={"min_rate": "often"}).text
+    form = {"predicate": "contains:14", "keep": "Aisle 3", "param": "top_p=0.5", "min_rate": "30%"}
     again = service.finished(service.http.post(path, data=form).headers["location"][6:])
     assert again["id"] != job["id"] and service.job(job["id"]) == job
+    assert again["request"]["min_rate"] == 0.3
+    assert f'href="/jobs/{job["id"]}"' in service.http.get(f"/jobs/{again['id']}").text
     assert (
         "Aisle 3" in str(again["result"]["survivors"]) and world.model.requests[-1]["top_p"] == 0.5
     )
@@ -154,9 +187,9 @@ def test_a_job_is_started_watched_cancelled_retried_and_downloaded(signed_in, wo
     page, gate = signed_in, Gate(free=9)
     world.model.behave = gate
     page.get_by_role("link", name="New job").click()
-    page.get_by_label("Link to the trace").fill("notes.txt")
+    page.get_by_label("Link to the trace").fill("phoenix:a7d5eccbce141809")
     page.get_by_role("button", name="Reduce").click()
-    expect(page.get_by_role("alert")).to_contain_text("neither a link")
+    expect(page.get_by_role("alert")).to_contain_text("not connected to phoenix")
     page.get_by_label("Link to the trace").fill(world.langfuse.link(world.generation(None)))
     page.get_by_label("What is wrong").fill(PREDICATE)
     page.get_by_role("button", name="Reduce").click()

@@ -72,7 +72,7 @@ def test_a_complaint_that_is_typed_slowly_gives_one_job_the_answer_and_the_item(
     assert example["metadata"]["cause"] == [STALE] and example["source"]["span_id"] == span_id
     assert result["label"] == job["outcome"] == "reduced"
     assert result["explanation"].startswith(
-        f"Cause, in system prompt, your application's text: {STALE}\nDataset: {dataset}"
+        f"Cause, in system prompt, your application's text: {STALE} ·\nDataset: {dataset}"
     )
     for said in ("contains:14 days", "contains:60 days", "Drafted by fake", f"{job['id']}/report"):
         assert said in result["explanation"]
@@ -90,7 +90,9 @@ def test_a_note_restarts_the_job_that_waits_for_it_and_no_other(phoenix, store, 
         assert "add a note" in answer(phoenix, span_id, project)["explanation"]
         assert service.work() == []
 
-        phoenix.post("/v1/span_notes", {"data": {"span_id": span_id, "note": COMPLAINT}})
+        phoenix.post(
+            "/v1/span_notes", {"data": {"span_id": span_id, "note": f"mincontext: {COMPLAINT}"}}
+        )
         assert [(job.id, "reduced")] == [(j.id, j.outcome) for j in service.work()]
         phoenix.post("/v1/span_notes", {"data": {"span_id": span_id, "note": "Thanks!"}})
         assert service.work() == []
@@ -98,8 +100,8 @@ def test_a_note_restarts_the_job_that_waits_for_it_and_no_other(phoenix, store, 
         annotate(phoenix, span_id, "mincontext", label="minimize", explanation="regex:(")
         phoenix.post("/v1/span_notes", {"data": {"span_id": span_id, "note": "contians:14"}})
         assert [later.outcome for later in service.work()] == ["needs_predicate"]
-    kept = answer(phoenix, span_id, project)
-    assert kept["label"] == "reduced" and "A later request" in kept["explanation"]
+    assert answer(phoenix, span_id, project)["label"] == "reduced"
+    assert "contians" in answer(phoenix, span_id, project, STATUS_KEY)["explanation"]
 
 
 def test_an_annotation_on_a_trace_is_answered_there(phoenix, store):

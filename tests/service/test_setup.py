@@ -167,6 +167,8 @@ def test_doctor_names_the_model_that_refuses(cli):
 
 
 def test_serve_needs_a_token(cli, monkeypatch):
+    monkeypatch.setenv("MINCONTEXT_TOKEN", "too-short")
+    assert "at least 16" in cli("serve").stderr
     monkeypatch.setenv("MINCONTEXT_TOKEN", " ")
     refused = cli("serve")
     assert refused.exit_code == 2 and "MINCONTEXT_TOKEN" in refused.stderr

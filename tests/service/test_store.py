@@ -117,21 +117,17 @@ def test_a_worker_that_lost_its_job_can_neither_spend_nor_conclude(store):
 
 def test_a_job_that_keeps_killing_its_worker_is_given_up(store):
     job_id = leased(store, "a").job.id
-    for _ in range(5):
-        Lease.take(store, job_id, 0)
+    store.give_up(job_id, 0)
     job = run_steps(store, job_id)
     assert job.status == "failed" and "died again and again" in job.message
 
 
-def test_after_an_outage_a_job_starts_again_three_times(store, langfuse, pauses, wait):
+def test_after_an_outage_a_job_starts_again_three_times(store, langfuse, pauses):
     langfuse.fail()
     [job_id] = store.submit([asking("a")])
-    for attempt in range(4):
-        assert store.due() == [(job_id, attempt)]
-        assert run_steps(store, job_id).outcome == "unavailable"
-        assert store.due() == []
-        wait(HOUR)
-    assert store.due() == [] and store.get(job_id).retry_at is None
+    ended = [run_steps(store, job_id, outages=outages) for outages in range(4)]
+    assert {job.outcome for job in ended} == {"unavailable"} and ended[-1].retry_at is None
+    assert [(job.retry_at - job.finished_at).seconds for job in ended[:3]] == [30, 300, 1800]
 
 
 def test_a_repeated_last_step_changes_nothing(store, langfuse):
@@ -174,19 +170,18 @@ def test_only_ended_jobs_are_forgotten(store):
         ("request written configured words call other", "contains:request"),
         ("written configured call other", "contains:written"),
         ("configured call other", "contains:reply"),
-        ("words call other", "Note: it is rude."),
+        ("words call other", "it is rude."),
         ("call other", "tool_called:cancel"),
         ("other", "Bad answer!"),
         ("", None),
-        # Later words win over a predicate that misses the recorded reply, and over no other.
-        ("written words", "Note: it is rude."),
+        ("written words", "it is rude."),
         ("configured words", "contains:reply"),
     ],
 )
 def test_the_order_in_which_the_failure_is_chosen(given, chosen):
     comments = {
         "written": Feedback(name="minimize", comment="contains:written"),
-        "words": Feedback(name="comment", comment="Note: it is rude."),
+        "words": Feedback(name="comment", comment="Mincontext: it is rude."),
         "other": Feedback(name="thumbs", comment="Bad answer!"),
     }
     feedback = [comments[name] for name in comments if name in given]
@@ -212,9 +207,11 @@ def commented(*comments):
     return Trace(api="openai-chat", request={}, reply=Reply(text="14 days"), feedback=feedback)
 
 
-def test_a_remark_does_not_displace_what_was_said_before():
-    assert chosen_for(commented("contains:14", "Thanks!")) == "contains:14"
-    assert chosen_for(commented("Should be 60.", "Thanks!")) == "Should be 60.\nThanks!"
+@pytest.mark.parametrize("older", ["contains:14", "Should be 30."])
+@pytest.mark.parametrize("newer", ["Should be 60.", "error: it says 14", "contains:days"])
+def test_what_was_said_last_counts(older, newer):
+    failure = choose_failure(JobRequest(via="api"), commented(older, newer), None)
+    assert (str(failure), bool(failure.predicate)) == (newer, newer == "contains:days")
 
 
 def test_a_mistyped_predicate_is_not_taken_as_words():

@@ -2,11 +2,13 @@
 
 import itertools
 import threading
+import time
 from contextlib import ExitStack
 
 from mincontext_core.frontends.service.config import Config
-from mincontext_core.frontends.service.job import Submission
+from mincontext_core.frontends.service.database import jobs
 from mincontext_core.frontends.service.runner import Runner
+from mincontext_core.frontends.service.worker import watch
 from mincontext_core.sampling.connection import Connection
 from tests.support import returns
 from tests.support.fake_langfuse import PROJECT, FakeLangfuse
@@ -28,7 +30,7 @@ def new_request(**parameters):
 
 
 def quick_request(**parameters):
-    """Its reduction takes about 25 calls, and that of a `new_request` about 70."""
+    """Its reduction takes about half the calls of a `new_request`."""
     return new_request(temperature=0, **parameters)
 
 
@@ -37,13 +39,21 @@ def completion(message=BAD_MESSAGE):
     return {"id": "chatcmpl-1", "object": "chat.completion", "model": "fake", "choices": [choice]}
 
 
-def run_steps(store, job_id, steps=("fetch", "reduce", "answer"), flags=None):
-    """What a worker does with one attempt, in this process."""
+def run_steps(store, job_id, steps=("fetch", "reduce", "answer"), flags=None, outages=0):
+    """What one workflow does, in this process."""
     config = Config(public_url="https://service.example")
     runner, attempt = Runner(store, config, flags or Connection()), store.get(job_id).attempt
     for step in steps:
-        runner.run(step, job_id, attempt)
+        if runner.run(step, job_id, attempt, outages) is not None:
+            break
     return store.get(job_id)
+
+
+def run_due(store, flags=None):
+    """What DBOS would start now: the new attempts, and the jobs whose pause is over."""
+    new = [job_id for job_id, _, _ in store.hand_over() if store.get(job_id).status != "done"]
+    paused = [job.id for job in store.where(jobs.c.resumes_at <= time.time())]
+    return [run_steps(store, job_id, flags=flags) for job_id in dict.fromkeys(new + paused)]
 
 
 class Watching(ModelServer):
@@ -54,17 +64,14 @@ class Watching(ModelServer):
         self._store, self._trigger, self._clicked = store, trigger, clicked
 
     def poll(self):
+        """As a watcher that sees nothing else."""
         clicks = self._trigger.poll()
-        ours = [c for c in clicks if self._clicked in (c.place.call_id, c.place.trace_id)]
-        return self._store.submit(list(map(Submission.of, ours)))
+        return [c for c in clicks if self._clicked in (c.place.call_id, c.place.trace_id)]
 
     def work(self):
         """The jobs that ran."""
-        self.poll()
-        flags, due = Connection(base_url=self.base_url), self._store.due()
-        for job_id, attempt in due:
-            self._store.handed_over(job_id, attempt)
-        return [run_steps(self._store, job_id, flags=flags) for job_id, _ in due]
+        watch(type(self._trigger).__name__.removesuffix("Trigger").lower(), self, self._store)
+        return run_due(self._store, Connection(base_url=self.base_url))
 
 
 class Gate:

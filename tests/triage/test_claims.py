@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model_server import SUCCESS
+from tests.support.model_server import FAILURE, SUCCESS, prompt_of
 from tests.triage.week import CAUSES, PREDICATE, groups, request_with, write_week
 
 
@@ -44,6 +44,22 @@ def test_both_causes_of_a_trace_are_found_and_each_is_paid_for_once(said):
         originals = [member["evidence"]["original"]["samples"] for member in cause["traces"]]
         assert cause["evidence"]["original"]["samples"] == sum(originals)
         assert cause["evidence"]["without"]["failures"] == 0
+
+
+def test_a_trace_with_one_passage_of_two_is_not_filed_under_both(said, model):
+    def behave(request, draw):
+        prompt = prompt_of(request)
+        needed = ["depot"] if "urgent" in prompt else ["depot", "gift"]
+        return FAILURE if all(CAUSES[name] in prompt for name in needed) else SUCCESS
+
+    model.behave = behave
+    write("a", "depot", "gift")
+    write("b", "depot", remark="It is urgent.")
+    said("week", *PREDICATE)
+    found = {
+        len(c["pieces"]): [Path(m["ref"]).stem for m in c["traces"]] for c in stored()["causes"]
+    }
+    assert found == {2: ["a"], 1: ["b"]}
 
 
 def test_a_third_cause_beside_a_known_one_costs_one_reduction(said):

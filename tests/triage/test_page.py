@@ -1,7 +1,9 @@
 import re
+from dataclasses import replace
 
 from mincontext_core.artifacts.report.page import render_triage
 from mincontext_core.artifacts.triage import Triage
+from tests.support.packages import make_package
 
 MARKUP = "<script>alert(1)</script>"
 
@@ -23,7 +25,10 @@ def test_users_text_stays_text_and_only_web_links_are_followed():
         "traces": members,
     }
     left = {"ref": MARKUP, "outcome": "damaged", "reason": MARKUP}
-    page = render_triage(Triage.model_validate({"causes": [cause], "unexplained": [left]}))
+    findings = {"causes/1": replace(make_package().finding, asked=MARKUP, bad_reply=MARKUP)}
+    page = render_triage(
+        Triage.model_validate({"causes": [cause], "unexplained": [left]}), findings
+    )
     assert "<script" not in page
     assert "1 cause explains 2 of 3 traces." in page
     links = re.findall(r'(?:href|src)="(.*?)"', page)
@@ -31,4 +36,4 @@ def test_users_text_stays_text_and_only_web_links_are_followed():
 
 
 def test_a_triage_with_no_cause_has_a_page():
-    assert "0 causes explain 0 of 0 traces." in render_triage(Triage())
+    assert "0 causes explain 0 of 0 traces." in render_triage(Triage(), {})

@@ -46,8 +46,6 @@ def job_page():
     with client, ModelServer(fails_with(CAUSE), max_n=10) as model:
         body = {"trace": chat(), "predicate": "contains:cancelled"}
         job = client.post("/api/jobs", json=body).json()["id"]
-        for due in store.due():
-            store.handed_over(*due)
         run_steps(store, job, flags=Connection(base_url=model.base_url))
         page = client.get(f"/jobs/{job}").text
     database.close()

@@ -287,7 +287,8 @@ class _Recording:
             labels=labels,
             question=question,
             reply=call.reply,
-            feedback=list({repr(item): item for item in feedback}.values()),
+            # A comment that was repeated stands where it was last written.
+            feedback=list({repr(item): item for item in feedback[::-1]}.values())[::-1],
             later_results=later_results(call, trace.groups[position + 1 :], later_tools),
             source=source,
             prompt=managed_prompt(group),

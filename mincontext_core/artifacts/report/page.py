@@ -1,8 +1,10 @@
 """Filling in the page."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.record import Reduction
 from mincontext_core.artifacts.report.charts import Plot, lanes
 from mincontext_core.artifacts.report.passages import Passages, shortened
@@ -46,10 +48,12 @@ def render_report(reduction: Reduction, words: Words = str) -> str:
     )
 
 
-def render_triage(triage: Triage) -> str:
+def render_triage(triage: Triage, findings: Mapping[str, Finding]) -> str:
     """Its links to reports and patches are relative to the triage's folder."""
     template = _environment().get_template("triage.html")
-    return template.render(policy=CONTENT_SECURITY_POLICY, triage=triage, words=str)
+    return template.render(
+        policy=CONTENT_SECURITY_POLICY, triage=triage, findings=findings, words=str
+    )
 
 
 def _as_reduced(reduction: Reduction) -> Subject:

@@ -7,12 +7,13 @@ from typing import Any
 import sqlalchemy as sa
 from ulid import ULID
 
-from mincontext_core.frontends.service.database import jobs, marks
+from mincontext_core.frontends.service.database import NEXT_ATTEMPT, files, jobs, marks
 from mincontext_core.frontends.service.job import ACTIVE, WAITING, Submission
 
 IS_ACTIVE = jobs.c.status.in_(ACTIVE)
-NEW_BUDGET = {"outages": 0, "counted_calls": 0, "counted_usd": 0.0}
-_STATE = (jobs.c.id, jobs.c.key, jobs.c.status, jobs.c.outcome, jobs.c.due_at, jobs.c.request)
+NEW_BUDGET = {"counted_calls": 0, "counted_usd": 0.0}
+_STATE = (jobs.c.id, jobs.c.key, jobs.c.status, jobs.c.outcome, jobs.c.resumes_at, jobs.c.request)
+OF_AN_ENDING = ("outcome", "message", "warnings", "finished_at", "resumes_at", "progress", "work")
 
 
 class Admission:
@@ -63,7 +64,7 @@ class Admission:
             restart(self._connection, job.id)
         if not each.revision or each.revision in self._known:
             return
-        is_postponed = job.status == "queued" and (job.due_at or 0) > time.time()
+        is_postponed = job.status == "queued" and job.resumes_at
         if job.outcome in WAITING or is_postponed or _is_corrected(job, each):
             restart(self._connection, job.id, each)
         elif job.status in ACTIVE:
@@ -125,9 +126,9 @@ def restart(
     )
     twins = sa.select(jobs.c.id).where(IS_ACTIVE, jobs.c.key == key, jobs.c.id != job_id)
     if twin := connection.scalar(twins):
-        connection.execute(this.where(jobs.c.status == "failed").values(due_at=None))
+        connection.execute(this.where(jobs.c.status == "failed").values(resumes_at=None))
         return str(twin)
-    cleared = ["outcome", "message", "warnings", "finished_at", "lease", "progress", "work"]
+    cleared = [*OF_AN_ENDING]
     if asked:
         changes |= {"request": asked.request.as_json(), "key": key}
     if asked or fresh:
@@ -135,14 +136,8 @@ def restart(
     if fresh:
         changes["replies_id"] = str(ULID())
     may_restart = jobs.c.status != "done" if asked else jobs.c.status.in_(("failed", "cancelled"))
-    connection.execute(
-        this.where(may_restart).values(
-            status="queued",
-            attempt=jobs.c.attempt + 1,
-            interruptions=0,
-            due_at=0.0,
-            **dict.fromkeys(cleared),
-            **changes,
-        )
-    )
+    changes |= dict.fromkeys(cleared) | NEXT_ATTEMPT
+    restarted = connection.execute(this.where(may_restart).values(status="queued", **changes))
+    if restarted.rowcount and "result" in cleared:
+        connection.execute(files.delete().where(files.c.job_id == job_id, files.c.name != "trace"))
     return job_id

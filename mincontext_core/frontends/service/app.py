@@ -40,7 +40,7 @@ def create_app(store: Store, config: Config, token: str) -> FastAPI:
         https_only=(config.public_url or "").startswith("https:"),
     )
     signing = Signing(access, config)
-    pages = Pages(store, intake, signing)
+    pages = Pages(store, intake, signing, config.max_body_bytes)
     app.include_router(webhook_routes(intake, access, config, metrics))
     app.include_router(job_routes(store, intake, access, config))
     app.include_router(monitoring_routes(store, access, metrics))

@@ -4,137 +4,117 @@ A job's `scope` is its project, `call` its model call, and `cause` the id of the
 its cause, which may be its own.
 """
 
-import time
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime
 
 import sqlalchemy as sa
 
-from mincontext_core.artifacts.result import Result
-from mincontext_core.artifacts.triage import Membership
-from mincontext_core.base.jsontext import digest
-from mincontext_core.frontends.service.database import Database, jobs
+from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.record import Reduction
+from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.frontends.service.database import jobs
 from mincontext_core.frontends.service.job import Job
 from mincontext_core.frontends.service.lease import Lease
+from mincontext_core.frontends.service.store import Store
 from mincontext_core.search.membership import History
-from mincontext_core.trace.trace import Source
 from mincontext_core.usecases.triaging.known import KnownCause
+from mincontext_core.usecases.triaging.placing import Placement, same_cause
 
-_TURN_SECONDS = 60
-"""A job that waits for its turn is woken earlier, unless the one before it was lost."""
 _IS_FINDER = jobs.c.cause == jobs.c.id
 
 
 @dataclass(frozen=True)
 class ProjectCause:
     finder: Job
+    known: KnownCause
     members: list[Job]
-    """One job for each call, newest first. The finder is among them."""
-
-    @property
-    def first_seen(self) -> datetime:
-        return min(job.seen_at for job in self.members)
-
-    @property
-    def last_seen(self) -> datetime:
-        return max(job.seen_at for job in self.members)
+    """The newest job of each call, newest first."""
 
 
-def listed_causes(database: Database) -> list[ProjectCause]:
-    """Ranked by the calls that they explain."""
+def listed_causes(store: Store, *conditions: sa.ColumnElement[bool]) -> list[ProjectCause]:
+    """Ranked by the calls that they explain. A call's newest finding replaces its earlier ones."""
     # A member's result is a copy of its finder's, and by far the largest part of its row.
-    result = sa.case((_IS_FINDER, jobs.c.result)).label("result")
-    query = sa.select(*(column for column in jobs.c if column.name != "result"), result)
-    by_cause: defaultdict[str, dict[str, Job]] = defaultdict(dict)
-    finders = []
-    for row in database.rows(query.where(jobs.c.cause.is_not(None)).order_by(jobs.c.id)):
-        job = Job.of(row)
-        by_cause[row.cause].setdefault(row.call, job)
-        finders += [job] if row.cause == row.id else []
-    causes = [ProjectCause(job, list(by_cause[job.id].values())[::-1]) for job in finders]
+    columns = (column for column in jobs.c if column.name != "result")
+    query = sa.select(*columns, sa.null().label("result")).order_by(jobs.c.id)
+    rows = store.database.rows(query.where(jobs.c.cause.is_not(None), *conditions))
+    members: defaultdict[str | None, list[Job]] = defaultdict(list)
+    for job in map(Job.of, {row.call: row for row in rows}.values()):
+        for name in {job.cause, *job.explained_by}:
+            members[name].insert(0, job)
+    causes = []
+    for finder in store.where(_IS_FINDER, *conditions):
+        content = members[finder.id] and store.file(finder.id, "package")
+        if content and (known := KnownCause.of(Package.from_zip(content))):
+            causes.append(ProjectCause(finder, known, members[finder.id]))
     return sorted(causes, key=lambda cause: -len(cause.members))
 
 
 class Causes:
     """Those of one job's project."""
 
-    def __init__(self, lease: Lease, source: Source) -> None:
-        self._lease, self._database = lease, lease.database
-        scope = digest([source.platform, source.project_id])
-        call = digest([scope, source.trace_id, source.call_id])
-        lease.update(scope=scope, call=call)
-        self._others = (jobs.c.scope == scope) & (jobs.c.id != lease.job.id)
-        self._call, self._same_call = call, jobs.c.call == call
+    def __init__(self, lease: Lease) -> None:
+        self._lease, self._job = lease, lease.job
+        self._in_scope = jobs.c.scope == lease.job.scope
+        self._read()
+
+    def _read(self) -> None:
+        self._finders = sa.select(jobs.c.id).where(self._in_scope, _IS_FINDER).order_by(jobs.c.id)
+        self._seen = self._lease.database.rows(self._finders)
+        self._listed = {c.finder.id: c for c in listed_causes(self._lease.store, self._in_scope)}
+        self.known = {name: cause.known for name, cause in self._listed.items()}
+
+    def history(self, name: str) -> History:
+        everyone = (job for cause in self._listed.values() for job in cause.members)
+        persisted = sum((job.tried or {}).get(name) == "persists" for job in everyone)
+        recognised = (job.evidence for job in self._listed[name].members if job.is_recognised)
+        return self.known[name].history(filter(None, recognised), persisted)
+
+    def recognise(self, experiment: Experiment) -> bool:
+        """Whether known causes explain the job's trace, which then needs no reduction."""
         # A call that is asked about again is reduced again, which updates its own item.
-        self._finders = sa.select(jobs.c.id, jobs.c.result).where(
-            self._others, _IS_FINDER, ~self._same_call
+        self.known = {name: self.known[name] for name in self.known if not self._is_own(name)}
+        placement = Placement()
+        placement.place(experiment, self)
+        if not (evidence := placement.explained):
+            self._lease.update(tried=placement.tried)
+            return False
+        first, *others = causes = [self.known[name] for name in placement.enough]
+        # It is told only of the passages that were removed from its own request.
+        result = first.package.result
+        if others or not evidence.jointly:
+            passages = [passage for each in causes for passage in each.finding.result.cause]
+            result = result.model_copy(update={"cause": passages})
+        self._lease.update(
+            tried=placement.tried | dict.fromkeys(placement.enough, "explains"),
+            cause=next(iter(placement.enough)),
+            evidence=evidence.as_json(),
+            result=result.as_json(),
+            is_added=True,
         )
-
-    def known(self) -> dict[str, Result]:
-        """By the id of the job that found each, the most common first."""
-        sizes = sa.select(jobs.c.cause, sa.func.count()).where(self._others).group_by(jobs.c.cause)
-        counts = dict(self._database.rows(sizes))
-        rows = sorted(
-            self._database.rows(self._finders), key=lambda r: (-counts.get(r.id, 0), r.id)
-        )
-        return {row.id: Result.model_validate(row.result) for row in rows}
-
-    def history(self, name: str, cause: KnownCause) -> History:
-        query = sa.select(jobs.c.cause, jobs.c.evidence, jobs.c.tried)
-        rows = self._database.rows(query.where(self._others, jobs.c.tried.is_not(None)))
-        findings = [(row, row.tried.get(name)) for row in rows]
-        return cause.history(
-            (Membership.model_validate(row.evidence) for row, f in findings if f == "explains"),
-            sum(finding == "persists" for _, finding in findings),
-        )
-
-    def is_placed(self) -> bool:
-        """Leave the call to an earlier job that has found its cause, if there is one."""
-        placed = sa.select(jobs.c.id).where(
-            self._others, self._same_call, jobs.c.cause.is_not(None)
-        )
-        if earlier := self._database.value(placed):
-            self._lease.update(joined=earlier, status="done", finished_at=time.time())
-        return bool(earlier)
-
-    def take_turn(self, tried: set[str], may_wait: bool) -> bool:
-        """False if the job is postponed, as another may have found its cause or be finding it."""
-        this = jobs.update().where(self._lease.may_spend)
-        busy = sa.select(jobs.c.id).where(self._others, jobs.c.reducing, jobs.c.status == "running")
-        with self._database.writing(alone=True) as connection:
-            is_behind = {row.id for row in connection.execute(self._finders)} - tried
-            if may_wait and (is_behind or connection.scalar(busy)):
-                until = time.time() + (0 if is_behind else _TURN_SECONDS)
-                connection.execute(self._lease.postponing(until))
-                return False
-            connection.execute(this.values(reducing=True))
         return True
 
-    def end_turn(self) -> None:
-        waiting = jobs.update().where(self._others, jobs.c.status == "queued", jobs.c.due_at > 0)
-        with self._database.writing(alone=True) as connection:
-            own = jobs.update().where(self._lease.is_held, jobs.c.reducing)
-            if connection.execute(own.values(reducing=None)).rowcount:
-                connection.execute(waiting.values(due_at=time.time()))
-
-    def file(self, result: Result) -> None:
+    def file(self, reduction: Reduction, experiment: Experiment) -> None:
         """Store a result as a new cause, or under a known one that turns out to be the same."""
-        job, found = self._lease.job, KnownCause.of(result)
-        changes: dict[str, object] = {"result": result.as_json()}
-        finders = sa.select(jobs.c.id, jobs.c.call, jobs.c.result).where(self._others, _IS_FINDER)
-        with self._database.writing(alone=True) as connection:
-            if found:
-                changes |= {"cause": job.id, "evidence": _evidence_of(result).as_json()}
-                for row in connection.execute(finders.order_by(jobs.c.id)).all():
-                    other = KnownCause.of(Result.model_validate(row.result))
-                    if other and found.is_same(other):
-                        is_added = row.call != self._call and not job.request.wants_own_search
-                        changes |= {"cause": row.id, "is_added": is_added}
-                        break
-            connection.execute(jobs.update().where(self._lease.is_held).values(**changes))
+        job, found = self._job, KnownCause.of(reduction.package)
+        changes: dict[str, object] = {"result": reduction.result.as_json()}
+        if not (found and reduction.result.is_finished):
+            return self._lease.update({}, **changes)
+        changes["evidence"] = found.evidence.as_json()
+        while True:
+            self._read()
+            same = same_cause(found, experiment, self)  # It may ask a judge, so it holds no lock.
+            is_own = same is None or self._is_own(same)
+            changes["cause"] = job.id if is_own else same
+            changes["is_added"] = not (is_own or job.request.wants_own_search)
+            with self._lease.database.writing(alone=True) as connection:
+                if connection.execute(self._finders).all() != self._seen:
+                    continue
+                this = jobs.update().where(self._lease.is_held).values(**changes)
+                if connection.execute(this).rowcount and same and is_own:
+                    # The call's earlier finding was corrected, and later traces get this one.
+                    earlier = jobs.update().where(jobs.c.cause == same)
+                    connection.execute(earlier.values(cause=job.id))
+                return None
 
-
-def _evidence_of(result: Result) -> Membership:
-    without = result.confirmation.rate if result.confirmation else None
-    return Membership(enough=result.rate, original=result.original_rate, without=without)
+    def _is_own(self, name: str) -> bool:
+        return self._listed[name].finder.call == self._job.call

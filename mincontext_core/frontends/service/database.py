@@ -38,6 +38,7 @@ jobs = sa.Table(
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("finished_at", sa.Double),
     sa.Column("due_at", sa.Double, index=True),
+    sa.Column("resumes_at", sa.Double),
     sa.Column("lease", sa.Text),
     sa.Column("subject", sa.Text, index=True),
     sa.Column("replies_id", sa.Text),
@@ -49,14 +50,17 @@ jobs = sa.Table(
     sa.Column("words", sa.Text),
     *(sa.Column(name, sa.Text, index=True) for name in ("scope", "call", "cause")),
     *(sa.Column(name, _Json) for name in ("evidence", "tried")),
-    *(sa.Column(name, sa.Boolean) for name in ("is_added", "reducing")),
-    *map(_counter, ("attempt", "interruptions", "outages", "counted_calls", "failed_calls")),
+    sa.Column("is_added", sa.Boolean),
+    *map(_counter, ("attempt", "counted_calls", "failed_calls")),
     *map(_counter, ("calls", "prompt_tokens", "completion_tokens", "unpriced", "estimated")),
     _counter("usd", sa.Double),
     _counter("counted_usd", sa.Double),
 )
 """`key` is equal for equal requests, and `place` for clicks on the same thing. `work` is known
-after the fetch, and is equal for the same failure of the same call. `words` is for searching."""
+after the fetch, and is equal for the same failure of the same call. `words` is for searching.
+`attempt` numbers the job's workflows, of which only the last counts, and `due_at` is set until
+DBOS has been told of that one. DBOS keeps the time of a pause: `resumes_at` is a copy to show."""
+NEXT_ATTEMPT = {"attempt": jobs.c.attempt + 1, "due_at": 0.0, "lease": None}
 marks = sa.Table(
     "mincontext_marks",
     _tables,
@@ -141,6 +145,9 @@ class Database:
                     connection.execute(formats.insert().values(version=VERSION))
                 if (found or VERSION) <= VERSION:
                     _add_what_is_missing(connection)
+                    # Earlier releases kept a retry's time in `due_at`, and told DBOS only then.
+                    waiting = jobs.update().where(jobs.c.status == "failed", jobs.c.due_at > 0)
+                    connection.execute(waiting.values(resumes_at=jobs.c.due_at, **NEXT_ATTEMPT))
         except (sa.exc.DBAPIError, OSError) as error:
             reason = one_line(str(getattr(error, "orig", error)), 300)
             raise EndpointError(f"The database {self.shown_url} cannot be used: {reason}") from None

@@ -11,12 +11,13 @@ from mincontext_core.artifacts.report import render_report
 from mincontext_core.base.errors import EndpointError, InputError
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.experiments.subject import Subject
+from mincontext_core.frontends.service.database import jobs
 from mincontext_core.frontends.service.job import FileName, Job
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.sessions import Sessions
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.frontends.service.traces import question_of, restored, stored
-from mincontext_core.frontends.service.wording import for_reviewer
+from mincontext_core.frontends.service.wording import for_reviewer, noted
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.trace.last_message import with_last_message
 from mincontext_core.trace.loading import fetch_trace
@@ -35,7 +36,7 @@ def finding_of(store: Store, job: Job) -> Finding | None:
     """With this job's own question and reply, also where a known cause explained it."""
     content = store.file(str(job.cause) if job.is_recognised else job.id, "package")
     if not (job.result and content):
-        return job.finding
+        return Finding(job.result) if job.result else None
     finding = Package.from_zip(content).finding
     reply = job.reply if job.is_recognised else finding.bad_reply
     step = store.file(job.id, "step")
@@ -55,9 +56,22 @@ def files_of(reduction: Reduction) -> dict[FileName, bytes]:
     }
 
 
-def fixing_of(store: Store, job: Job | None) -> Fixing | None:
-    content = job and not job.is_active and store.file(job.id, "fixing")
-    return Fixing.parse(json.loads(content), "The fix") if content else None
+class Fixes:
+    """The jobs that looked for the fix of one finding."""
+
+    def __init__(self, store: Store, job: Job) -> None:
+        tries = store.where(jobs.c.fix_of == job.id) if job.can_be_fixed else []
+        self.latest = tries[-1] if tries else None
+        self.calls = sum(each.cost.calls for each in tries)
+        self.usd = sum(each.cost.usd or 0 for each in tries)
+        stored = filter(None, (store.file(each.id, "fixing") for each in tries))
+        fixings = [Fixing.parse(json.loads(content), "The fix") for content in stored]
+        self.passed: Fixing | None = None
+        """A fix that passed stands until another one does, or until it is refuted."""
+        for fixing in fixings:
+            if fixing.winner or (self.passed and fixing.refutes(self.passed.patch)):
+                self.passed = fixing if fixing.winner else None
+        self.failed = fixings[-1] if fixings and not fixings[-1].winner else None
 
 
 def find_fix(lease: Lease, sessions: Sessions) -> None:
@@ -75,11 +89,15 @@ def find_fix(lease: Lease, sessions: Sessions) -> None:
     with sessions.open(lease, reduction.subject.trace, predicate) as session:
         proposer = session.connection.judge_model
         asked = FixRequest(
-            package=reduction, protect=protected, fix_model=proposer, allow_script=True
+            package=reduction,
+            protect=protected,
+            patch=request.patch,
+            fix_model=proposer,
+            allow_script=True,
         )
         fixed = fix(asked, session)
     fixing = fixed.fixing
-    warnings = [for_reviewer(text) for text in fixing.warnings]
+    warnings = [noted(lease.job.id, text) for text in fixing.warnings]
     lease.update({"fixing": to_bytes(fixing.as_json())}, warnings=warnings)
     if fixing.status == "stopped":
         raise fixed.stopped_by or EndpointError(fixing.reason)
@@ -90,7 +108,7 @@ def find_fix(lease: Lease, sessions: Sessions) -> None:
     if fixing.winner:
         lease.update(package, result=result)
     else:
-        lease.conclude("no_fix", for_reviewer(fixing.next_step))
+        lease.conclude("no_fix", for_reviewer(fixing.next_step or ""))
 
 
 def _reopened(store: Store, job: Job) -> tuple[Reduction, bool]:

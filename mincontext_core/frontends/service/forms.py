@@ -12,8 +12,9 @@ from mincontext_core.base import files
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
-from mincontext_core.frontends.service.intake import read_body
-from mincontext_core.frontends.service.job import OPTIONS, Asked
+from mincontext_core.frontends.service.intake import read_body, target_of
+from mincontext_core.frontends.service.job import OPTIONS, Asked, Job, JobRequest
+from mincontext_core.patches import Patch
 from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.feedback import as_predicate_text
@@ -23,6 +24,7 @@ MORE = [each for name, each in OPTIONS.items() if name not in ("predicate", "com
 """The fields under "More options". One field above them takes a predicate or a complaint."""
 TYPED = ("ref", "trace", "predicate", *(each.setting for each in MORE))
 """The fields that hold a user's own text, which a refusal must give back."""
+_MOST_PROTECTED = 50
 
 
 @dataclass
@@ -42,7 +44,7 @@ class Form:
             text = self.file.decode(json.detect_encoding(self.file))
         except UnicodeDecodeError:
             text = ""
-        return typed | {"trace": typed["trace"] or text}
+        return typed | {"trace": text} if self.file_name else typed
 
     def trace(self) -> Trace | None:
         if not (self.file_name or self["trace"]):
@@ -60,6 +62,30 @@ class Form:
             given = {"predicate": predicate} if predicate else {"complaint": wrong}
         given |= {each.name: _value(each, text) for each in MORE if (text := self[each.setting])}
         return Asked.parse(given, "The form", {n: f"“{each.label}”" for n, each in OPTIONS.items()})
+
+    def asked_fix(self, job_id: str) -> JobRequest:
+        protect = self["protect"].split()
+        if len(protect) > _MOST_PROTECTED:
+            raise InputError(f"At most {_MOST_PROTECTED} traces can be protected.")
+        for ref in protect:
+            target_of(ref)
+        patch = _patch(self["patch"]) if self["patch"] else None
+        return JobRequest(via="page", fix_of=job_id, protect=protect or None, patch=patch)
+
+
+def fields_of_fix(job: Job | None) -> dict[str, str]:
+    asked = job.request if job else JobRequest(via="page")
+    return {
+        "protect": "\n".join(asked.protect or ()),
+        "patch": _as_json(asked.patch) if asked.patch else "",
+    }
+
+
+def _patch(text: str) -> Json:
+    try:
+        return Patch.parse(json.loads(text), "Your patch").as_json()
+    except (ValueError, RecursionError):
+        raise InputError('Your patch is not JSON of the form {"edits": [...]}.') from None
 
 
 def fields_of(asked: Asked) -> dict[str, str]:
@@ -95,6 +121,8 @@ def _value(each: Offered, text: str) -> object:
             raise InputError(f"Under “{each.label}”, {error}") from None
     if each.is_many:
         return lines
+    if each.value_type is float and (percent := re.fullmatch(r"(\d+(?:\.\d+)?) ?%", text)):
+        return float(percent[1]) / 100
     return text if each.value_type is str else text.lower()
 
 

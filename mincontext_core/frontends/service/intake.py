@@ -43,11 +43,13 @@ class NewJob(Asked):
         return submission(via, self, ref, None if ref else load_trace(self.trace))
 
 
-def submission(via: str, asked: Asked, ref: str, trace: Trace | None) -> Submission:
+def submission(
+    via: str, asked: Asked, ref: str, trace: Trace | None, file_name: str = ""
+) -> Submission:
     """Raises InputError for all that can be seen without a request to anyone."""
     check_asked(asked)
     said = {name: getattr(asked, name) for name in Asked.model_fields}
-    request = JobRequest(via=via, ref=ref or None, **said)
+    request = JobRequest(via=via, ref=ref or None, file_name=file_name or None, **said)
     if trace:
         return Submission(request, stored(trace), question_of(trace))
     return Submission(request, target=target_of(ref))
@@ -79,7 +81,14 @@ def target_of(ref: str) -> str:
             "That is neither a link to a trace nor SOURCE:ID, where SOURCE is one of: "
             f"{', '.join(platforms)}. The service reads no files."
         )
-    return f"{platform}:{load_trigger(platform).named_by(rest.strip())}"
+    trigger = load_trigger(platform)
+    target = f"{platform}:{trigger.named_by(rest.strip())}"
+    if not trigger.is_configured():
+        raise InputError(
+            f"This service is not connected to {platform}. Whoever runs it can set "
+            f"{trigger.needs}. Until then, upload an export of the trace."
+        )
+    return target
 
 
 async def read_body(request: Request, limit: int) -> bytes:
@@ -92,7 +101,9 @@ async def read_body(request: Request, limit: int) -> bytes:
         elif size > limit + _MOST_DISCARDED:
             break
     if size > limit:
-        raise HTTPException(413, f"The body is larger than {limit:,} bytes.")
+        raise HTTPException(
+            413, f"That is larger than the {limit:,} bytes that this service takes."
+        )
     return bytes(body)
 
 

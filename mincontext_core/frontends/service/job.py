@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, create_model
 
-from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.result import FOUND, Result
 from mincontext_core.artifacts.triage import Membership
 from mincontext_core.artifacts.trigger import Click
-from mincontext_core.base.display import one_line, visible
+from mincontext_core.base.display import visible
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.records import Json, Record
 from mincontext_core.sampling.cost import Cost
@@ -106,6 +105,11 @@ class JobRequest(Asked):
     """The job for whose finding this one looks for a fix."""
     protect: list[str] | None = None
     """Links to traces that the fix must not spoil."""
+    patch: Json | None = None
+    """The user's own, to be tested in place of a search for a fix."""
+    again_of: str | None = None
+    """The job with a finding on whose page this one was asked for."""
+    file_name: str | None = None
 
     @property
     def is_scheduled(self) -> bool:
@@ -146,7 +150,7 @@ class Submission:
     @cached_property
     def key(self) -> str:
         """Equal for requests that one running job can serve."""
-        asked = self.request.model_dump(exclude={"via", "polled"})
+        asked = self.request.model_dump(exclude={"via", "polled", "again_of", "file_name"})
         asked["ref"] = self.target or self.request.ref
         return digest([asked, self.trace and self.trace.decode()])
 
@@ -183,7 +187,7 @@ class Job(Record):
     project: str | None
     question: str | None
     reply: str | None
-    """The start of the call's question, and of its recorded reply."""
+    """The call's question, and the start of its recorded reply."""
     predicate: str | None
     """The failure test that was chosen, and where it came from."""
     progress: JobProgress | None
@@ -202,13 +206,13 @@ class Job(Record):
     created_at: datetime
     finished_at: datetime | None
     retry_at: datetime | None
-    """After an outage, when the job starts again by itself."""
+    """After an outage or the day's cap, when the job starts again by itself."""
 
-    is_postponed: bool = Field(exclude=True)
+    resumes_at: float | None = Field(exclude=True)
+    scope: str | None = Field(exclude=True)
+    call: str | None = Field(exclude=True)
     tried: dict[str, membership.Finding] | None = Field(exclude=True)
     attempt: int = Field(exclude=True)
-    interruptions: int = Field(exclude=True)
-    outages: int = Field(exclude=True)
     joined: str | None = Field(exclude=True)
     answered: str | None = Field(exclude=True)
     counted_calls: int = Field(exclude=True)
@@ -226,11 +230,10 @@ class Job(Record):
         )
         derived = {
             "cost": cost,
-            "is_postponed": row.status == "queued" and bool(row.due_at),
             "warnings": row.warnings or [],
             "created_at": _time(row.created_at),
             "finished_at": _time(row.finished_at),
-            "retry_at": _time(row.due_at) if row.status == "failed" else None,
+            "retry_at": _time(row.resumes_at) if row.status == "failed" else None,
         }
         return cls.model_validate(row._asdict() | derived)
 
@@ -241,6 +244,16 @@ class Job(Record):
     @property
     def is_active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def is_postponed(self) -> bool:
+        """It waits for the comment of its click."""
+        return self.status == "queued" and bool(self.resumes_at)
+
+    @property
+    def place(self) -> Source | None:
+        """Where its reviewer looks."""
+        return self.request.clicked or self.source
 
     @property
     def can_cancel(self) -> bool:
@@ -258,9 +271,13 @@ class Job(Record):
         return is_found and not (self.is_active or self.is_added)
 
     @property
+    def explained_by(self) -> list[str]:
+        return [name for name, finding in (self.tried or {}).items() if finding == "explains"]
+
+    @property
     def is_recognised(self) -> bool:
         """A known cause explained it, so it was not reduced."""
-        return (self.tried or {}).get(self.cause or "") == "explains"
+        return bool(self.explained_by)
 
     @property
     def seen_at(self) -> datetime:
@@ -276,11 +293,6 @@ class Job(Record):
         return self.outcome in _VERDICTS
 
     @property
-    def finding(self) -> Finding | None:
-        """From the result alone. That of `findings.finding_of` has the package's replies too."""
-        return Finding(self.result) if self.result else None
-
-    @property
     def causes(self) -> list[str]:
         return [passage.text for passage in self.result.cause] if self.result else []
 
@@ -290,7 +302,8 @@ class Job(Record):
         place = self.source or self.request.clicked
         ids = [place.platform, place.trace_id, place.call_id] if place else []
         said = [self.question, self.reply, self.predicate, self.message, self.project, *self.causes]
-        return searchable(" ".join(one_line(text, 2000) for text in [self.id, *ids, *said] if text))
+        said += [self.request.file_name, "has a fix" if self.result and self.result.fix else None]
+        return searchable(" ".join(" ".join(filter(None, [self.id, *ids, *said])).split()))
 
 
 def searchable(text: str) -> str:

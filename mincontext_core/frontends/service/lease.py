@@ -27,16 +27,11 @@ class Lease:
     def take(cls, store: Store, job_id: str, attempt: int) -> Self | None:
         """None if the job is gone or has been started again since."""
         token = secrets.token_hex(8)
-        taken = store.database.write(
-            jobs.update()
-            .where(jobs.c.id == job_id, jobs.c.attempt == attempt)
-            .values(
-                lease=token,
-                status=sa.case((jobs.c.status == "queued", "running"), else_=jobs.c.status),
-                # A lease that was never given back belonged to a worker that died.
-                interruptions=jobs.c.interruptions + sa.case((jobs.c.lease.is_(None), 0), else_=1),
-            )
-        )
+        this = jobs.update().where(jobs.c.id == job_id, jobs.c.attempt == attempt)
+        with store.database.writing() as connection:
+            queued = this.where(jobs.c.status == "queued")
+            connection.execute(queued.values(status="running", resumes_at=None))
+            taken = connection.execute(this.values(lease=token)).rowcount
         job = store.get(job_id) if taken else None
         return cls(store, job, token) if job else None
 
@@ -46,39 +41,59 @@ class Lease:
                 for name, content in files.items():
                     self.store.put_file(connection, self.job.id, name, content)
 
-    def conclude(self, outcome: JobOutcome, message: str) -> None:
+    def conclude(self, outcome: JobOutcome, message: str, resumes_at: float | None = None) -> None:
         """The first outcome stands, so a job that was cancelled stays so."""
         undecided = jobs.update().where(self.is_held, jobs.c.outcome.is_(None))
-        self.database.write(undecided.values(outcome=outcome, message=message))
+        self.database.write(
+            undecided.values(outcome=outcome, message=message, resumes_at=resumes_at)
+        )
 
     def postpone(self, until: float) -> None:
-        """The rest of this attempt does nothing, and the next one holds no worker until then."""
-        self.database.write(self.postponing(until))
+        """The workflow ends with this step, and DBOS starts another then."""
+        this = jobs.update().where(self.may_spend)
+        self.database.write(this.values(status="queued", resumes_at=until))
 
-    def postponing(self, until: float) -> sa.Update:
-        again = {"status": "queued", "attempt": jobs.c.attempt + 1, "due_at": until, "lease": None}
-        return jobs.update().where(self.may_spend).values(**again)
+    def join_twin(self, work: str | None) -> bool:
+        """Hand the request to a running job that does this `work`, or else claim it.
 
-    def join_twin(self, work: str) -> bool:
-        """Hand the request to a running job that does this `work`, or else claim it."""
+        A click that says nothing has no `work`, and is served by any job for its call.
+        """
+        others = sa.select(jobs.c.id).where(
+            jobs.c.call == self.job.call, jobs.c.id != self.job.id, jobs.c.joined.is_(None)
+        )
         is_open = (jobs.c.status == "running") & jobs.c.outcome.is_(None) & jobs.c.result.is_(None)
-        twins = sa.select(jobs.c.id).where(is_open, jobs.c.work == work, jobs.c.id != self.job.id)
+        twins = others.where(is_open, jobs.c.work == work if work else jobs.c.work.is_not(None))
         joiners = sa.select(jobs.c.id).where(jobs.c.joined == self.job.id)
+        is_postponed = (jobs.c.status == "queued") & jobs.c.resumes_at.is_not(None)
+        wordless = others.where(is_postponed | (jobs.c.outcome == "needs_predicate"))
         with self.database.writing(alone=True) as connection:
-            twin, this = connection.scalar(twins), jobs.update().where(self.may_spend)
-            # A job that others have joined, or that has spent, stays one of its own.
-            if not twin or self.job.cost.calls or connection.scalar(joiners):
-                connection.execute(this.values(work=work))
+            if not connection.execute(
+                jobs.update().where(self.may_spend).values(work=work)
+            ).rowcount:
                 return False
-            joined = this.values(joined=twin, status="done", finished_at=time.time())
-            if connection.execute(joined).rowcount:
-                own = marks.update().where(marks.c.job_id == self.job.id)
-                connection.execute(own.values(job_id=twin))
-        return True
+            # A job that others have joined, or that has spent, stays one of its own.
+            twin = connection.scalar(twins)
+            if twin and not (self.job.cost.calls or connection.scalar(joiners)):
+                _join(connection, self.job.id, twin)
+                return True
+            for waiting in connection.scalars(wordless).all() if work else ():
+                _join(connection, waiting, self.job.id)
+        return False
+
+    def join_placed(self) -> bool:
+        """Leave the call to an earlier job that has found its cause, if there is one."""
+        placed = self.store.where(jobs.c.call == self.job.call, jobs.c.cause.is_not(None))
+        if placed:
+            with self.database.writing() as connection:
+                _join(connection, self.job.id, placed[-1].id)
+        return bool(placed)
 
     def check(self) -> None:
         if not self.database.rows(sa.select(jobs.c.id).where(self.may_spend)):
             self.revoked.set()
 
-    def release(self) -> None:
-        self.update(lease=None)
+
+def _join(connection: sa.Connection, job_id: str, twin: str) -> None:
+    ended = {"status": "done", "finished_at": time.time(), "resumes_at": None}
+    connection.execute(jobs.update().where(jobs.c.id == job_id).values(joined=twin, **ended))
+    connection.execute(marks.update().where(marks.c.job_id == job_id).values(job_id=twin))

@@ -14,22 +14,23 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.frontends.service.api import find_job
 from mincontext_core.frontends.service.causes import listed_causes
-from mincontext_core.frontends.service.findings import finding_of, fixing_of
-from mincontext_core.frontends.service.forms import MORE, Form, fields_of
-from mincontext_core.frontends.service.intake import Intake, check_asked, submission, target_of
+from mincontext_core.frontends.service.findings import Fixes, finding_of
+from mincontext_core.frontends.service.forms import MORE, Form, fields_of, fields_of_fix
+from mincontext_core.frontends.service.intake import Intake, check_asked, submission
 from mincontext_core.frontends.service.job import FileName, JobRequest, JobStatus, Submission
 from mincontext_core.frontends.service.signing import Signing, StaleFormError
 from mincontext_core.frontends.service.spending import spent, today
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.frontends.service.views import HEADERS, page
 
-_JOBS_ON_A_PAGE, _MOST_PROTECTED = 25, 50
+_JOBS_ON_A_PAGE = 25
 # The sandbox gives the report an origin of its own, with no script and no reach to the session.
 _REPORT_POLICY = f"{CONTENT_SECURITY_POLICY}; sandbox allow-popups allow-popups-to-escape-sandbox"
 
 
 class Pages:
-    def __init__(self, store: Store, intake: Intake, signing: Signing) -> None:
+    def __init__(self, store: Store, intake: Intake, signing: Signing, limit: int) -> None:
+        self._limit = limit
         self._store, self._intake, self._signing = store, intake, signing
 
     def routes(self) -> APIRouter:
@@ -42,6 +43,7 @@ class Pages:
             ("GET", "/jobs/{job_id}", self._job),
             ("GET", "/jobs/{job_id}/again", _to_job),
             ("POST", "/jobs/{job_id}/again", self._again),
+            ("GET", "/jobs/{job_id}/fix", _to_job),
             ("POST", "/jobs/{job_id}/fix", self._fix),
             ("GET", "/jobs/{job_id}/patch.json", self._patch),
             ("POST", "/jobs/{job_id}/cancel", self._cancel),
@@ -56,11 +58,12 @@ class Pages:
         status, path = error.status_code, request.url.path
         if status == 401:
             return self._signing.ask_to_sign_in(request)
-        is_stale, has_form = isinstance(error, StaleFormError), hasattr(request.state, "form")
-        message = error.detail + " Check it, and send it again." * is_stale
-        if has_form and path == "/new":
-            return self._form(request, status, request.state.form, message)
-        if has_form and path.endswith("/again") and status != 404:
+        message, form = error.detail, getattr(request.state, "form", None)
+        if isinstance(error, StaleFormError):
+            message += " Check it, and send it again."
+        if path == "/new":
+            return self._form(request, status, form or Form(), message)
+        if form and path.endswith(("/again", "/fix")) and status != 404:
             return self._job_page(request, request.path_params["job_id"], status, message)
         return page(request, "refusal", status, message=message)
 
@@ -84,7 +87,7 @@ class Pages:
         )
 
     def _causes(self, request: Request) -> Response:
-        return page(request, "causes", causes=listed_causes(self._store.database))
+        return page(request, "causes", causes=listed_causes(self._store))
 
     def _new(self, request: Request, ref: str = "") -> Response:
         return self._form(request, 200, Form({"ref": ref}))
@@ -96,7 +99,7 @@ class Pages:
             trace = form.trace()
             if not (trace or form["ref"]):
                 raise InputError("Give a link, choose a file or paste the JSON of a trace.")
-            return submission("page", form.asked(), form["ref"], trace)
+            return submission("page", form.asked(), form["ref"], trace, form.file_name)
 
         [job_id] = await self._intake.submit([await run_in_threadpool(parse)])
         return _to_job(job_id)
@@ -105,7 +108,7 @@ class Pages:
         # It only opens this form, so it needs no token, and no other site can start a job with it.
         target = json.dumps(f"{self._signing.origin(request)}/new?ref=")
         bookmarklet = f"javascript:void(window.open({target}+encodeURIComponent(location.href)))"
-        values = {"typed": form.typed, "options": MORE, "error": error}
+        values = {"typed": form.typed, "options": MORE, "error": error, "limit": self._limit}
         return page(request, "new", status, bookmarklet=bookmarklet, **values)
 
     def _job(self, request: Request, job_id: str) -> Response:
@@ -117,12 +120,26 @@ class Pages:
         job = find_job(self._store, job_id)
         if job.request.fix_of:
             return _to_job(job.request.fix_of)
-        fix = self._store.fix_for(job.id) if job.can_be_fixed else None
-        typed = request.state.form.typed if error else fields_of(job.request)
-        values = {"typed": typed, "options": MORE, "error": error}
-        values["finding"] = None if job.is_active else finding_of(self._store, job)
+        fixes, refused = (
+            Fixes(self._store, job),
+            request.url.path.rpartition("/")[2] if error else "",
+        )
+        typed, typed_fix = fields_of(job.request), fields_of_fix(fixes.latest)
+        if refused == "again":
+            typed = request.state.form.typed
+        elif refused == "fix":
+            typed_fix = {name: request.state.form[name] for name in typed_fix}
         return page(
-            request, "job", status, job=job, fix=fix, fixing=fixing_of(self._store, fix), **values
+            request,
+            "job",
+            status,
+            job=job,
+            finding=None if job.is_active else finding_of(self._store, job),
+            fixes=fixes,
+            options=MORE,
+            typed=typed,
+            typed_fix=typed_fix,
+            errors={refused: error},
         )
 
     def _again(self, request: Request, job_id: str) -> Response:
@@ -137,22 +154,19 @@ class Pages:
         return _to_job(again)
 
     def _fix(self, request: Request, job_id: str) -> Response:
-        job, protect = find_job(self._store, job_id), request.state.form["protect"].split()
+        job = find_job(self._store, job_id)
         if not job.can_be_fixed or job.request.fix_of:
             raise InputError("This job has no finding to make a fix from.")
-        if len(protect) > _MOST_PROTECTED:
-            raise InputError(f"At most {_MOST_PROTECTED} traces can be protected.")
-        for ref in protect:
-            target_of(ref)
-        earlier = self._store.fix_for(job.id)
-        asked = JobRequest(via="page", fix_of=job.id, protect=protect or None)
-        again = Submission(asked, fresh=bool(earlier and earlier.request == asked))
-        if not (earlier and earlier.is_active) and not self._store.submit([again])[0]:
+        asked, earlier = request.state.form.asked_fix(job.id), Fixes(self._store, job).latest
+        is_same = bool(earlier and earlier.request == asked)
+        if earlier and (earlier.is_active or (is_same and earlier.can_retry)):
+            self._store.retry(earlier.id)  # One that was cut short goes on from its replies.
+        elif not self._store.submit([Submission(asked, fresh=is_same)])[0]:
             raise HTTPException(503, "The queue is full. Try again later.")
         return _to_job(job.id)
 
     def _patch(self, job_id: str) -> Response:
-        fixing = fixing_of(self._store, self._store.fix_for(find_job(self._store, job_id).id))
+        fixing = Fixes(self._store, find_job(self._store, job_id)).passed
         if not (fixing and fixing.patch):
             raise HTTPException(404, "This job has no fix.")
         headers = HEADERS | {"Content-Disposition": 'attachment; filename="patch.json"'}

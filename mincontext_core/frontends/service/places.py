@@ -1,12 +1,13 @@
 """What a reviewer sees on the platform: how to say what is wrong, a status, and the answer."""
 
+from mincontext_core.artifacts.answer import RESULT_KEY
 from mincontext_core.artifacts.exporter import AnswerKeeper, Platform
 from mincontext_core.artifacts.result import FOUND
 from mincontext_core.artifacts.trigger import STATUS_KEY, Watcher, load_trigger
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import MincontextError
 from mincontext_core.frontends.service.config import Config
-from mincontext_core.frontends.service.job import JobOutcome, JobRequest
+from mincontext_core.frontends.service.job import JobRequest
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.logs import log
 from mincontext_core.predicates import Predicate
@@ -20,7 +21,6 @@ from mincontext_core.usecases.feedback import (
 
 UNDER_WAY = "status"
 """In place of the fingerprint of a job's answer, once its status has been shown."""
-_LATER = "\n\nA later request ended as "
 
 
 def job_line(job_id: str, config: Config) -> str:
@@ -34,30 +34,30 @@ def is_watched(place: Source) -> bool:
 
 def show_status(lease: Lease, config: Config, label: str, text: str) -> None:
     """Under a name of its own, so that whoever waits for the answer sees only answers."""
-    place = lease.job.request.clicked
-    if place and is_watched(place):
-        lease.update(answered=UNDER_WAY)
-        try:
-            set_status(place, label, f"{text}\n{job_line(lease.job.id, config)}")
-        except MincontextError:
-            log.warning("Job %s could not show its status on %s.", lease.job.id, place.platform)
+    job = lease.job
+    if job.request.is_scheduled or not (job.place and is_watched(job.place)):
+        return
+    lease.update(answered=UNDER_WAY)
+    text = f"{text} Reload the page to see the answer.\n{job_line(job.id, config)}"
+    try:
+        annotate(job.place, label, text, STATUS_KEY)
+        if (held := answer_on(job.place)) and held[0] not in FOUND:
+            annotate(job.place, "superseded", f"It was asked again. See {STATUS_KEY}.")
+    except MincontextError:
+        log.warning("Job %s could not show its status on %s.", job.id, job.place.platform)
 
 
-def set_status(place: Source, label: str, text: str) -> None:
+def annotate(place: Source, label: str, text: str, key: str = RESULT_KEY) -> None:
     platform = plugins.load("exporters", place.platform)()
-    if isinstance(platform, AnswerKeeper):
-        platform.annotate(place, label, text, STATUS_KEY)
-
-
-def answer(place: Source, outcome: JobOutcome, text: str) -> None:
-    """A request that failed is told of below a finding that is already there."""
-    platform, label = plugins.load("exporters", place.platform)(), str(outcome)
-    if outcome not in FOUND and isinstance(platform, AnswerKeeper):
-        held = platform.answer_on(place)
-        if held and held[0] in FOUND:
-            label, text = held[0], f"{held[1].partition(_LATER)[0]}{_LATER}{outcome}. {text}"
-    if isinstance(platform, Platform):
+    if key == RESULT_KEY and isinstance(platform, Platform):
         platform.annotate(place, label, text)
+    elif isinstance(platform, AnswerKeeper):
+        platform.annotate(place, label, text, key)
+
+
+def answer_on(place: Source) -> tuple[str, str] | None:
+    platform = plugins.load("exporters", place.platform)()
+    return platform.answer_on(place) if isinstance(platform, AnswerKeeper) else None
 
 
 def choose_failure(request: JobRequest, trace: Trace, configured: Predicate | None) -> Failure:

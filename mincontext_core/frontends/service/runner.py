@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections.abc import Callable
 from typing import Literal
 
 import sqlalchemy as sa
@@ -15,18 +14,20 @@ from mincontext_core.base.errors import (
 )
 from mincontext_core.frontends.service.answer import Answer
 from mincontext_core.frontends.service.config import Config
+from mincontext_core.frontends.service.database import jobs
 from mincontext_core.frontends.service.job import JobOutcome
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.logs import log
+from mincontext_core.frontends.service.spending import DayBudgetError
 from mincontext_core.frontends.service.steps import Steps
 from mincontext_core.frontends.service.store import Store
-from mincontext_core.frontends.service.wording import for_operator, for_reviewer
+from mincontext_core.frontends.service.wording import noted
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.usecases.feedback import NoPredicateError
 
 StepName = Literal["fetch", "reduce", "answer"]
 
-_MOST_INTERRUPTIONS = 5
+_DAY_SECONDS = 86_400
 _DATABASE_PAUSE_SECONDS = 2
 _OUTCOMES: dict[type[MincontextError], JobOutcome] = {
     NoPredicateError: "needs_predicate",
@@ -39,20 +40,18 @@ _OUTCOMES: dict[type[MincontextError], JobOutcome] = {
 
 class Runner:
     def __init__(self, store: Store, config: Config, flags: Connection) -> None:
-        self._store, steps = store, Steps(config, flags)
-        self._steps: dict[StepName, Callable[[Lease], None]] = {
-            "fetch": steps.fetch,
-            "reduce": steps.reduce,
-            "answer": lambda lease: Answer(lease, config).give(),
-        }
+        self._store, self._config, self._steps = store, config, Steps(config, flags)
         self._leases: set[Lease] = set()
         self._stopping, self._grace_seconds = False, config.grace_seconds
 
-    def run(self, step: StepName, job_id: str, attempt: int) -> None:
-        """Never raises, since DBOS would end the workflow and leave the job without an answer."""
+    def run(self, step: StepName, job_id: str, attempt: int, outages: int = 0) -> float | None:
+        """Returns the seconds after which the job starts again, if it pauses here.
+
+        Never raises, since DBOS would end the workflow and leave the job without an answer.
+        """
         while not self._stopping:
             try:
-                self._run(step, job_id, attempt)
+                pause = self._run(step, job_id, attempt, outages)
             except (sa.exc.OperationalError, sa.exc.InterfaceError):
                 log.warning("Job %s is waiting for the database.", job_id)
                 time.sleep(_DATABASE_PAUSE_SECONDS)
@@ -61,33 +60,41 @@ class Runner:
         if self._stopping:
             # The step must not count as done: the next worker starts it again.
             threading.Event().wait()
+        return pause
 
-    def _run(self, step: StepName, job_id: str, attempt: int) -> None:
-        lease = Lease.take(self._store, job_id, attempt)
-        if lease is None:
-            return
+    def _run(self, step: StepName, job_id: str, attempt: int, outages: int) -> float | None:
+        if step == "fetch":
+            self._store.reopen(job_id, attempt)
+        if (lease := Lease.take(self._store, job_id, attempt)) is None:
+            return None
         self._leases.add(lease)
         try:
-            if lease.job.interruptions > _MOST_INTERRUPTIONS and step != "answer":
-                lease.conclude("error", "A worker died again and again while it ran this job.")
-            elif not self._stopping:
-                self._attempt(step, lease)
-            lease.release()
+            if not self._stopping:
+                self._attempt(step, lease, outages)
             self._store.index(job_id)
         finally:
             self._leases.discard(lease)
+        paused = sa.select(jobs.c.resumes_at).where(lease.is_held, jobs.c.status != "running")
+        until = self._store.database.value(paused)
+        return max(0.0, until - time.time()) if until else None
 
-    def _attempt(self, step: StepName, lease: Lease) -> None:
+    def _attempt(self, step: StepName, lease: Lease, outages: int) -> None:
         try:
-            self._steps[step](lease)
+            if step == "fetch":
+                self._steps.fetch(lease)
+            elif step == "reduce":
+                self._steps.reduce(lease)
+            else:
+                Answer(lease, self._config, outages).give()
         except (sa.exc.OperationalError, sa.exc.InterfaceError):
             raise
         except MincontextError as error:
             if not self._stopping:
                 outcome = next(name for kind, name in _OUTCOMES.items() if isinstance(error, kind))
-                lease.conclude(outcome, for_reviewer(error))
-                if settings := for_operator(error):
-                    log.warning("Job %s advises to check: %s.", lease.job.id, ", ".join(settings))
+                # Nobody watches a scheduled job, so nobody would press Retry.
+                waits = isinstance(error, DayBudgetError) and lease.job.request.is_scheduled
+                tomorrow = (time.time() // _DAY_SECONDS + 1) * _DAY_SECONDS
+                lease.conclude(outcome, noted(lease.job.id, error), tomorrow if waits else None)
         except Exception as error:
             log.exception("Job %s met a fault in its %s step.", lease.job.id, step)
             kind = type(error).__name__
@@ -110,4 +117,4 @@ class Runner:
         while self._leases and time.monotonic() < deadline:
             time.sleep(0.05)
         for lease in list(self._leases):
-            lease.release()
+            lease.update(lease=None)

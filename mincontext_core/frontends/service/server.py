@@ -20,7 +20,6 @@ from mincontext_core.frontends.service.logs import log, start_logging
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.sampling.connection import Connection
 
-_SHORT_TOKEN = 16
 _RESTART_SECONDS = 1
 _LEAVE_SECONDS = 7
 
@@ -36,10 +35,6 @@ def serve(
         # A full collection of all that was imported would be the longest pause in a burst.
         gc.freeze()
         start_logging()
-        if len(token) < _SHORT_TOKEN:
-            log.warning(
-                "The token is short enough to guess. Use %d characters or more.", _SHORT_TOKEN
-            )
         shown_host = f"[{host}]" if ":" in host else host
         port = listener.getsockname()[1]
         address = f"http://{shown_host}:{port}"

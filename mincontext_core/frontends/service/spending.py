@@ -19,6 +19,10 @@ from mincontext_core.trace.reply import Usage
 _SPENT = ("calls", "prompt_tokens", "completion_tokens", "usd")
 
 
+class DayBudgetError(BudgetError):
+    """The cap on all jobs together was reached."""
+
+
 @dataclass(frozen=True)
 class Caps:
     calls: int
@@ -96,7 +100,7 @@ class JobBudget(Budget):
                 self.cancelled.set()
                 raise BudgetError("The job was cancelled.")
             if not connection.execute(_add(days, held).where(has_room)).rowcount:
-                raise BudgetError(
+                raise DayBudgetError(
                     f"The next call could pass the service's daily budget of {limit}. "
                     "A new day starts at 00:00 UTC."
                 )

@@ -5,6 +5,8 @@ from dataclasses import asdict
 
 from mincontext_core.artifacts.result import FOUND, Complaint
 from mincontext_core.artifacts.trigger import load_trigger
+from mincontext_core.base.credentials import masked
+from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError, MincontextError
 from mincontext_core.base.jsontext import digest
 from mincontext_core.base.notices import Notice
@@ -18,10 +20,10 @@ from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.places import choose_failure, show_status, what_to_write
 from mincontext_core.frontends.service.sessions import Sessions, settings_of
 from mincontext_core.frontends.service.traces import question_of, reply_of, restored, stored
-from mincontext_core.frontends.service.wording import for_reviewer
-from mincontext_core.predicates import Predicate
+from mincontext_core.frontends.service.wording import for_reviewer, noted
+from mincontext_core.predicates import Predicate, parse_predicate
 from mincontext_core.sampling.connection import Connection
-from mincontext_core.sampling.session import Ledger, Session
+from mincontext_core.sampling.session import Ledger
 from mincontext_core.trace.loading import fetch_run, last_call
 from mincontext_core.trace.trace import Run, Source, Trace
 from mincontext_core.usecases.feedback import (
@@ -34,7 +36,6 @@ from mincontext_core.usecases.interface import Listener, Progress
 from mincontext_core.usecases.reduce import reduce
 from mincontext_core.usecases.reduction.plan import make_plan
 from mincontext_core.usecases.requests import ReduceRequest
-from mincontext_core.usecases.triaging.known import KnownCause, try_cause
 
 
 def _is_decided(job: Job) -> bool:
@@ -58,8 +59,9 @@ class Steps:
             trace = last_call(_fetch(request))
         lease.update({"trace": stored(trace)}, question=question_of(trace), reply=reply_of(trace))
         if trace.source and not request.brought_trace:
-            lease.update(source=trace.source.as_json())
-            lease.update(project=self._project_name(trace.source))
+            source = trace.source
+            lease.update(source=source.as_json())
+            lease.update(project=self._project_name(source))
 
     def _project_name(self, source: Source) -> str | None:
         if not source.project_id:
@@ -78,21 +80,26 @@ class Steps:
         if job.request.fix_of:
             find_fix(lease, self._sessions)
             return
+        if job.source:
+            job.scope = digest([job.source.platform, job.source.project_id])
+            job.call = digest([job.scope, job.source.trace_id, job.source.call_id])
+            lease.update(scope=job.scope, call=job.call)
         asked, settings = job.request, settings_of(job, config)
         trace, source = trace_of(lease.store, job), job.source
-        causes = (
-            Causes(lease, source)
-            if source and source.project_id and settings.known_causes
-            else None
-        )
-        if causes and asked.is_scheduled and causes.is_placed():
+        has_causes = source and source.project_id and settings.known_causes
+        if has_causes and asked.is_scheduled and lease.join_placed():
             return
         failure = self._failure(lease, trace, config.predicate(settings))
-        if failure is None or (job.source and lease.join_twin(_work(job, job.source, failure))):
+        if failure is None or (job.call and lease.join_twin(_work(job, failure))):
             return
         said = failure if failure.predicate or failure.complaint else f"not {asked.good}"
         lease.update(predicate=f"{said} (from {failure.origin})")
-        show_status(lease, config, "running", "mincontext is looking for the cause.")
+        show_status(
+            lease,
+            config,
+            "running",
+            f"Looking for the cause of: {one_line(masked(str(said)), 300)}.",
+        )
         # Only the last call is stored, and the failure or its cause may be in an earlier one.
         has_earlier = (trace.step or 1) > 1 and not asked.brought_trace
         supplied = {
@@ -112,44 +119,49 @@ class Steps:
         reporter = _Reporter(lease, failure)
         try:
             with self._sessions.open(lease, trace, failure.predicate) as session:
-                if causes and not _needs_reduction(lease, causes, request, session, reporter):
-                    return
+                causes, ledger = Causes(lease) if has_causes else None, Ledger(session)
+                if causes and causes.known and not asked.wants_own_search:
+                    plan = make_plan(request, session.connection, reporter, ledger)
+                    if causes.recognise(Experiment(next(plan.subjects), ledger, plan.predicate)):
+                        return
                 reduction = reduce(request, session, reporter)
-            result, files = reduction.result, files_of(reduction)
-            if causes:
-                lease.update(files, warnings=list(reporter.warnings))
-                causes.file(result)
-            else:
-                lease.update(files, result=result.as_json())
+                result = reduction.result
+                if causes:
+                    lease.update(files_of(reduction), warnings=list(reporter.warnings))
+                    test = parse_predicate(reduction.package.predicate, allow_script=True)
+                    causes.file(reduction, Experiment(reduction.subject, ledger, test))
+                else:
+                    lease.update(files_of(reduction), result=result.as_json())
         finally:
             lease.update(warnings=list(reporter.warnings))
-            if causes:
-                causes.end_turn()
         if result.status == "stopped":
             raise reduction.stopped_by or EndpointError(result.reason)
         if result.status == "inconclusive":
             lease.conclude("inconclusive", f"{result.headline()} {for_reviewer(result.reason)}")
 
     def _failure(self, lease: Lease, trace: Trace, configured: Predicate | None) -> Failure | None:
-        """None if the job now waits for a comment that may be on its way."""
-        request, patience = lease.job.request, self._config.typing_seconds
+        """None if the job has joined another, or waits for a comment that may be on its way."""
+        request, until = lease.job.request, lease.job.created_at.timestamp()
+        until += self._config.typing_seconds
         try:
-            failure = choose_failure(request, trace, configured)
-        except NoPredicateError:
-            if request.comment or not self._wait(lease, patience):
-                raise
-            return None
-        # Where the job can do without a comment, a single click should not be held up for long.
-        is_said = failure.origin == FROM_COMMENT or request.comment
-        return failure if is_said or not self._wait(lease, patience / 3) else None
-
-    def _wait(self, lease: Lease, seconds: float) -> bool:
-        request, until = lease.job.request, lease.job.created_at.timestamp() + seconds
-        if not request.polled or time.time() >= until:
-            return False
-        show_status(lease, self._config, "waiting", what_to_write(request))
-        lease.postpone(until)
-        return True
+            failure, problem = choose_failure(request, trace, configured), None
+        except NoPredicateError as error:
+            failure, problem = None, error
+        if (
+            request.polled
+            and not request.comment
+            and not (failure and failure.origin == FROM_COMMENT)
+        ):
+            if lease.job.call and lease.join_twin(None):
+                return None
+            if time.time() < until:
+                default = f" Otherwise it will take {one_line(str(failure))}." if failure else ""
+                show_status(lease, self._config, "waiting", what_to_write(request) + default)
+                lease.postpone(until)
+                return None
+        if problem:
+            raise problem
+        return failure
 
 
 def _fetch(request: JobRequest) -> Run:
@@ -158,9 +170,9 @@ def _fetch(request: JobRequest) -> Run:
     return fetch_run(ref or "", source=place.platform if place else None, project=request.project)
 
 
-def _work(job: Job, source: Source, failure: Failure) -> str:
+def _work(job: Job, failure: Failure) -> str:
     options = job.request.model_dump(include=Asked.model_fields.keys() - {"predicate", "complaint"})
-    return digest([source.platform, source.trace_id, source.call_id, str(failure), options])
+    return digest([job.call, str(failure), options])
 
 
 class _Reporter(Listener):
@@ -170,7 +182,7 @@ class _Reporter(Listener):
         self.warnings: dict[str, None] = {}
 
     def warn(self, text: Notice | str) -> None:
-        self.warnings[for_reviewer(text)] = None
+        self.warnings[noted(self._lease.job.id, text)] = None
 
     def drafted(self, bad: Predicate | None, good: Predicate | None, complaint: Complaint) -> None:
         tests = [f"{name}: {test}" for name, test in (("bad", bad), ("good", good)) if test]
@@ -183,36 +195,3 @@ class _Reporter(Listener):
         if progress != self._written:
             self._lease.update(progress=asdict(progress))
             self._written = progress
-
-
-def _needs_reduction(
-    lease: Lease, causes: Causes, request: ReduceRequest, session: Session, listener: Listener
-) -> bool:
-    """False if a known cause explains the trace, or if the job now waits for its turn."""
-    job, known = lease.job, causes.known()
-    tried = dict(job.tried or {})
-    untried = (
-        {} if job.request.wants_own_search else {n: r for n, r in known.items() if n not in tried}
-    )
-    if untried:
-        ledger = Ledger(session)
-        plan = make_plan(request, session.connection, listener, ledger)
-        experiment = Experiment(next(plan.subjects), ledger, plan.predicate)
-    for name, result in untried.items():
-        cause = KnownCause.of(result)
-        outcome = cause and try_cause(experiment, cause, causes.history(name, cause))
-        if not outcome:
-            continue
-        tried[name], evidence = outcome
-        if tried[name] == "explains":
-            found: Json = {
-                "cause": name,
-                "evidence": evidence.as_json(),
-                "result": result.as_json(),
-            }
-            lease.update(tried=tried, is_added=True, **found)
-            return False
-        lease.update(tried=tried)
-        if tried[name] == "not_reproduced":
-            return True  # The reduction says what the model said instead.
-    return causes.take_turn(set(known), may_wait=job.request.is_scheduled)

@@ -2,14 +2,22 @@
 
 import time
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
-from mincontext_core.frontends.service.admission import IS_ACTIVE, NEW_BUDGET, Admission, restart
-from mincontext_core.frontends.service.database import Database, files, jobs, marks
+from mincontext_core.frontends.service.admission import (
+    IS_ACTIVE,
+    NEW_BUDGET,
+    OF_AN_ENDING,
+    Admission,
+    restart,
+)
+from mincontext_core.frontends.service.database import NEXT_ATTEMPT, Database, files, jobs, marks
 from mincontext_core.frontends.service.job import (
+    SCHEDULED,
     FileName,
     Job,
     JobRequest,
@@ -46,8 +54,7 @@ class Store:
     def get(self, job_id: str) -> Job | None:
         if not (job_id.isascii() and job_id.isalnum()):
             return None
-        rows = self.database.rows(jobs.select().where(jobs.c.id == job_id))
-        return Job.of(rows[0]) if rows else None
+        return next(iter(self.where(jobs.c.id == job_id)), None)
 
     def newest(
         self, count: int, status: JobStatus | None = None, skip: int = 0, search: str = ""
@@ -61,13 +68,10 @@ class Store:
         rows = self.database.rows(query.group_by(jobs.c[column]))
         return {value: count for value, count in rows if value}
 
-    def joined_to(self, job_id: str) -> list[Job]:
-        return [Job.of(r) for r in self.database.rows(jobs.select().where(jobs.c.joined == job_id))]
-
-    def fix_for(self, job_id: str) -> Job | None:
-        """The latest job that looked for this one's fix."""
-        query = jobs.select().where(jobs.c.fix_of == job_id).order_by(jobs.c.id.desc()).limit(1)
-        return next(map(Job.of, self.database.rows(query)), None)
+    def where(self, *conditions: sa.ColumnElement[bool]) -> list[Job]:
+        """Oldest first."""
+        query = jobs.select().where(*conditions).order_by(jobs.c.id)
+        return [Job.of(row) for row in self.database.rows(query)]
 
     def amend(self, job_id: str, contents: Mapping[FileName, bytes], **changes: Any) -> None:
         """For a job that has ended, and so has no lease."""
@@ -75,6 +79,7 @@ class Store:
             connection.execute(jobs.update().where(jobs.c.id == job_id).values(**changes))
             for name, content in contents.items():
                 self.put_file(connection, job_id, name, content)
+        self.index(job_id)
 
     def index(self, job_id: str) -> None:
         """Let a search find what is now known of the job."""
@@ -95,19 +100,30 @@ class Store:
                 self.database.write(unindexed.values(words=job.words))
 
     def cancel(self, job_id: str) -> None:
-        """No call is made after this. The job's workflow still runs, to answer on the trace."""
-        cancel = jobs.update().where(jobs.c.id == job_id).values(status="cancelled")
-        cancel = cancel.values(
-            outcome="cancelled", message="The job was cancelled.", finished_at=time.time()
-        )
-        at_once = sa.case((jobs.c.due_at.is_not(None), 0.0))
-        self.database.write(
-            cancel.where(IS_ACTIVE, jobs.c.outcome.is_(None)).values(due_at=at_once)
-        )
-        waits_for_retry = (jobs.c.status == "failed") & jobs.c.due_at.is_not(None)
-        self.database.write(
-            cancel.where(waits_for_retry).values(attempt=jobs.c.attempt + 1, due_at=0.0)
-        )
+        """No call is made after this. A workflow still runs, to answer on the trace."""
+        is_open = (IS_ACTIVE & jobs.c.outcome.is_(None)) | jobs.c.resumes_at.is_not(None)
+        this = jobs.update().where(jobs.c.id == job_id, is_open)
+        ended = {"message": "The job was cancelled.", "finished_at": time.time()}
+        with self.database.writing() as connection:
+            connection.execute(this.where(jobs.c.status != "running").values(**NEXT_ATTEMPT))
+            connection.execute(
+                this.values(status="cancelled", outcome="cancelled", resumes_at=None, **ended)
+            )
+
+    def give_up(self, job_id: str, attempt: int) -> None:
+        """One more workflow answers on the trace, unless that is what kills the workers."""
+        this = jobs.update().where(jobs.c.id == job_id, jobs.c.attempt == attempt, IS_ACTIVE)
+        message = "A worker died again and again while it ran this job."
+        with self.database.writing() as connection:
+            undecided = this.where(jobs.c.outcome.is_(None))
+            connection.execute(undecided.values(outcome="error", message=message, **NEXT_ATTEMPT))
+            connection.execute(this.values(status="failed", finished_at=time.time()))
+
+    def reopen(self, job_id: str, attempt: int) -> None:
+        """A failed job whose pause is over goes on, within the budget that it had."""
+        this = jobs.update().where(jobs.c.id == job_id, jobs.c.attempt == attempt)
+        paused = this.where(jobs.c.status == "failed", jobs.c.resumes_at.is_not(None))
+        self.database.write(paused.values(status="queued", **dict.fromkeys(OF_AN_ENDING)))
 
     def retry(self, job_id: str) -> str:
         """Run a failed or cancelled job again with a new budget. Returns the job that runs."""
@@ -119,29 +135,23 @@ class Store:
 
     def ask_again(self, job: Job, request: JobRequest) -> str | None:
         """On the stored trace. A finding is kept, so a job that is done gets a successor."""
-        fresh = request == job.request.model_copy(update={"polled": False})
+        fresh = Submission(request).key == Submission(job.request).key
         asked = Submission(request, self.file(job.id, "trace"), job.question, fresh=fresh)
         if job.is_active:
             return job.id
         if job.status == "done" or job.cause == job.id:
-            return self.submit([asked])[0]
+            successor = request.model_copy(update={"again_of": job.id})
+            return self.submit([replace(asked, request=successor)])[0]
         with self.database.writing(alone=True) as connection:
             return restart(connection, job.id, asked, fresh, **NEW_BUDGET)
 
-    def due(self) -> list[tuple[str, int]]:
-        """The attempts that the engine has to be told of, with those that waited out an outage."""
-        is_due = jobs.c.due_at <= time.time()
-        for row in self.database.rows(
-            sa.select(jobs.c.id).where(is_due, jobs.c.status == "failed")
-        ):
-            with self.database.writing(alone=True) as connection:
-                restart(connection, row.id)
-        query = sa.select(jobs.c.id, jobs.c.attempt).where(is_due, jobs.c.status != "failed")
-        return [(row.id, row.attempt) for row in self.database.rows(query.order_by(jobs.c.id))]
-
-    def handed_over(self, job_id: str, attempt: int) -> None:
-        this = (jobs.c.id == job_id) & (jobs.c.attempt == attempt) & (jobs.c.status != "failed")
-        self.database.write(jobs.update().where(this).values(due_at=None))
+    def hand_over(self) -> Iterator[tuple[str, int, str | None]]:
+        """The attempts that DBOS has not been told of, with the project of a scheduled one."""
+        query = sa.select(jobs.c.id, jobs.c.attempt, jobs.c.request).order_by(jobs.c.id)
+        for job_id, attempt, asked in self.database.rows(query.where(jobs.c.due_at.is_not(None))):
+            yield job_id, attempt, asked.get("project") if asked["via"] == SCHEDULED else None
+            this = jobs.update().where(jobs.c.id == job_id, jobs.c.attempt == attempt)
+            self.database.write(this.values(due_at=None))
 
     def file(self, job_id: str, name: FileName) -> bytes | None:
         this = (files.c.job_id == job_id) & (files.c.name == name)
@@ -176,8 +186,10 @@ class Store:
 def _listed(search: str) -> list[sa.ColumnElement[bool]]:
     """A job that joined another, or that looks for its fix, is shown as part of that one."""
     words = searchable(search).split()[:_MOST_WORDS]
+    badge = sa.func.replace(sa.func.coalesce(jobs.c.outcome, ""), "_", " ") + " " + jobs.c.status
+    text = sa.func.coalesce(jobs.c.words, "") + " " + badge
     return [
         jobs.c.joined.is_(None),
         jobs.c.fix_of.is_(None),
-        *(jobs.c.words.contains(w, autoescape=True) for w in words),
+        *(text.contains(w, autoescape=True) for w in words),
     ]

@@ -26,7 +26,7 @@ def restored(content: bytes | None) -> Trace:
 
 def question_of(trace: Trace) -> str:
     with suppress(InputError):  # The job will say what is wrong with the request.
-        return one_line(Subject(trace).question, 300)
+        return one_line(Subject(trace).question, 20_000)
     return ""
 
 

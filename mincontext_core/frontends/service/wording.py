@@ -1,6 +1,7 @@
 """Remedies for someone who clicked, and who can change only what a job's page offers."""
 
 from mincontext_core.base.messages import Message, Remedy, Setting, worded
+from mincontext_core.frontends.service.logs import log
 from mincontext_core.usecases.options import offered
 from mincontext_core.usecases.requests import ReduceRequest
 
@@ -35,10 +36,17 @@ def for_reviewer(text: object) -> str:
         if not isinstance(each, Remedy) or reachable.issuperset(_names(each))
     )
     kept = Message(*clauses) or whole
-    ask = " Whoever runs the service can change that, and its log names the setting."
+    ask = " Whoever runs the service can change that."
     told = worded(kept, _in_words).strip()
     opening = told[:1] if str(kept).lstrip()[:1] == told[:1] else told[:1].upper()
     return opening + told[1:] + (ask if for_operator(kept) else "")
+
+
+def noted(job_id: str, text: object) -> str:
+    """For the reviewer. The log gets the names of the settings that only the operator has."""
+    if settings := for_operator(text):
+        log.warning("Job %s advises to check: %s.", job_id, ", ".join(settings))
+    return for_reviewer(text)
 
 
 def for_operator(text: object) -> list[str]:

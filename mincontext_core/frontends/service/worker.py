@@ -11,7 +11,7 @@ from functools import partial
 from mincontext_core.artifacts.trigger import Watcher, all_triggers
 from mincontext_core.base.errors import MincontextError
 from mincontext_core.frontends.service.config import Config
-from mincontext_core.frontends.service.database import Database
+from mincontext_core.frontends.service.database import Database, jobs
 from mincontext_core.frontends.service.engine import Engine
 from mincontext_core.frontends.service.job import Submission
 from mincontext_core.frontends.service.logs import log, start_logging
@@ -34,7 +34,7 @@ def work(database_url: str, config: Config, flags: Connection) -> None:
     start_logging()
     store = Store(Database(database_url), config.max_queue)
     runner = Runner(store, config, flags)
-    engine = Engine(store, config, runner.run)
+    engine = Engine(store, config, runner)
 
     def tidy() -> None:
         oldest = time.time() - config.keep_days * 86_400
@@ -46,7 +46,7 @@ def work(database_url: str, config: Config, flags: Connection) -> None:
     beat_seconds = min(config.worker_timeout_seconds / 5, _LONGEST_BEAT_SECONDS)
     chores: list[tuple[str, float, Callable[[], None]]] = [
         ("The heartbeat", beat_seconds, engine.beat_and_recover),
-        ("Queueing", _TICK_SECONDS, engine.enqueue_due),
+        ("Queueing", _TICK_SECONDS, engine.enqueue_new),
         ("Looking for cancelled jobs", 1, runner.notice_cancellations),
         ("Indexing jobs", _INDEX_SECONDS, store.index_the_rest),
         ("Deleting old jobs", _TIDY_SECONDS, tidy),
@@ -56,7 +56,7 @@ def work(database_url: str, config: Config, flags: Connection) -> None:
         if is_wanted and isinstance(trigger, Watcher) and trigger.is_configured():
             log.info("Watching %s.", name)
             chores.append(
-                (f"Watching {name}", config.poll_seconds, partial(_watch, trigger, store))
+                (f"Watching {name}", config.poll_seconds, partial(watch, name, trigger, store))
             )
     for project in config.projects:
         if schedule := project.triage:
@@ -79,9 +79,15 @@ def work(database_url: str, config: Config, flags: Connection) -> None:
         os._exit(0)
 
 
-def _watch(watcher: Watcher, store: Store) -> None:
-    clicks = (click for click in watcher.poll() if click.revision or not click.is_answered)
-    store.submit([Submission.of(click) for click in clicks])
+def watch(platform: str, watcher: Watcher, store: Store) -> None:
+    """A job that waits for its comment ends if the click is taken back."""
+    waiting = store.where(jobs.c.status == "queued", jobs.c.resumes_at.is_not(None))
+    clicks = watcher.poll()
+    store.submit([Submission.of(each) for each in clicks if each.revision or not each.is_answered])
+    standing = {Submission.of(click).place for click in clicks}
+    for job in waiting:
+        if job.request.via == platform and Submission(job.request).place not in standing:
+            store.cancel(job.id)
 
 
 def _repeat(

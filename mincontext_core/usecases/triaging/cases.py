@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from mincontext_core.artifacts.triage import ListedTrace, Membership
+from mincontext_core.artifacts.triage import ListedTrace
 from mincontext_core.base.errors import InputError
 from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.experiments.subject import Subject
@@ -18,6 +18,7 @@ from mincontext_core.usecases.interface import QUIET
 from mincontext_core.usecases.reduction.plan import make_plan
 from mincontext_core.usecases.requests import ReduceRequest
 from mincontext_core.usecases.triaging.known import KnownCause, leads_in
+from mincontext_core.usecases.triaging.placing import Placement
 
 OTHER_CAUSES = (
     "This trace has several causes. Here the original is its request without those found before."
@@ -32,10 +33,7 @@ class TriageCase:
     fields: dict[str, Any]
     """Those of its ReduceRequest, but the trace. They gain the step, once that is chosen."""
     texts: Sequence[str] = ()
-    looks: dict[str, int] = field(default_factory=dict)
-    """How often each cause, by its package, was tried on it."""
-    enough: dict[str, Membership] = field(default_factory=dict)
-    """The causes that are enough for it, though it does not get better without them."""
+    placement: Placement = field(default_factory=Placement)
     _predicate: Predicate | None = None
 
     def experiment(self, ledger: Ledger, without: Sequence[KnownCause] = ()) -> Experiment:

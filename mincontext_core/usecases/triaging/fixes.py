@@ -86,10 +86,9 @@ class Fixer:
         fixing, result = fixed.fixing, fixed.reduction.result
         if not (winner := fixing.winner):
             return CauseFix(headline=f"{fixing.headline()} {fixing.next_step}", model=fixing.model)
-        headline = fixing.headline() + _ONLY_NOT_BAD * (not winner.good)
+        headline = fixing.headline() + ("" if winner.good else _ONLY_NOT_BAD)
         return CauseFix(
-            headline=headline
-            + f" {OTHER_CAUSES}" * (any(w.text == OTHER_CAUSES for w in result.warnings)),
+            headline=f"{headline} {OTHER_CAUSES}" if cause.is_further else headline,
             model=fixing.model,
             patch=os.path.relpath(fixed.patch_file or file, folder.path),
             # It is masked first, since a credential that is cut short is not recognised.

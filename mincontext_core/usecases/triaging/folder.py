@@ -1,9 +1,11 @@
 """The folder of a triage. It is also its memory: a later run on it goes on where this one ends."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.package import Package
 from mincontext_core.artifacts.record import REPORT, RESULTS, Reduction, unmasked
 from mincontext_core.artifacts.report.page import render_triage
@@ -21,14 +23,13 @@ from mincontext_core.artifacts.triage import (
     Triage,
     Unexplained,
 )
-from mincontext_core.base.credentials import masked
-from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_json
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.base.messages import Setting, advice
 from mincontext_core.base.records import Json
 from mincontext_core.base.writing import DRAFT, check_folder, write_file
+from mincontext_core.search.membership import History
 from mincontext_core.usecases.triaging.known import KnownCause
 
 _CAUSES = "causes"
@@ -56,6 +57,7 @@ class TriageFolder:
                 self._members[identity(member)].append((cause, member))
         for entry in self._unexplained.values():
             entry.earlier = True
+        self.persisted: Counter[str] = Counter()
         self._secrets: list[str] = []
         self.models: set[str] = set()
         """Those that the traces of this run go to."""
@@ -69,10 +71,20 @@ class TriageFolder:
     def _known(self, name: str) -> KnownCause:
         """A triage file is not trusted to name a path outside its folder."""
         number = name.removeprefix(f"{_CAUSES}/")
-        known = number.isdecimal() and KnownCause.of(self.package(name).result)
+        known = number.isdecimal() and KnownCause.of(self.package(name))
         if not known:
             raise InputError(f"{self.path / TRIAGE} names {name!r}, which holds no cause.")
-        return known
+        return replace(known, rest=())  # A triage lists each of those as a cause of its own.
+
+    def history(self, name: str) -> History:
+        members = self.causes[name].traces
+        tried = (m.evidence for m in members if not (m.reduced or m.others or m.persists))
+        return self.known[name].history(tried, self.persisted[name])
+
+    def findings(self) -> dict[str, Finding]:
+        """From the packages as the folder has them, with credentials masked."""
+        known = {name: KnownCause.of(Package.read(self.path / name)) for name in self.causes}
+        return {name: cause.finding for name, cause in known.items() if cause}
 
     def package(self, name: str) -> Package:
         """That of a cause, with any credentials that are masked in the folder."""
@@ -117,17 +129,10 @@ class TriageFolder:
         save(reduction, self.results)
         return f"{_CAUSES}/{RESULTS}/{reduction.result.id}/reproducer"
 
-    def cause_of(self, reduction: Reduction) -> str | None:
-        """The name of its cause, which is added if it is new. None if it blames no piece."""
-        if (known := KnownCause.of(reduction.result)) is None:
-            return None
-        same = next((name for name, other in self.known.items() if known.is_same(other)), None)
-        return same or self._add_cause(reduction, known)
-
-    def _add_cause(self, reduction: Reduction, known: KnownCause) -> str:
+    def add_cause(self, reduction: Reduction, known: KnownCause, is_further: bool) -> str:
         name = next(n for number in count(1) if (n := f"{_CAUSES}/{number}") not in self.causes)
         place(shareable(reduction.package), self.path / name, self.results, lambda _: None)
-        result, finding = reduction.result, reduction.package.finding
+        result, finding = reduction.result, known.finding
         pieces = [CausePiece(text=each.text, where=each.where) for each in finding.cause().quotes]
         self.causes[name] = Cause(
             package=name,
@@ -135,12 +140,11 @@ class TriageFolder:
             pieces=pieces,
             model=result.model,
             failure=finding.failure,
-            reply=finding.bad_reply and one_line(masked(finding.bad_reply), 240),
-            next_step=finding.next_step,
+            is_further=is_further or None,
             diagnosis=result.diagnosis,
             fair=bool(result.fair),
         )
-        self.known[name], self._before[name] = known, "new"
+        self.known[name], self._before[name] = replace(known, rest=()), "new"
         self._secrets += (each.value for each in find_credentials(reduction.package))
         return name
 
@@ -173,7 +177,7 @@ class TriageFolder:
 
     def write_page(self, triage: Triage) -> None:
         shared = Triage.model_validate(self._shareable(triage))
-        write_file(self.path / TRIAGE_PAGE, render_triage(shared).encode())
+        write_file(self.path / TRIAGE_PAGE, render_triage(shared, self.findings()).encode())
 
     def _shareable(self, triage: Triage) -> Json:
         """A cause may be a credential that only the rest of its package shows to be one."""

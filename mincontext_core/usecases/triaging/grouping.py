@@ -5,12 +5,11 @@ Traces are tried side by side, but reduced one at a time, so that no cause is pa
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Never
 
 from mincontext_core.artifacts.record import Reduction
-from mincontext_core.artifacts.result import Result
 from mincontext_core.artifacts.triage import Member, Membership, Triage, Unexplained, Unplaced
 from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
 from mincontext_core.base.messages import Message
@@ -18,8 +17,8 @@ from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.sampling.pool import run_jobs
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.comparisons import reproduces
-from mincontext_core.search.membership import NEVER_SHOWN, Finding
-from mincontext_core.search.problem import FULL
+from mincontext_core.search.membership import NEVER_SHOWN
+from mincontext_core.search.problem import FULL, Cut
 from mincontext_core.search.rates import GoodRate, Rate
 from mincontext_core.search.samples import Samples
 from mincontext_core.search.settings import SearchSettings
@@ -27,7 +26,8 @@ from mincontext_core.usecases.interface import Listener, Progress
 from mincontext_core.usecases.reduction.searching import RefusedRequestError, run_reduction
 from mincontext_core.usecases.triaging.cases import Pending, TriageCase
 from mincontext_core.usecases.triaging.folder import TriageFolder
-from mincontext_core.usecases.triaging.known import KnownCause, good_rate, leads_in, try_cause
+from mincontext_core.usecases.triaging.known import KnownCause, good_rate, leads_in
+from mincontext_core.usecases.triaging.placing import Placement, same_cause
 
 _FIRST_BATCH, _LARGEST_BATCH = 4, 32
 """A batch is held to what the batches before it showed, so that threads do not decide a result."""
@@ -58,23 +58,21 @@ class Grouping:
         self._folder, self._pending, self._session = folder, pending, session
         self._settings, self._listener = settings, listener
         self._total, self._errors, self._written = len(pending), 0, 0.0
-        self._persisted: Counter[str] = Counter()
 
     def run(self) -> None:
         """Raises what ends sampling. All that was settled until then is in the folder."""
         self._note_progress()
         for name in list(self._folder.causes):
-            self._try(name, self._pending.holding(self._folder.known[name]))
+            self._try(name)
         while self._pending:
             case = self._pending.likeliest()
-            # A reduction costs ten times as much as a second look at the causes that it holds.
-            for name in list(case.looks):
-                self._try(name, [case] if case in self._pending else [])
+            if "not_enough" in case.placement.tried.values():
+                self._try_batch([case], partial(Placement.place, causes=self._folder))
             if case in self._pending:
                 before = len(self._folder.causes)
                 self._reduce(case)
                 for new in list(self._folder.causes)[before:]:
-                    self._try(new, self._pending.holding(self._folder.known[new]))
+                    self._try(new)
             self._note_progress()
 
     def write(self, stopped_early: str | None = None) -> Triage:
@@ -82,31 +80,26 @@ class Grouping:
         progress = Triage(pending=self._pending.refs(), stopped_early=stopped_early, cost=cost)
         return self._folder.write(progress)
 
-    def _try(self, name: str, cases: Sequence[TriageCase]) -> None:
-        size = _FIRST_BATCH
+    def _try(self, name: str) -> None:
+        folder, size = self._folder, _FIRST_BATCH
+        cases = self._pending.holding(folder.known[name])
         while cases:
-            self._try_batch(name, cases[:size])
-            cases, size = cases[size:], min(2 * size, _LARGEST_BATCH)
+            batch, cases, size = cases[:size], cases[size:], min(2 * size, _LARGEST_BATCH)
+            history = folder.history(name)
+            self._try_batch(
+                batch, partial(Placement.try_cause, known=folder.known, name=name, history=history)
+            )
+            folder.persisted[name] += sum(c.placement.tried.get(name) == "persists" for c in batch)
             self._note_progress()
 
-    def _try_batch(self, name: str, cases: Sequence[TriageCase]) -> None:
-        known, members = self._folder.known[name], self._folder.causes[name].traces
-        tried = (m.evidence for m in members if not (m.reduced or m.others or m.persists))
-        history = known.history(tried, self._persisted[name])
-        outcomes: dict[TriageCase, tuple[Finding, Membership] | None] = {}
-
+    def _try_batch(
+        self, cases: Sequence[TriageCase], trying: Callable[[Placement, Experiment], None]
+    ) -> None:
         errors: list[Exception] = []
 
         def attempt(case: TriageCase, stopping: threading.Event) -> list[Never]:
             try:
-                experiment = case.experiment(Ledger(self._session))
-                look = case.looks.get(name, 0)
-                outcome = try_cause(experiment, known, history, look)
-                if outcome and outcome[0] == "persists" and (others := self._known(case)):
-                    outcome = try_cause(experiment, known, history, look, others)
-                    if outcome:
-                        outcome[1].jointly = True
-                outcomes[case] = outcome
+                trying(case.placement, case.experiment(Ledger(self._session)))
             except (InputError, EndpointError) as error:
                 errors.append(error)  # Its own reduction will meet the same trouble, and name it.
             return []
@@ -115,30 +108,19 @@ class Grouping:
             run_jobs(cases, attempt, self._session.connection.concurrency)
         finally:
             for case in cases:
-                if outcome := outcomes.get(case):
-                    self._settle(name, case, *outcome)
+                if evidence := case.placement.explained:
+                    self._place(case, evidence.without, evidence.good)
+                elif rate := case.placement.unshown:
+                    self._leave_unshown(case, rate)
         outages = [error for error in errors if isinstance(error, EndpointError)]
         if len(outages) >= max(_ERRORS_IN_A_ROW, len(cases)):
             raise outages[0]
 
-    def _settle(self, name: str, case: TriageCase, finding: Finding, evidence: Membership) -> None:
-        if finding == "explains":
-            case.enough = {**(case.enough if evidence.jointly else {}), name: evidence}
-            self._place(case, evidence.without, evidence.good)
-        elif finding == "not_reproduced":
-            self._leave_unshown(case, evidence.original)
-        elif finding == "persists":
-            self._persisted[name] += 1
-            case.looks.pop(name, None)
-            case.enough[name] = evidence
-        else:
-            case.looks[name] = case.looks.get(name, 0) + 1
-
     def _known(self, case: TriageCase) -> list[KnownCause]:
-        return [self._folder.known[name] for name in case.enough]
+        return [self._folder.known[name] for name in case.placement.enough]
 
     def _reduce(self, case: TriageCase) -> None:
-        earlier = [m for name in case.enough for m in self._folder.causes[name].current]
+        earlier = [m for name in case.placement.enough for m in self._folder.causes[name].current]
         try:
             if any(member.persists for member in earlier):
                 self._place(case, persists=True)  # The search for what else it is has failed once.
@@ -165,36 +147,51 @@ class Grouping:
             return self._leave_unshown(case, rate)
         reduction = self._search(experiment)
         result, package = reduction.result, self._folder.keep(reduction)
-        if (name := self._folder.cause_of(reduction)) is None:
+        if (known := KnownCause.of(reduction.package)) is None:
             outcomes: dict[str, Unplaced] = {"no_cause": "no_cause", "reduced": "length"}
             reason = Message(result.headline(), " ", result.reason or reduction.finding.next_step)
             return self._leave(case, outcomes.get(result.status, "inconclusive"), reason, package)
-        evidence = _evidence(experiment, result)
-        case.enough = {**(case.enough if result.persists else {}), name: evidence}
-        if result.persists:
+        name, evidence = self._file(reduction, known, experiment)
+        has_more = result.persists or known.rest
+        case.placement.enough = {**(case.placement.enough if has_more else {}), name: evidence}
+        if has_more:
             return self._reduce_the_rest(case, {name})
         return self._place(case, evidence.without, evidence.good, {name})
 
     def _reduce_the_rest(self, case: TriageCase, reduced: set[str]) -> None:
         """Find causes in what the known ones leave of it, until that gets better."""
-        original = next(iter(case.enough.values())).original
+        original = next(iter(case.placement.enough.values())).original
         while True:
             experiment = case.experiment(Ledger(self._session), self._known(case))
             if (rate := _rate_if_unshown(experiment)) is not None:
                 persists = not rate.samples or rate.value > original.value / 2
                 return self._place(case, rate, good_rate(experiment, FULL), reduced, persists)
-            if len(case.enough) >= _MOST_CAUSES:
+            if len(case.placement.enough) >= _MOST_CAUSES:
                 return self._place(case, reduced=reduced, persists=True)
             reduction = self._search(experiment)
             self._folder.keep(reduction)
-            name = self._folder.cause_of(reduction)
-            if name is None or name in case.enough:
+            if (known := KnownCause.of(reduction.package)) is None:
                 return self._place(case, reduced=reduced, persists=True)
-            evidence = _evidence(experiment, reduction.result)
-            case.enough[name] = evidence.model_copy(update={"original": original})
+            name, evidence = self._file(reduction, known, experiment, is_further=True)
+            if name in case.placement.enough:
+                return self._place(case, reduced=reduced, persists=True)
+            case.placement.enough[name] = evidence.model_copy(update={"original": original})
             reduced.add(name)
-            if not reduction.result.persists:
+            if not (reduction.result.persists or known.rest):
                 return self._place(case, evidence.without, evidence.good, reduced)
+
+    def _file(
+        self,
+        reduction: Reduction,
+        known: KnownCause,
+        experiment: Experiment,
+        is_further: bool = False,
+    ) -> tuple[str, Membership]:
+        """The name of the cause, which is added if it is new, and the evidence for it."""
+        name = same_cause(known, experiment, self._folder)
+        good = good_rate(experiment, Cut(leads_in(experiment.subject.tree, [known])))
+        evidence = known.evidence.model_copy(update={"good": good})
+        return name or self._folder.add_cause(reduction, known, is_further), evidence
 
     def _search(self, experiment: Experiment) -> Reduction:
         reduction = run_reduction(experiment, self._settings, _Ticking(self._note_progress))
@@ -211,14 +208,14 @@ class Grouping:
         persists: bool = False,
     ) -> None:
         """Under each cause that is enough for it. The rates are of its request without them all."""
-        jointly = len(case.enough) > 1 or None
+        jointly = len(case.placement.enough) > 1 or None
         shown = {"without": without, "good": good, "jointly": jointly} if without else {}
-        for name, evidence in case.enough.items():
+        for name, evidence in case.placement.enough.items():
             member = Member(
                 **dict(case.entry),
                 evidence=evidence.model_copy(update=shown),
                 reduced=name in reduced,
-                others=[other for other in case.enough if other != name],
+                others=[other for other in case.placement.enough if other != name],
                 persists=persists,
             )
             self._folder.place(name, member)
@@ -249,11 +246,3 @@ def _rate_if_unshown(experiment: Experiment) -> Rate | None:
     original = Samples(experiment).series(FULL)
     is_unshown = not reproduces(original, NEVER_SHOWN) and original.can_grow
     return original.rate if is_unshown else None
-
-
-def _evidence(experiment: Experiment, result: Result) -> Membership:
-    evidence = Membership(enough=result.rate, original=result.original_rate)
-    if result.confirmation and (known := KnownCause.of(result)):
-        evidence.without = result.confirmation.rate
-        evidence.good = good_rate(experiment, leads_in(experiment.subject.tree, [known]))
-    return evidence

@@ -1,23 +1,25 @@
-"""A cause that one reduction found, and trying it on another trace."""
+"""A cause that one reduction found, and how it is recognised in another trace."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Self
 
-from mincontext_core.artifacts.result import CONTRIBUTING, Excerpt, Result, Role, Survivor
+from mincontext_core.artifacts.finding import Finding
+from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.result import CONTRIBUTING, Excerpt, Passage, Result, Role, Survivor
 from mincontext_core.artifacts.triage import Membership
+from mincontext_core.base.records import Json
 from mincontext_core.context.nodes import Node
 from mincontext_core.context.tree import Tree
 from mincontext_core.experiments.experiment import Experiment
-from mincontext_core.search.membership import Finding, History, check_membership
+from mincontext_core.search.membership import History
 from mincontext_core.search.passages import Passages
-from mincontext_core.search.problem import FULL, Cut
-from mincontext_core.search.rates import GoodRate, Rate, pooled
-from mincontext_core.search.samples import Samples
+from mincontext_core.search.problem import Cut
+from mincontext_core.search.rates import GoodRate, pooled
 from mincontext_core.usecases.triaging.templates import template_of
 
-_PER_LOOK = 10_000  # Repeat indexes.
+_REPLIES_COMPARED = 3
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,20 @@ class Mark:
 
 @dataclass(frozen=True)
 class KnownCause:
+    """Its text together with its failure."""
+
+    package: Package
     pieces: tuple[Mark, ...]
-    """The lead first. A trace must hold them all."""
+    """Those of the reproducer, the lead first. A trace must hold them all."""
     beside: tuple[Mark, ...]
     """The rest of the reproducer. A small prompt keeps what the trace has of it."""
-    rate: Rate
-    original_rate: Rate
+    rest: tuple[Mark, ...]
+    """What else had to go from the first trace, since it brings the failure about too."""
 
     @classmethod
-    def of(cls, result: Result) -> Self | None:
-        """None if the result blames no piece."""
+    def of(cls, package: Package) -> Self | None:
+        """None if the result blames no passage."""
+        result = package.result
         cause = result.pieces("cause")
         if not result.cause or not cause or not result.rate:
             return None
@@ -62,17 +68,61 @@ class KnownCause:
         roles: tuple[Role, ...] = ("support", "precondition", CONTRIBUTING)
         beside = [piece for role in roles for piece in result.pieces(role)]
         pieces, others = (tuple(Mark.of(*piece) for piece in some) for some in (cause, beside))
-        return cls(pieces, others, result.rate, result.original_rate)
+        rest = (Mark(each.text) for each in result.cause if not _is_reproduced(each, result))
+        return cls(package, pieces, others, tuple(rest))
 
-    def is_same(self, other: "KnownCause") -> bool:
-        """One may have kept a piece that the other could do without."""
-        own, others = ({mark.template for mark in each.pieces} for each in (self, other))
-        return own <= others or others <= own
+    @property
+    def texts(self) -> set[re.Pattern[str]]:
+        return {mark.template for mark in self.pieces}
+
+    @property
+    def finding(self) -> Finding:
+        """With only the passages that all its traces hold."""
+        result = self.package.result
+        shared = [each for each in result.cause if _is_reproduced(each, result)]
+        return replace(self.package.finding, result=result.model_copy(update={"cause": shared}))
+
+    @property
+    def evidence(self) -> Membership:
+        """For the trace in which it was found."""
+        result = self.package.result
+        return Membership(
+            enough=result.rate,
+            original=result.original_rate,
+            without=result.confirmation.rate if result.confirmation else None,
+            jointly=bool(self.rest) or None,
+        )
+
+    def is_in(self, tree: Tree) -> bool:
+        return all(mark.find(tree) for mark in self.pieces)
+
+    def has_failure_of(self, experiment: Experiment) -> bool:
+        """Two tests mean one failure if this cause's bad replies fail the other test too."""
+        package, predicate = self.package, experiment.predicate
+        own, other = package.predicate["test"], predicate.file().test
+        if own == other or "leads_to" in {*own, *other}:
+            # The replies of an earlier step show no failure by themselves.
+            return _at_the_last_step(own) == _at_the_last_step(other)
+        judge = predicate.judge_model if predicate.asks_model else None
+        ask = experiment.ledger.judge(experiment.subject.api, judge) if judge else None
+        replies = package.observed[:_REPLIES_COMPARED]
+        return any(predicate.holds(reply, ask, package.request) for reply in replies)
+
+    def alone_in(self, tree: Tree) -> Cut:
+        """The reproducer, with another trace's own question."""
+        passages = Passages(tree.roots)
+        held = (node for mark in (*self.pieces, *self.beside) for node in mark.find(tree))
+        return passages.cut(passages.framed(node for node in held if node in passages.all))
+
+    def rest_in(self, tree: Tree) -> frozenset[Node]:
+        """Nothing, unless the trace holds all of it."""
+        found = [mark.find(tree) for mark in self.rest]
+        return frozenset().union(*found) if all(found) else frozenset()
 
     def history(self, members: Iterable[Membership] = (), persisted: int = 0) -> History:
         members = list(members)
-        small = pooled([self.rate, *(member.enough for member in members)])
-        full = pooled([self.original_rate, *(member.original for member in members)])
+        small = pooled([self.package.result.rate, *(member.enough for member in members)])
+        full = pooled([self.package.result.original_rate, *(member.original for member in members)])
         # Sampling stops at a failure, so these run high. One pass more keeps them cautious.
         small_rate, full_rate = (rate.failures / (rate.samples + 1) for rate in (small, full))
         return History(small_rate, full_rate, len(members), persisted)
@@ -91,29 +141,15 @@ def good_rate(experiment: Experiment, cut: Cut) -> GoodRate | None:
     return GoodRate.pooled([GoodRate.of(experiment.trials.are_good(trials))])
 
 
-def try_cause(
-    experiment: Experiment,
-    cause: KnownCause,
-    history: History,
-    look: int = 0,
-    others: Sequence[KnownCause] = (),
-) -> tuple[Finding, Membership] | None:
-    """None if the trace does not hold the cause. Each `look` draws samples of its own.
+def _is_reproduced(passage: Passage, result: Result) -> bool:
+    """Whether the reproducer holds it, or a copy of it."""
+    return any(
+        passage.id in (unit.id, excerpt.id)
+        or passage.text.strip() in excerpt.text
+        or template_of(excerpt.text).search(passage.text)
+        for unit, excerpt in result.pieces("cause")
+    )
 
-    `others` are causes that were enough for this trace too. They are removed along with it.
-    """
-    tree = experiment.subject.tree
-    found = [mark.find(tree) for mark in cause.pieces]
-    if not all(found):
-        return None
-    held = [
-        node for nodes in (*found, *(mark.find(tree) for mark in cause.beside)) for node in nodes
-    ]
-    passages = Passages(tree.roots)
-    small = passages.cut(passages.framed(node for node in held if node in passages.all))
-    without = Cut(leads_in(tree, [cause, *others]))
-    samples = Samples(experiment, look * _PER_LOOK)
-    finding = check_membership(samples, small, without, history)
-    enough, original, better = (samples.series(cut).rate for cut in (small, FULL, without))
-    good = good_rate(experiment, without) if finding == "explains" else None
-    return finding, Membership(enough=enough, original=original, without=better, good=good)
+
+def _at_the_last_step(test: Json) -> Json:
+    return _at_the_last_step(test["leads_to"]["test"]) if "leads_to" in test else test

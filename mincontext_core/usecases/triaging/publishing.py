@@ -18,6 +18,7 @@ from mincontext_core.usecases.interface import Listener
 from mincontext_core.usecases.reduction.plan import export_target
 from mincontext_core.usecases.requests import ExportRequest, TriageRequest
 from mincontext_core.usecases.triaging.folder import TriageFolder
+from mincontext_core.usecases.triaging.known import KnownCause
 from mincontext_core.usecases.triaging.survey import Survey
 
 
@@ -33,22 +34,14 @@ class Publisher:
         package = folder.package(cause.package)
         exporter = self._exporter(self._target)
         sent = digest([self._target, self._dataset, package.result.as_json()])[:16]
-        if not (cause.exported == sent and self._holds(exporter, cause.item)):
+        if not (cause.exported == sent and holds_item(self._target, cause.item, self._dataset)):
             request = ExportRequest(target=self._target, package=package, dataset=self._dataset)
             exported = export(request, session)
             cause.item, cause.exported = exported.location, sent
             for warning in exported.warnings:
                 self._listener.warn(warning)
         if isinstance(exporter, Platform):
-            self._annotate(cause, package.finding, folder)
-
-    def _holds(self, exporter: Exporter | None, item: str | None) -> bool:
-        """Someone may have deleted the item since."""
-        with suppress(InputError):
-            if item and isinstance(exporter, Platform):
-                exporter.pull(item, self._dataset)
-                return True
-        return False
+            self._annotate(cause, (KnownCause.of(package) or package).finding, folder)
 
     def _annotate(self, cause: Cause, finding: Finding, folder: TriageFolder) -> None:
         result, refusals = finding.result, []
@@ -60,9 +53,7 @@ class Publisher:
                 continue
             platform = self._exporter(source.platform)
             # A trace has one annotation, so that names all its causes.
-            others = [
-                folder.package(name).finding for name in member.others if name in folder.known
-            ]
+            others = [folder.known[name].finding for name in member.others if name in folder.known]
             places = (self._dataset, cause.item)
             text = masked(member_text([finding, *others], member.evidence, member.failure, *places))
             if isinstance(platform, Platform) and member.annotation != (sent := digest(text)[:16]):
@@ -74,6 +65,15 @@ class Publisher:
         if refusals:
             traces = counted(len(refusals), "trace")
             self._listener.warn(f"{traces} of {cause.package} got no annotation. {refusals[0]}")
+
+
+def holds_item(target: str, item: str | None, dataset: str) -> bool:
+    """Someone may have deleted a cause's item since it was exported, or its dataset."""
+    with suppress(InputError):
+        if item and isinstance(exporter := _exporter(target), Platform):
+            exporter.pull(item, dataset)
+            return True
+    return False
 
 
 def _exporter(name: str) -> Exporter | None:

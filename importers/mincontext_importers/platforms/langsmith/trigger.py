@@ -45,7 +45,7 @@ class LangSmithTrigger:
     needs = "LANGSMITH_API_KEY"
     how_to_say = (
         f"Write what is wrong as the comment of the run's `{REQUEST_KEY}` feedback, or as a note "
-        "on the run. The job then goes on by itself."
+        "that starts with `mincontext:`. The job then goes on by itself."
     )
 
     def __init__(self) -> None:

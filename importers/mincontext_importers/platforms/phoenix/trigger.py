@@ -24,8 +24,8 @@ _CONFIG, _NOTE = "mincontext", "note"
 _FILTER = f"{{0}}['{_CONFIG}'].label == '{REQUEST_KEY}' or {{0}}['{REQUEST_KEY}']"
 _ASKED = """query($project:ID!,$filter:String,$after:String){node(id:$project){... on Project{
   spans(first:100,after:$after,filterCondition:$filter){
-    edges{node{spanId spanAnnotations{id name label explanation updatedAt}
-      trace{traceId traceAnnotations{id name label explanation updatedAt}}}}
+    edges{node{spanId spanAnnotations{id name label explanation createdAt updatedAt}
+      trace{traceId traceAnnotations{id name label explanation createdAt updatedAt}}}}
     pageInfo{hasNextPage endCursor}}}}}"""
 _VARIABLES = ("ENDPOINT", "COLLECTOR_ENDPOINT", "BASE_URL", "HOST", "API_KEY")
 
@@ -39,8 +39,8 @@ def _client() -> "PhoenixClient":
 class PhoenixTrigger:
     needs = "PHOENIX_ENDPOINT"
     how_to_say = (
-        f"Press e, click explain beside {_CONFIG}, write what is wrong and save, or add a note to "
-        "the span. The job then goes on by itself."
+        f"Press e, click explain beside {_CONFIG}, write what is wrong and save, or add a note "
+        "that starts with `mincontext:`. The job then goes on by itself."
     )
 
     def __init__(self) -> None:
@@ -129,7 +129,7 @@ def _clicks(client: "PhoenixClient", project_id: str) -> Iterator[Click]:
                 ),
                 latest["explanation"],
                 mark=json.dumps([span_id or trace_id, latest["updatedAt"], latest["explanation"]]),
-                revision=json.dumps(sorted(each["id"] for each in notes)) if notes else None,
+                revision=json.dumps(sorted(map(_revision, notes))) if notes else None,
                 is_answered=any(_time(each) >= _time(latest) for each in answers),
             )
 
@@ -137,6 +137,12 @@ def _clicks(client: "PhoenixClient", project_id: str) -> Iterator[Click]:
 def _is_request(annotation: Json) -> bool:
     name = annotation["name"]
     return name == REQUEST_KEY or (name, annotation["label"]) == (_CONFIG, REQUEST_KEY)
+
+
+def _revision(note: Json) -> str:
+    """A note that is edited keeps its id."""
+    is_edited = note["updatedAt"] != note["createdAt"]
+    return f"{note['id']} {note['updatedAt']}" if is_edited else str(note["id"])
 
 
 def _time(annotation: Json) -> datetime:

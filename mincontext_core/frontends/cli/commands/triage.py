@@ -1,10 +1,12 @@
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from textwrap import indent
 from typing import Any
 
 import click
 
+from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.triage import TRIAGE_PAGE, Cause, Triage
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.errors import EndpointError, InputError
@@ -46,7 +48,7 @@ def command(connection: Connection, dry_run: bool, as_json: bool, **fields: Any)
     if as_json:
         show_json(triaged.triage.as_json())
     else:
-        show(_text(triaged.triage, request.out))
+        show(_text(triaged.triage, triaged.folder.findings(), request.out))
     if stop := triaged.stopped_by:
         say("Run the same command again to go on. What was settled is not paid for twice.")
         if isinstance(stop, EndpointError):
@@ -60,10 +62,13 @@ def command(connection: Connection, dry_run: bool, as_json: bool, **fields: Any)
     return None
 
 
-def _text(found: Triage, folder: Path) -> str:
+def _text(found: Triage, findings: Mapping[str, Finding], folder: Path) -> str:
     is_first_run = all(cause.state == "new" for cause in found.causes)
     blocks = [found.headline()]
-    blocks += (_cause(cause, folder, is_first_run) for cause in found.causes[:_CAUSES_SHOWN])
+    blocks += (
+        _cause(cause, findings[cause.package], folder, is_first_run)
+        for cause in found.causes[:_CAUSES_SHOWN]
+    )
     if more := len(found.causes[_CAUSES_SHOWN:]):
         blocks.append(f"... and {counted(more, 'more cause')}")
     lines, left = ["Unexplained:"], [each for each in found.unexplained if not each.earlier]
@@ -82,12 +87,12 @@ def _text(found: Triage, folder: Path) -> str:
     return "\n\n".join([*blocks, labelled(facts)])
 
 
-def _cause(cause: Cause, folder: Path, is_first_run: bool) -> str:
+def _cause(cause: Cause, finding: Finding, folder: Path, is_first_run: bool) -> str:
     state = "" if is_first_run else f", {cause.state}"
     lines = [f"{counted(cause.explained, 'trace')}{state}: {folder / cause.package}"]
     if not cause.fair:
         lines[0] += ", not shown to be passable"
-    lines.append(indent(fields_text(cause.lead()), "  "))
+    lines.append(indent(fields_text([each for each in finding.lead() if each.key != "fix"]), "  "))
     opening = "In all" if cause.current else "In earlier runs"
     lines += [f"  {opening}, {cause.evidence}."] if cause.evidence else []
     lines += (f"  {one_line(note, 400)}" for note in cause.notes())
