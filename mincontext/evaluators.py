@@ -1,6 +1,6 @@
 """A failure test as an evaluator for each platform's own experiment runner.
 
-The score is 0 where the failure shows, or where the item knows a good reply and this is none, and
+The score is 0 where the failure shows, or where the user named a good reply and this is none, and
 otherwise 1. There is no score for an item that mincontext did not make, or for a task that gave no
 readable reply: an error is not a fix.
 """
@@ -15,7 +15,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from mincontext_core.apis.wires import COMPATIBLE, WIRES
-from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.package import Package, as_stated
 from mincontext_core.base.records import Json
 from mincontext_core.predicates import Ask, Predicate, parse_predicate
 from mincontext_core.predicates.checks import OF_CALLS, is_whole, why_not_whole
@@ -105,13 +105,13 @@ def _assessor(
 ) -> Callable[[Any, Any], _Score]:
     if isinstance(package, str | Path):
         package = Package.read(package)
-    for_all = parse_predicate(package.predicate, allow_script=allow_script) if package else None
+    for_all = _stated(package.predicate, allow_script) if package else None
     ledger = Ledger(Session(connection or Connection()), cached=False)
 
     def assess(output: Any, metadata: Any) -> _Score:
         if for_all is None and not is_ours(metadata):
             return _Score(None, "This item was not made by mincontext.")
-        predicate = for_all or parse_predicate(metadata.get("predicate"), allow_script=allow_script)
+        predicate = for_all or _stated(metadata.get("predicate"), allow_script)
         try:
             given = _as_reply(output, predicate)
         except (LookupError, TypeError, AttributeError, ValueError):
@@ -132,18 +132,19 @@ def _assessor(
             return _Score(None, f"It cannot be told from this reply whether {predicate} holds.")
         if fails or good is None:
             return _Score(int(not fails), f"{predicate} {'holds' if fails else 'does not hold'}.")
-        test = (
-            f"{good}" + ", which was learned from the model's replies," * predicate.good_is_learned
-        )
         if (is_good := good.holds(reply, judge, request, replay)) is None:
-            return _Score(None, f"It cannot be told from this reply whether {test} holds.")
+            return _Score(None, f"It cannot be told from this reply whether {good} holds.")
         if not is_good:
             return _Score(
-                0, f"It is no longer bad, but not good: {test} does not hold.", "not_good"
+                0, f"It is no longer bad, but not good: {good} does not hold.", "not_good"
             )
-        return _Score(1, f"{predicate} does not hold, and {test} does.")
+        return _Score(1, f"{predicate} does not hold, and {good} does.")
 
     return assess
+
+
+def _stated(tests: Json, allow_script: bool) -> Predicate:
+    return parse_predicate(as_stated(tests), allow_script=allow_script)
 
 
 def _as_reply(output: Any, predicate: Predicate) -> Reply | str:

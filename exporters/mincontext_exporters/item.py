@@ -96,7 +96,8 @@ class Item:
         result, archive = package.result, package.to_zip()
         request, warnings = convert(package.request, result.api, "openai-chat")
         context = {name: request[name] for name in ("messages", "tools") if request.get(name)}
-        good = next(map(_as_message, package.good_replies), None)
+        replies = [] if result.good_is_learned else package.good_replies
+        good = next(map(_as_message, replies), None)
         metadata = ItemMetadata(
             support=[excerpt.text.strip() for _, excerpt in result.pieces("support")],
             diagnosis=result.diagnosis,
@@ -141,7 +142,8 @@ class Item:
         earlier = metadata if isinstance(metadata, dict) else {}
         added = {k: v for k, v in earlier.items() if k not in ItemMetadata.model_fields}
         merged, is_ours = self.metadata | added, output == earlier.get("good_reply")
-        if not output or (is_ours and self.output):
+        # An earlier release made an expected output of a reply that it had only learned.
+        if not output or (is_ours and (self.output or earlier.get("good_is_learned"))):
             return replace(self, metadata=merged)
         merged.pop("output_written_by", None)
         merged |= {"good_reply": output, "output_written_by": "model"} if is_ours else {}
@@ -151,6 +153,13 @@ class Item:
 def not_fair(package: Package) -> str | None:
     lack = not_passable(package.result)
     return str(lack) if lack else None
+
+
+def why_skipped(package: Package) -> str | None:
+    """A test of the recorded request may be one that no model can pass."""
+    if package.result.fair:
+        return None
+    return not_fair(package) or "This test is not shown to be passable: nothing looked into that."
 
 
 def _as_message(reply: Reply) -> Json:

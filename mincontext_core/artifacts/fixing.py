@@ -9,13 +9,25 @@ from mincontext_core.base.records import Record, Text
 from mincontext_core.patches import Change, Patch
 from mincontext_core.sampling.cost import Cost
 from mincontext_core.search.rates import GoodRate, Rate
+from mincontext_core.trace.reply import Reply
 
 FixVerdict = Literal[
-    "holds", "not_good", "lowers", "persists", "harms", "turned_away", "unclear", "promising"
+    "holds",
+    "unconfirmed",
+    "not_good",
+    "moved",
+    "lowers",
+    "persists",
+    "harms",
+    "turned_away",
+    "unclear",
+    "promising",
 ]
 FIX_VERDICTS: dict[FixVerdict, str] = {
     "holds": "passed",
+    "unconfirmed": "gone, but unconfirmed",
     "not_good": "no longer bad, but not good",
+    "moved": "fails at a later step",
     "lowers": "rarer, but not gone",
     "persists": "still fails",
     "harms": "harms a protected trace",
@@ -41,6 +53,16 @@ class Attempt(Record):
     """Whether the rates are from fresh samples. Else they are the few that screened it."""
     reply: str | None = None
     """A reply to the patched original."""
+    replies: list[Reply] = Field(default_factory=list)
+    """While it is unconfirmed, all that were not bad, so that confirming it costs no sample."""
+
+    @property
+    def is_offered(self) -> bool:
+        return self.verdict in ("holds", "unconfirmed")
+
+    def reject(self, why: str) -> Literal[False]:
+        self.verdict, self.detail = "turned_away", why
+        return False
 
     def title(self) -> str:
         return {"model": "(model's) ", "user": "(yours) "}.get(self.author, "") + str(self.patch)
@@ -63,10 +85,10 @@ class Fixing(Record):
 
     format: Literal["mincontext.fixing"] = "mincontext.fixing"
     version: Literal[1] = 1
-    status: Literal["fixed", "none_held", "stopped"]
+    status: Literal["fixed", "unconfirmed", "none_held", "stopped"]
+    """`unconfirmed`: the failure is gone, and nobody has said what a good reply is."""
     reason: Text | None = None
     next_step: Text | None = None
-    """Where none held."""
     model: str
     fix_model: str | None = None
     """The model that was asked for proposals."""
@@ -77,8 +99,14 @@ class Fixing(Record):
     good_before: GoodRate | None = None
     """Of the unpatched original, from fresh samples."""
     gone_below: float
-    """A patch that holds was shown, with 95% confidence, to fail less often than this."""
+    """A patch that passed was shown, with 95% confidence, to fail less often than this."""
     attempts: list[Attempt]
+    step: int | None = None
+    """The model call of the run on which the patches were tested."""
+    later_steps: list[int] = Field(default_factory=list)
+    """The later recorded calls on which the winner was tested too."""
+    places: list[str] = Field(default_factory=list)
+    """Where the text that the winner changes stands in the user's files, as FILE:LINE."""
     protected: list[str] = Field(default_factory=list)
     """The traces on which side effects were tested."""
     unaffected: list[str] = Field(default_factory=list)
@@ -88,23 +116,24 @@ class Fixing(Record):
 
     @property
     def winner(self) -> Attempt | None:
-        return next((each for each in self.attempts if each.verdict == "holds"), None)
+        return next((each for each in self.attempts if each.is_offered), None)
 
     @property
     def patch(self) -> Patch | None:
         return self.winner.patch if self.winner else None
 
     def refutes(self, patch: Patch | None) -> bool:
-        against = ("not_good", "lowers", "persists", "harms")
+        against = ("not_good", "moved", "lowers", "persists", "harms")
         return any(each.patch == patch and each.verdict in against for each in self.attempts)
 
     def headline(self) -> str:
         if best := self.winner:
+            rates = f"The full original failed {counts(self.before)} before and {counts(best.rate)}"
+            if self.status == "unconfirmed":
+                doubt = "the bad reply is gone, but nobody has called the new one good"
+                return f"Unconfirmed: {doubt}. {rates} with the patch."
             good = f", and the good reply came in {counts(best.good)}" if best.good else ""
-            return (
-                f"A fix passed. The full original failed {counts(self.before)} before and "
-                f"{counts(best.rate)} with it{good}."
-            )
+            return f"A fix passed. {rates} with it{good}."
         if self.status == "stopped":
             return "Stopped early, before any fix had passed."
         if [each.author for each in self.attempts] == ["user"]:
@@ -124,17 +153,24 @@ class Fixing(Record):
             return []
         # Replies that repeat are no independent samples, so they bound no rate.
         bound = f", so under {self.gone_below:.0%}" if best.rate and best.rate.interval else ""
-        unknown = "not known, so the fix only removes the bad reply. Read the reply"
         idle, sampled = len(self.unaffected), len(self.protected) - len(self.unaffected)
-        seen = [f"none seen on {counted(sampled, 'protected trace')}"] * bool(sampled)
-        seen += [f"{counted(idle, 'protected trace')} unaffected: no edit applies"] * bool(idle)
-        tested = "; ".join(seen)
+        harm = [f"none seen on {counted(sampled, 'protected trace')}"] if sampled else []
+        if idle:
+            harm.append(f"{counted(idle, 'protected trace')} unaffected: no edit applies")
+        steps = f"step {self.step}" if self.step else "call"
+        if self.later_steps:
+            steps += f", and then {', '.join(map(str, self.later_steps))}"
         return [
+            ("Now says", best.reply),
             ("After", f"fails {best.rate} in fresh samples{bound}"),
-            ("Good", f"{self.good}, in {best.good}" if best.good else unknown),
-            ("Reply", best.reply),
+            (
+                "Good",
+                f"{self.good}, in {best.good}" if best.good else "nobody has said what is good",
+            ),
             ("Author", f"proposed by {self.fix_model}" if best.author == "model" else None),
-            ("Harm", tested if self.protected else "side effects were not tested"),
+            ("Tested on", f"the recorded {steps}. The live application was not run"),
+            ("Harm", "; ".join(harm) or "side effects were not tested"),
+            ("Source", ", ".join(self.places) or None),
         ]
 
 

@@ -162,6 +162,14 @@ class Package:
             raise InputError(f"{self.origin}: {name} is not valid JSON: {error}.") from None
 
 
+def as_stated(tests: Json) -> Json:
+    """predicate.json without a good reply that was only learned. That never decides a test."""
+    good = tests.get("good") if isinstance(tests, dict) else None
+    if isinstance(good, dict) and good.get("learned"):
+        return {name: value for name, value in tests.items() if name != "good"}
+    return tests
+
+
 def files_in(folder: Path) -> dict[str, bytes]:
     """Those of a package, complete or not, and never of two while one replaces the other."""
     with locked(folder):

@@ -1,6 +1,6 @@
 """results/<ULID>/: the private record of a run, with the whole trace."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -71,6 +71,8 @@ class Reduction:
     """Where its package and its report are, once it has been saved."""
     export_target: str | None = None
     fixing: Fixing | None = None
+    lines: dict[str, list[str]] = field(default_factory=dict)
+    """Where the text of each passage of the cause stands in the user's files."""
 
     @property
     def result(self) -> Result:

@@ -26,6 +26,7 @@ FOUND: Final = ("reduced", "no_cause")
 """The statuses of a finding. The others are of a run that did not finish."""
 CONTRIBUTING: Final = "prop"
 _NAMED_UNITS = 3
+_MOSTLY_GOOD = 0.6
 
 
 class Size(Record):
@@ -165,7 +166,7 @@ class Fix(Record):
     before: Rate
     after: Rate
     good: GoodRate | None = None
-    """Absent if no good reply is known."""
+    """Absent if nobody has said what a good reply is. The fix is then unconfirmed."""
     protected: int = 0
     """The number of working traces on which it did no harm."""
     proposed_by: str | None = None
@@ -255,6 +256,12 @@ class Result(Record):
     @property
     def held_to(self) -> float:
         return self.settings.min_rate or self.bar or self.settings.bar
+
+    @property
+    def least_good(self) -> float:
+        """The share of good replies that a fix needs. None has to beat the passing side."""
+        shown = self.passing.good if self.passing and self.fair else None
+        return min(_MOSTLY_GOOD, 0.7 * shown.value) if shown else _MOSTLY_GOOD
 
     @property
     def is_finished(self) -> bool:

@@ -20,6 +20,7 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.writing import failing_as_input, locked, write_file
+from mincontext_core.predicates import PredicateFile
 
 _THE_TEST = ("request.json", "predicate.json")
 Tell = Callable[[Notice], None]
@@ -109,16 +110,23 @@ def save(reduction: Reduction, results: Path) -> None:
     write_file(reduction.report, render_report(reduction).encode())
 
 
-def amend(reduction: Reduction, results: Path, folder: Path | None, **changes: object) -> None:
+def amend(
+    reduction: Reduction,
+    results: Path,
+    folder: Path | None,
+    tests: PredicateFile | None = None,
+    **changes: object,
+) -> None:
     """Add to a saved run what `fix` or `explain` found. The recorded trace is never rewritten.
 
-    `changes` are fields of the result. `folder` is where the user keeps its package.
+    `changes` are fields of the result, and `tests` a new predicate.json. `folder` is where the user
+    keeps its package.
     """
     run = results / reduction.result.id
-    reduction.package = _changed(reduction.package, changes)
+    reduction.package = changed_package(reduction.package, changes, tests)
     with keeping(reduction.package):
         for each in filter(None, [run / PACKAGE, folder] if changes else []):
-            _amend_package(each, reduction.result.id, changes)
+            _amend_package(each, reduction.result.id, changes, tests)
         with locked(run), failing_as_input(run):
             if fixing := reduction.fixing:
                 write_file(run / FIXING, to_file_bytes(fixing.as_json()))
@@ -129,22 +137,29 @@ def amend(reduction: Reduction, results: Path, folder: Path | None, **changes: o
             write_file(run / REPORT, render_report(reduction).encode())
 
 
-def _amend_package(folder: Path, run: str, changes: dict[str, object]) -> None:
+def _amend_package(
+    folder: Path, run: str, changes: dict[str, object], tests: PredicateFile | None
+) -> None:
     """It is read again, since a person or another run may have changed it meanwhile."""
     with locked(folder):
         if not folder.is_dir() or (old := Package.read(folder)).result.id != run:
             return
-        new = _changed(old, changes)
+        new = changed_package(old, changes, tests)
         # The credentials that it has already are there with the user's consent.
         allowed = {each.value for each in find_credentials(old)}
         if added := [each.value for each in find_credentials(new) if each.value not in allowed]:
             clean = without_credentials(new.result.as_json(), added)
             new = with_result(old, Result.model_validate(clean))
-        for name in ("result.json", "README.md"):
+        for name in ("result.json", "README.md", "predicate.json"):
             write_file(folder / name, new.files[name])
 
 
-def _changed(package: Package, changes: dict[str, object]) -> Package:
+def changed_package(
+    package: Package, changes: dict[str, object], tests: PredicateFile | None
+) -> Package:
+    if tests:
+        files = package.files | {"predicate.json": to_file_bytes(tests.as_json())}
+        package = Package(files, package.origin)
     return with_result(package, package.result.model_copy(update=changes)) if changes else package
 
 

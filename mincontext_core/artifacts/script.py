@@ -289,7 +289,8 @@ def _reproduce(folder: Path) -> int:
     request, predicate, result = (_read(folder / name) for name in names)
     loop = _read(folder / "turns.json") if result.get("turns", 1) > 1 else {"results": []}
     results = loop.get("passing", []) if options.passing else loop["results"]
-    good = (predicate.get("good") or {}).get("test")
+    stated = predicate.get("good") or {}
+    good = None if stated.get("learned") else stated.get("test")
     _refuse_what_cannot_run({"all": [predicate["test"], good or {}]}, options.allow_script)
     if options.max_tokens:
         request = WIRES[result["api"]].with_limit(request, options.max_tokens)

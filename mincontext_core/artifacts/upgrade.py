@@ -28,6 +28,8 @@ def _from_version_1(old: Json) -> Json:
     is_default = (settings.get("strategy"), settings.get("stats_mode")) == ("bisect", "adaptive")
     if is_default and "fair" in old:
         new["settings"] = settings | {"strategy": "posterior"}
+    if old.get("fair") and not _got_a_stated_good_reply(old):
+        new["fair"] = False
     if checks := old.get("checks"):
         # The first check is the one that made the original better, if any did.
         lead, verdict = checks[0], "unclear"
@@ -43,6 +45,12 @@ def _from_version_1(old: Json) -> Json:
         notice = {"code": "copies", "text": text, "values": {"copies": copies}, "shareable": True}
         new["warnings"] = [*old.get("warnings", []), notice]
     return new
+
+
+def _got_a_stated_good_reply(old: Json) -> bool:
+    """Kept text or a learned reply was once enough to call a result passable."""
+    good = (old.get("passing") or {}).get("good") or {}
+    return not old.get("good_is_learned") and bool(good.get("successes") or good.get("failures"))
 
 
 def _with_roles(unit: Json) -> Json:

@@ -11,7 +11,7 @@ from mincontext_core.apis.edits import Path, apply_edits, value_at
 from mincontext_core.apis.outline import Entry, Slot
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
-from mincontext_core.base.records import Json, Record
+from mincontext_core.base.records import Author, Json, Record
 from mincontext_core.context.nodes import Group, Node
 from mincontext_core.context.text import JsonContainer
 from mincontext_core.context.tree import QUESTION, Tree
@@ -26,6 +26,9 @@ class Change(Record):
     """What one edit did in one place."""
 
     where: str
+    op: str | None = None
+    author: Author | None = None
+    """Of the text that it changes."""
     before: str = ""
     after: str = ""
     is_shared: bool = False
@@ -57,36 +60,38 @@ def apply_patch(patch: edits.Patch, trace: Trace, *, is_excerpt: bool = False) -
     """If the request `is_excerpt` of another, `remove` takes those of its sentences that it has."""
     prepared, _ = APIS[trace.api].prepare(trace.request)
     request = prepared | {_RESULTS: [result.as_json() for result in trace.later_results]}
-    patched = Patched(trace)
-    for edit in patch.edits:
-        editor = _Editor(trace, request)
-        editor.make(edit, is_excerpt)
-        if editor.request == request:
-            patched.missed.append(edit)
-        else:
-            request, patched.changes = editor.request, patched.changes + editor.changes
+    editor = _Editor(trace, request)
+    missed = [edit for edit in patch.edits if not editor.make(edit, is_excerpt)]
+    editor.cut_pending()
+    request = editor.request
     results = [RecordedResult.model_validate(each) for each in request[_RESULTS]]
     # What `prepare` left out or added is for replaying, and no part of the patch.
     sent = {k: v for k, v in trace.request.items() if k in request or k not in prepared}
     sent |= {k: v for k, v in request.items() if k != _RESULTS and v != prepared.get(k)}
-    patched.trace = trace.model_copy(update={"request": sent, "later_results": results})
-    return patched
+    changed = trace.model_copy(update={"request": sent, "later_results": results})
+    return Patched(changed, editor.changes, missed)
 
 
 class _Editor:
-    """Makes one edit."""
-
     def __init__(self, trace: Trace, request: Json) -> None:
         self._trace, self.request = trace, request
         self.changes: list[Change] = []
+        self._op = ""
+        self._pending: list[Node] = []
+        """Whole passages to remove. They go in one cut, which gives the very request that a
+        reduction sampled without them."""
         self._build_tree()
 
-    def make(self, edit: edits.Edit, is_excerpt: bool) -> None:
+    def make(self, edit: edits.Edit, is_excerpt: bool) -> bool:
+        """False if it finds nothing to change."""
+        if isinstance(edit, edits.Remove) and (passages := self._whole_passages(edit)):
+            self._pending += passages
+            return True
+        self.cut_pending()
+        request, earlier, self._op = self.request, len(self.changes), edit.op
         match edit:
             case edits.Remove():
-                self._replace(edit.text, "")
-                for sentence in sentences_in(edit.text) if is_excerpt and not self.changes else ():
-                    self._replace(sentence, "")
+                self._remove(edit, is_excerpt)
             case edits.Replace():
                 self._replace(edit.text, edit.by)
             case edits.DropDocument():
@@ -101,10 +106,39 @@ class _Editor:
                 self._move(edit)
             case edits.Trim():
                 self._trim(edit)
+        if self.request == request:
+            del self.changes[earlier:]
+        return self.request != request
 
-    def _replace(self, text: str, by: str) -> None:
+    def cut_pending(self) -> None:
+        pending, self._pending, self._op = self._pending, [], "remove"
+        self._cut(pending)
+
+    def _whole_passages(self, edit: edits.Remove) -> list[Node]:
+        """Empty unless each place of its text is a passage that is not cut already."""
+        wanted = Wanted(edit.text)
+        holders = self._holders(wanted, edit.within)
+        outer = (each for node in holders for each in self._outwards(node))
+        if all(map(wanted.is_all_of, holders)) and set(self._pending).isdisjoint(outer):
+            return [whole_of(node) for node in holders]
+        return []
+
+    def _remove(self, edit: edits.Remove, is_excerpt: bool) -> None:
+        is_in_parts = is_excerpt and not Wanted(edit.text).is_in(self._tree.entries)
+        for text in sentences_in(edit.text) if is_in_parts else [edit.text]:
+            self._replace(text, "", edit.within)
+
+    def _holders(self, wanted: Wanted, within: Sequence[Author] | None) -> list[Node]:
+        holders = wanted.holders(self._tree.entries)
+        return [node for node in holders if within is None or self._author(node) in within]
+
+    def _author(self, node: Node) -> Author:
+        known = (each for each in self._outwards(node) if each.unit or each.written_by)
+        return next(known).author
+
+    def _replace(self, text: str, by: str, within: Sequence[Author] | None = None) -> None:
         wanted, texts, cut = Wanted(text), {}, []
-        for node in wanted.holders(self._tree.entries):
+        for node in self._holders(wanted, within):
             if wanted.is_all_of(node) and not by.strip():
                 cut.append(whole_of(node))
             elif not isinstance(node, Group):
@@ -134,27 +168,31 @@ class _Editor:
             path = entry.slots[0].path[:-1] if entry.slots else _fields_of(self.request, entry)
             fields = value_at(self.request, path) | {"description": edit.description}
             self.request = apply_edits(self.request, {path: fields})
+        self._build_tree()
 
     def _add_to_system(self, text: str) -> None:
         entries = [e for e in self._tree.entries.values() if e.kind == "system" and e.slots]
         if any(Wanted(text).pattern.search(slot.text) for e in entries for slot in e.slots):
             return
-        self.changes.append(Change(where=self._system_prompt(), after=text, is_shared=True))
+        where = self._system_prompt()
+        self.changes.append(Change(where=where, op=self._op, after=text, is_shared=True))
         if entries:
             slot = [entry for entry in entries if entry.turn == entries[0].turn][-1].slots[-1]
             self.request = apply_edits(self.request, {slot.path: f"{slot.text.rstrip()}\n\n{text}"})
         else:
             self.request = self._tree.api.with_system(self.request, text)
+        self._build_tree()
 
     def _move(self, edit: edits.Move) -> None:
-        if not (next(Wanted(edit.text).holders(self._tree.entries), None) and self._question()):
+        if not (Wanted(edit.text).is_in(self._tree.entries) and self._question()):
             return
         if edit.op == "move":
             self._replace(edit.text, "")
         if question := self._question():
             text = edit.text.strip()
             self._commit([], {question: f"{text}\n\n{question.text}"})
-            self.changes[-1] = Change(where="just before the question", after=text, is_shared=True)
+            where = "just before the question"
+            self.changes[-1] = Change(where=where, op=edit.op, after=text, is_shared=True)
 
     def _trim(self, edit: edits.Trim) -> None:
         tree = self._tree
@@ -203,6 +241,8 @@ class _Editor:
         self.changes.append(
             Change(
                 where=self._system_prompt() if unit.kind == "system" else where,
+                op=self._op,
+                author=self._author(node),
                 before=before.strip(),
                 after=after.strip(),
                 is_shared=unit.kind in ("system", "tool_schema", "output_schema"),

@@ -7,17 +7,34 @@ from mincontext_core.context import splitting
 from mincontext_core.context.nodes import Grain, Group, Node
 from mincontext_core.context.text import JsonString
 
+# Thai, Lao, kana and Han have no spaces between words, and Korean joins its particles to them.
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+# Accents and vowel signs belong to their word, although \w does not match them.
+_MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
+_LETTER = rf"(?:[^\W_{_UNSPACED}]|[{_MARKS}])"
+_IN_A_NUMBER = "[.,:'\u00a0\u202f]"
+
 
 class Wanted:
+    """Whole words and numbers only: "500" is not in "1,500" or "500.50", nor "id" in "order_id"."""
+
     def __init__(self, text: str) -> None:
         text = text.strip()
-        # "14 days" must not be found in "114 days". Scripts without spaces have no such edges.
-        edge = "[A-Za-z0-9]"
-        before = f"(?<!{edge})" if re.match(edge, text[0]) else ""
-        after = f"(?!{edge})" if re.match(edge, text[-1]) else ""
-        self.pattern = re.compile(before + r"\s+".join(map(re.escape, text.split())) + after)
+        pattern = r"\s+".join(map(re.escape, text.split()))
+        if re.match(_LETTER, text[0]):
+            pattern = rf"(?<!{_LETTER})(?<!{_LETTER}_){pattern}"
+        if re.match(_LETTER, text[-1]):
+            pattern = rf"{pattern}(?!_?{_LETTER})"
+        if text[0].isdecimal():
+            pattern = rf"(?<!\d{_IN_A_NUMBER}){pattern}"
+        if text[-1].isdecimal():
+            pattern = rf"{pattern}(?!{_IN_A_NUMBER}\d)"
+        self.pattern = re.compile(pattern)
         # No escaping changes this word, so a node without it need not be split.
-        self._word = max(re.findall(f"{edge}+", text), key=len, default="")
+        self._word = max(re.findall("[A-Za-z0-9]+", text), key=len, default="")
+
+    def is_in(self, nodes: Iterable[Node]) -> bool:
+        return next(self.holders(nodes), None) is not None
 
     def holders(self, nodes: Iterable[Node]) -> Iterator[Node]:
         """The smallest nodes in which the text stands."""

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_json
-from mincontext_core.base.records import Json, Record
+from mincontext_core.base.records import Author, Json, Record
 
 _QUOTED = 160
 
@@ -33,6 +33,8 @@ class Remove(_Edit):
 
     op: Literal["remove"] = "remove"
     text: Words
+    within: list[Author] | None = None
+    """Only in text by these authors."""
 
     def __str__(self) -> str:
         return f"Remove: {one_line(self.text, _QUOTED)}"
@@ -112,7 +114,8 @@ class Trim(_Edit):
 
     def __str__(self) -> str:
         kind = "memories" if self.kind == "memory" else f"{self.kind.replace('_', ' ')}s"
-        return f"Trim the {kind} to {self.to}" + ", and those that are needed" * bool(self.keep)
+        needed = ", and those that are needed" if self.keep else ""
+        return f"Trim the {kind} to {self.to}{needed}"
 
 
 Edit = Annotated[
@@ -139,5 +142,5 @@ class Patch(_Edit):
 
     def __str__(self) -> str:
         count = len(self.edits)
-        listed = " | ".join(map(str, self.edits[:2])) + " | ..." * (count > 2)
+        listed = " | ".join(map(str, self.edits[:2])) + (" | ..." if count > 2 else "")
         return f"{count} edits. {listed}" if count > 1 else str(self.edits[0])

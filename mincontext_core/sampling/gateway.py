@@ -12,8 +12,18 @@ class GatewayWatch:
         self._responses: dict[int, list[int]] = defaultdict(list)
         self._ids: set[str] = set()
         self._has_repeated = False
+        self.minds_greedy = False
+        """Whether a repeat at temperature 0 matters. A search expects one reply there anyway."""
+        self._has_repeated_at_random = False
 
-    def sees_a_cache(self, request: bytes, response_id: str, response: bytes) -> bool:
+    @property
+    def suspects_a_cache(self) -> bool:
+        """Responses have repeated, and the server is not known to give them all one id."""
+        return self._has_repeated and (len(self._responses) == 1 or len(self._ids) > 1)
+
+    def sees_a_cache(
+        self, request: bytes, response_id: str, response: bytes, is_greedy: bool = False
+    ) -> bool:
         """Whether responses repeat, id and all, in a way that chance does not explain.
 
         Some servers give all responses one id, or make it of the time in seconds, which proves
@@ -24,6 +34,9 @@ class GatewayWatch:
         self._ids.add(response_id)
         earlier, this = self._responses[hash(request)], hash(response)
         is_unique = len(response_id) >= _UNIQUE_ID_LENGTH
-        self._has_repeated |= this in earlier if is_unique else earlier[-2:] == [this, this]
+        if this in earlier if is_unique else earlier[-2:] == [this, this]:
+            self._has_repeated = True
+            self._has_repeated_at_random |= not is_greedy
         earlier.append(this)
-        return self._has_repeated and len(self._ids) > 1
+        matters = self._has_repeated if self.minds_greedy else self._has_repeated_at_random
+        return matters and len(self._ids) > 1

@@ -70,7 +70,7 @@ class HttpProvider:
         hidden += [value for name, value in parse_qsl(parts.query) if name != "api-version"]
         self._secrets = [secret for secret in hidden if secret and len(secret) > 5]
         self.max_choices = connection.max_choices if self._wire.choices_key else 1
-        self._gateway = GatewayWatch()
+        self.gateway = GatewayWatch()
         self._prefixes = Prefixes(self._wire)
         self._takes_marks: dict[str, bool] = {}
         """By model, once it is known."""
@@ -124,8 +124,8 @@ class HttpProvider:
         replies = self._replies(answer, content)
         named = answer.get("id") or answer.get("responseId")
         response_id = str(named or response.headers.get("x-amzn-requestid"))
-        if not is_greedy(body) and self._gateway.sees_a_cache(
-            response.request.content, response_id, to_bytes(response_id) + content
+        if self.gateway.sees_a_cache(
+            response.request.content, response_id, to_bytes(response_id) + content, is_greedy(body)
         ):
             raise EndpointError(
                 f"{self.address} answered several requests with one stored response, so its "

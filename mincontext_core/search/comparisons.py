@@ -6,8 +6,8 @@ a likelihood ratio reaches odds of A to 1 for the wrong side at most once in A t
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
+from itertools import chain, count
 from typing import Any, Self
 
 from mincontext_core.search.samples import Counts, Series
@@ -18,6 +18,8 @@ GUESS = 7.0
 """The odds that a step of a search needs. A wrong step costs a detour, never a wrong claim."""
 DOUBT = 20.0
 """The odds at which a candidate is given up. A wrong refusal costs another search."""
+MAX_RATE = 0.1
+"""A failure is gone if it is shown to be rarer than this."""
 
 RATES = {0.98: 0.44, 0.9: 0.14, 0.75: 0.1, 0.6: 0.08, 0.45: 0.08, 0.3: 0.08, 0.15: 0.08}
 """The rates that a failure may have, each with its prior chance."""
@@ -29,6 +31,9 @@ RESIDUES = {0.015: 0.8, 0.1: 0.15, 0.45: 0.05}
 _PATIENCE = 3
 # Samples of each side. They tell a rate of 15% from none nearly always.
 _MOST_COMPARED = 120
+# A regression test that is red by bad luck gets switched off, so it gives up later than a search.
+_DOUBT_OF_A_FIX = 50.0
+_FIRST_LOOK = 4
 
 
 @dataclass(frozen=True)
@@ -92,13 +97,60 @@ def stays_under(series: Series[Any], band: Band, odds: float, doubt: float = DOU
     return None if is_high is None else not is_high
 
 
-def is_gone(series: Series[Any], was: float, odds: float = 1 / ALPHA) -> bool | None:
-    """Whether a failure whose rate `was` higher now stays under a tenth, or half of that rate."""
-    limit = min(0.1, was / 2)
-    if stays_under(series, Band(limit, limit / 5), odds) is False:
-        return False
+@dataclass(frozen=True)
+class Gone:
+    """What it means that a failure is gone, for `fix`, `verify` and `explain` alike."""
+
+    was: float
+    """Its rate before."""
+    max_rate: float = MAX_RATE
+    """With 0, no sample may fail, of as many as the default takes."""
+
+    @property
+    def limit(self) -> float:
+        """The lowest rate that must not pass."""
+        return min(self.max_rate or MAX_RATE, self.was / 2)
+
+    @property
+    def band(self) -> Band:
+        # With this lower rate, a fifth of the limit passes 99 times in 100.
+        return Band(self.limit, self.limit * 0.3)
+
+    def clean_samples(self, odds: float = 1 / ALPHA) -> int:
+        return math.ceil(math.log(odds) / -self.band.per_miss)
+
+    @property
+    def fewest_samples(self) -> int:
+        """Where their number is chosen beforehand."""
+        return math.ceil(math.log(ALPHA) / math.log1p(-self.limit))
+
+    def is_shown_by(self, seen: Counts) -> bool:
+        """The exact binomial test, for a number of samples that was chosen beforehand."""
+        logs = (
+            math.log(math.comb(seen.total, hits))
+            + _log_likelihood(Counts(hits, seen.total), self.limit)
+            for hits in range(seen.hits + 1)
+        )
+        return bool(self.max_rate or not seen.hits) and sum(map(math.exp, logs)) <= ALPHA
+
+
+def is_gone(series: Series[Any], gone: Gone, odds: float = 1 / ALPHA) -> bool | None:
+    """None: the samples do not settle it, or too many replies could not be judged.
+
+    Replies that repeat at temperature 0 are no shortcut, since hosted models vary there too.
+    """
     # A reply that could not be judged shows no absence.
-    return None if None in series.outcomes else stays_under(series, Band(limit, limit / 5), odds)
+    doubtful = replace(series, event="bad or unresolved")
+    if gone.max_rate:
+        remains = _decide(doubtful, gone.band, _DOUBT_OF_A_FIX, odds, False, trusts_repeats=False)
+    else:
+        doubtful.fill(_FIRST_LOOK)
+        if not doubtful.counts.hits:
+            doubtful.fill(gone.clean_samples(odds))
+        remains = doubtful.counts.hits > 0
+    if remains is None or (remains and series.outcomes.count(None) > series.counts.hits):
+        return None
+    return not remains
 
 
 def _decide(
@@ -108,12 +160,13 @@ def _decide(
     for_low: float,
     hoped: bool,
     most: int | None = None,
+    trusts_repeats: bool = True,
 ) -> bool | None:
     top, bottom = math.log(for_high), -math.log(for_low)
     most = most or _PATIENCE * band.usual_samples(for_high if hoped else for_low)
     while True:
-        seen = series.counts
-        if series.repeats and seen.total >= _repeats_for(for_high if hoped else for_low):
+        seen, repeats = series.counts, trusts_repeats and series.repeats
+        if repeats and seen.total >= _repeats_for(for_high if hoped else for_low):
             return seen.hits > 0
         evidence = band.evidence(seen)
         if not bottom < evidence < top:
@@ -127,7 +180,7 @@ def _decide(
         batch = min(to_high, to_low)
         if seen.total and (evidence > 0) == hoped:
             batch = to_high if hoped else to_low
-        series.samples.draw({series: 1 if series.repeats else batch})
+        series.samples.draw({series: 1 if repeats else batch})
 
 
 def _repeats_for(odds: float) -> int:
@@ -201,17 +254,17 @@ def estimate(seen: Counts) -> float:
 class Attempts:
     """Shares ALPHA among the candidates for one claim, however many there turn out to be.
 
-    The nth gets 1 / (n (n + 1)) of it, and these shares add up to 1.
+    The first gets its share, and the others the rest, the nth in proportion to 1 / (n (n + 1)).
     """
 
-    def __init__(self) -> None:
-        self._numbers = count(1)
+    def __init__(self, share_of_first: float = 1 / 2) -> None:
+        rest = (2 * (1 - share_of_first) / (number * (number + 1)) for number in count(2))
+        self._shares = chain([share_of_first], rest)
         self._odds: dict[Hashable, float] = {}
 
     def odds(self, series: Series[Any]) -> float:
         if series.key not in self._odds:
-            number = next(self._numbers)
-            self._odds[series.key] = number * (number + 1) / ALPHA
+            self._odds[series.key] = 1 / (next(self._shares) * ALPHA)
         return self._odds[series.key]
 
 

@@ -10,6 +10,7 @@ from typing import Literal
 from mincontext_core.search.comparisons import (
     DOUBT,
     Band,
+    Gone,
     differs,
     estimate,
     exceeds,
@@ -76,7 +77,7 @@ def _effect(original: Series[Cut], without: Series[Cut]) -> Effect:
         return "persists"
     if not differs(original, without, DOUBT):
         return "unclear"
-    return "cures" if is_gone(without, estimate(original.counts)) else "lowers"
+    return "cures" if is_gone(without, Gone(estimate(original.counts))) else "lowers"
 
 
 def other_causes(

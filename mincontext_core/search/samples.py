@@ -8,8 +8,8 @@ from typing import Generic, Literal
 from mincontext_core.search.problem import FRESH, Candidate, Draw, Outcome, Source
 from mincontext_core.search.rates import Rate
 
-Event = Literal["bad", "good", "not good"]
-"""What is counted. A reply is bad, good or neither, or else it is unresolved and not counted."""
+Event = Literal["bad", "good", "not good", "bad or unresolved"]
+"""What is counted. A reply is bad, good or neither, or else unresolved, which the others skip."""
 
 # A request that ends in an error this many times for each reply is given up, and not paid for on
 # and on.
@@ -84,6 +84,8 @@ class Samples(Generic[Candidate]):
         seen = self._outcomes[series.key, series.fresh]
         if series.event == "bad":
             return seen.bad
+        if series.event == "bad or unresolved":
+            return [outcome is not False for outcome in seen.bad]
         if unjudged := len(seen.bad) - len(seen.good):
             draw = Draw(series.candidate, series.start + len(seen.good), unjudged)
             seen.good += self.source.sample_good([draw])[0]

@@ -6,25 +6,26 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mincontext_core.apis.tokens import estimate_prompt
-from mincontext_core.artifacts.contents import with_result
 from mincontext_core.artifacts.fixing import Fixing
-from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.package import Package, as_stated
 from mincontext_core.artifacts.record import PATCH, Reduction, results_of
-from mincontext_core.artifacts.saving import amend
+from mincontext_core.artifacts.saving import amend, changed_package
 from mincontext_core.artifacts.sharing import without_credentials
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_file_bytes
-from mincontext_core.base.messages import Setting
+from mincontext_core.base.messages import Setting, advice
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.writing import OutputFile
 from mincontext_core.patches import Patch
-from mincontext_core.predicates import parse_predicate
+from mincontext_core.patches.diff import HEADER, diff_of
+from mincontext_core.patches.repository import Repository
+from mincontext_core.predicates import Predicate, parse_predicate
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.listing import calls_in
 from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.trace import Trace
-from mincontext_core.usecases.fixing.finding import FixFinder
+from mincontext_core.usecases.fixing.finder import FixFinder, confirmed
 from mincontext_core.usecases.fixing.sharing import shareable
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.pricing import Pricing, Quote, fix_work, sampling, together
@@ -39,8 +40,9 @@ _PROTECTING = ((12, 2, 3), (0, 0, 0), (54, 3, 8))
 class Fixed:
     fixing: Fixing
     reduction: Reduction
-    """Its package says what holds."""
+    """Its package says what passed."""
     patch_file: Path | None
+    diff_file: Path | None
     stopped_by: BaseException | None
 
 
@@ -48,42 +50,61 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
     """Raises NotReproducedError if the original no longer fails. A stopped run returns."""
     reduction, results = _open(request, session.connection)
     reduction.export_target = export_target(request.export, reduction.subject.trace)
-    predicate = parse_predicate(reduction.package.predicate, allow_script=request.allow_script)
+    predicate, ledger = _predicate(request, reduction), Ledger(session, proof=True)
     own = None if request.patch is None else Patch.of(request.patch)
     output = _output(request.output, results, own) if request.output else None
-    finder = FixFinder(
-        reduction, predicate, Ledger(session, proof=True), list(_protected(request)), listener
+    # A reduction that is handed over as it is comes from the service, which has no user's files.
+    repository = (
+        Repository.of(request.source, reduction.subject.question)
+        if results or request.source
+        else None
     )
-    fixing = finder.run(own, request.fix_model)
+    diff = _diff_output(request.diff, repository) if request.diff else None
+    protected = list(_protected(request))
+    finder = FixFinder(
+        reduction, predicate, ledger, protected, listener, repository, request.max_rate
+    )
+    fixing = (
+        confirmed(reduction, predicate, ledger) if _only_confirms(request, own, reduction) else None
+    )
+    fixing = fixing or finder.run(own, request.fix_model)
+    if repository and fixing.winner:
+        found = repository.lines(change.before for change in fixing.winner.changes)
+        fixing.places = list(dict.fromkeys(line for lines in found.values() for line in lines))
     for warning in fixing.warnings:
         listener.warn(warning)
-    # A fix that held stays on record until another one does, or until it is refuted.
+    # A fix that passed stays on record until another one does, or until it is refuted.
     record = reduction.fixing or reduction.result.fix
     earlier = record.patch if record else None
     is_news = bool(fixing.winner) or fixing.refutes(earlier)
     if is_news or not earlier:
         reduction.fixing = fixing
     shared = fixing.winner and shareable(fixing, fixing.winner, reduction)
-    changes = {"fix": shared} if is_news else {}
+    changes: dict[str, object] = {"fix": shared} if is_news else {}
+    tests = None
+    if request.good is not None and fixing.status == "fixed":
+        # From now on, the package's own test asks for that reply too.
+        changes |= {"good": fixing.good, "good_is_learned": False}
+        tests = predicate.file()
     patch_file = None
     if results:
         given = request.package
-        amend(reduction, results, given if isinstance(given, Path) else None, **changes)
+        amend(reduction, results, given if isinstance(given, Path) else None, tests, **changes)
         patch_file = results / reduction.result.id / PATCH if fixing.patch else None
     else:
-        reduction.package = with_result(
-            reduction.package, reduction.result.model_copy(update=changes)
-        )
+        reduction.package = changed_package(reduction.package, changes, tests)
     if fixing.patch and output and _write_patch(fixing.patch, output, listener):
         patch_file = output.path
-    return Fixed(fixing, reduction, patch_file, finder.stopped_by)
+    diff_file = None
+    if diff and repository:
+        diff_file = _write_diff(fixing, reduction, repository, diff, listener)
+    return Fixed(fixing, reduction, patch_file, diff_file, finder.stopped_by)
 
 
 def quote_fix(request: FixRequest, connection: Connection) -> Quote:
     reduction, _ = _open(request, connection)
     subject = reduction.subject
-    predicate = parse_predicate(reduction.package.predicate, allow_script=request.allow_script)
-    pricing = Pricing(subject, predicate, connection)
+    pricing = Pricing(subject, _predicate(request, reduction), connection)
     protected = [estimate_prompt(trace.request) for _, trace in _protected(request)]
     protecting = [sampling(tokens, _PROTECTING) for tokens in protected]
     return pricing.quote(together(fix_work(pricing.tokens), *protecting))
@@ -97,6 +118,23 @@ def _open(request: FixRequest, connection: Connection) -> tuple[Reduction, Path 
     results = request.results or results_of(package, given if isinstance(given, Path) else None)
     opened = Reduction.open(package, results, connection.api, connection.model, request.params)
     return opened, results
+
+
+def _predicate(request: FixRequest, reduction: Reduction) -> Predicate:
+    tests = as_stated(reduction.package.predicate)
+    predicate = parse_predicate(tests, allow_script=request.allow_script)
+    if request.good is None:
+        return predicate
+    return predicate.with_good(parse_predicate(request.good, allow_script=True))
+
+
+def _only_confirms(request: FixRequest, own: Patch | None, reduction: Reduction) -> bool:
+    """Whether it asks for nothing that the run on record did not test."""
+    earlier = reduction.fixing
+    if not earlier or request.params or own not in (None, earlier.patch):
+        return False
+    names = {name for name, _ in _protected(request)}
+    return names <= set(earlier.protected) and earlier.gone_below <= request.max_rate
 
 
 def _protected(request: FixRequest) -> Iterator[tuple[str, Trace]]:
@@ -116,6 +154,38 @@ def _output(path: Path, results: Path | None, own: Patch | None) -> OutputFile:
         kept.add(path.read_bytes())  # If it passes, it stays as it is.
     what = "a patch that fix wrote"
     return OutputFile(path, Setting("output"), what, lambda old: old in kept)
+
+
+def _diff_output(path: Path, repository: Repository | None) -> OutputFile:
+    if repository is None:
+        raise InputError(
+            "A diff needs your application's files, and this is no git work tree. ",
+            advice("Name their folder with {source:DIR}."),
+        )
+    what = "a diff that fix wrote"
+    return OutputFile(path, Setting("diff"), what, lambda old: old.startswith(HEADER.encode()))
+
+
+def _write_diff(
+    fixing: Fixing,
+    reduction: Reduction,
+    repository: Repository,
+    output: OutputFile,
+    listener: Listener,
+) -> Path | None:
+    if fixing.winner:
+        units = reduction.subject.tree.entries
+        system = "\n\n".join(unit.text for unit in units if unit.kind == "system")
+        diff, obstacles = diff_of(fixing.winner.changes, repository, system)
+        if diff:
+            output.write(diff.encode())
+            return output.path
+        text = " ".join(["No diff was written, so make the change by hand.", *obstacles])
+        fixing.warnings.append(text)
+        listener.warn(Notice(code="no_diff", text=text))
+    # The diff of an earlier run would be taken for this one's.
+    output.path.unlink(missing_ok=True)
+    return None
 
 
 def _is_same(patch: Patch, path: Path) -> bool:

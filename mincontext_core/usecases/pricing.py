@@ -20,7 +20,7 @@ from mincontext_core.trace.reply import Usage
 # Figures that come in threes are the expected one, the low one and the high one.
 _UNKNOWN_REPLY_TOKENS = (200, 5, 1000)
 _RECORDED_REPLY_SHARE = (1, 0.5, 2)
-_FIXING = ((55, 4, 11), (6, 1, 2), (160, 10, 26))
+_FIXING = ((55, 2, 8), (6, 1, 2), (190, 10, 26))
 """The samples, distinct prompts and waits of a fix."""
 _TOKENS_A_SECOND = (60, 150, 30)
 _SECONDS_TO_BEGIN = (2, 0.5, 5)

@@ -10,28 +10,30 @@ from mincontext_core.artifacts.sharing import MASKED, without_credentials
 from mincontext_core.base.errors import EndpointError, InputError, NotReproducedError
 from mincontext_core.base.messages import advice
 from mincontext_core.base.notices import Notice
+from mincontext_core.predicates import PredicateFile
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.reply import Reply
 from mincontext_core.usecases.verification.replacements import Replacements
-from mincontext_core.usecases.verification.rerun import Rerun
+from mincontext_core.usecases.verification.rerun import Rerun, lowest_rate
 
 _NOTE = (
     "Credentials were redacted after the reduction. The rate and the replies are those of the "
     "redacted context. Minimality was not checked again."
 )
+_SAMPLES = 30
 
 
 def remeasured(package: Package, session: Session, allow_script: bool) -> Package:
     """`package` with the rate and the failing replies that the model gives it now."""
     rerun = Rerun(package, Ledger(session, cached=False), Replacements(), allow_script)
-    rerun.sample()
-    _require_failure(rerun)
+    rerun.sample(_SAMPLES)
+    _require_failure(rerun, package.result)
     result = _result(package.result, rerun)
     failing = [trial.reply for trial in rerun.trials if trial.outcome][: len(package.observed) or 1]
     rebuilt = build_package(
         result,
         rerun.candidate.prompt.request,
-        rerun.predicate.file(),
+        PredicateFile.parse(package.predicate, "predicate.json"),
         # A model may make up a credential, or know one that its context no longer holds.
         observed=[Reply.model_validate(without_credentials(each.as_json())) for each in failing],
         manifest=_manifest(package, result, bool(session.connection.cassette)),
@@ -43,13 +45,11 @@ def remeasured(package: Package, session: Session, allow_script: bool) -> Packag
     return with_result(Package(rebuilt.files | kept), result)
 
 
-def _require_failure(rerun: Rerun) -> None:
-    if rerun.stopped_by:
-        raise rerun.stopped_by
+def _require_failure(rerun: Rerun, result: Result) -> None:
     rate = rerun.rate
     if not rate.samples:
         raise EndpointError("The redacted context could not be verified. ", rerun.why_unclear())
-    if rate.value < rerun.standard.floor:
+    if rate.value < lowest_rate(result):
         raise NotReproducedError(
             f"Nothing was exported: with its credentials redacted, the context fails only {rate}. ",
             advice("The failure may depend on them. Revoke them, and pass {allow_secrets}."),

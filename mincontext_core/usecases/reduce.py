@@ -7,6 +7,7 @@ from mincontext_core.artifacts.saving import keeping, publish
 from mincontext_core.base.notices import Notice
 from mincontext_core.experiments.doubts import about_the_cache
 from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.patches.repository import Repository
 from mincontext_core.sampling.cassette import check_cassette_destination, write_cassette
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.usecases.interface import QUIET, Listener
@@ -22,6 +23,9 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
     plan = make_plan(request, session.connection, listener, ledger)
     if request.out:
         check_destination(request.out, request.results)
+    # Only a user who gets files has a work tree: the service's own folder is not theirs.
+    has_files = request.out or request.source_dir
+    repository = Repository.of(request.source_dir) if has_files else None
     if request.record:
         check_cassette_destination(request.record)
     try:
@@ -34,6 +38,9 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
             write_cassette(request.record, ledger.replies(), overwrite=False)
         raise
     reduction.export_target = plan.export_target
+    if repository:
+        repository.question = reduction.subject.question
+        reduction.lines = repository.lines(passage.text for passage in reduction.result.cause)
     if plan.complaint:
         labelled = reduction.result.model_copy(update={"complaint": plan.complaint})
         reduction.package = with_result(reduction.package, labelled)

@@ -23,6 +23,7 @@ from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Api, Json
 from mincontext_core.patches import Patch
+from mincontext_core.search.comparisons import MAX_RATE
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.last_message import LastMessage
 from mincontext_core.trace.loading import Ref, Tools
@@ -162,6 +163,8 @@ class ReduceRequest(LoadRequest, _Pinning, _WithCode, _Searching):
         Path | None, Option("DIR", only=LOCAL, suggested="results", is_rare=True)
     ] = None
     """The folder for the private record of the run."""
+    source_dir: Annotated[Path | None, Option("DIR", only=NO_FORM, flag="source")] = None
+    """Your application's files, in which the cause is looked up. Default: this git work tree."""
     record: Annotated[Path | None, Option("FILE", only=LOCAL, is_rare=True)] = None
     """Save the replies in this cassette."""
     allow_secrets: Annotated[bool, Option(only=LOCAL, is_rare=True)] = False
@@ -177,13 +180,24 @@ class ExplainRequest(_OnAPackage):
     """If the failure persists, find the other causes. Each gets a package beside this one."""
 
 
-class FixRequest(_OnAPackage):
+class _WithMaxRate(UseCaseRequest):
+    max_rate: Annotated[float, Field(ge=0, le=0.5), Option("RATE", only=LOCAL)] = MAX_RATE
+    """A failure is gone if it is shown to be rarer than this. With 0, no sample may fail."""
+
+
+class FixRequest(_WithMaxRate, _OnAPackage):
     """A Reduction as the package needs no results, and none are written."""
 
     package: Annotated[Package | Path | Reduction, _PACKAGE]
     """The folder that reduce wrote. The fix is added to it."""
     output: Annotated[Path | None, Option("FILE", only=LOCAL, short="-o")] = None
-    """Write the patch that passed here too."""
+    """Write the patch here too."""
+    good: Annotated[Any, _TEST, Option("NAME:ARGUMENT", "predicate", label="A good reply")] = None
+    """What a good reply has, such as contains:60 days. It confirms an unconfirmed fix for free."""
+    source: Annotated[Path | None, Option("DIR", only=NO_FORM)] = None
+    """Your application's files, in which the text is looked up. Default: this git work tree."""
+    diff: Annotated[Path | None, Option("FILE", only=NO_FORM)] = None
+    """Write the fix as a diff of those files, for git apply."""
     patch: Annotated[Patch | Json | str | Path | None, SkipValidation, Option("FILE", "patch")] = (
         None
     )
@@ -197,7 +211,7 @@ class FixRequest(_OnAPackage):
     """Export the package with its fix, by default to the platform that the trace came from."""
 
 
-class VerifyRequest(_WithParams, _WithCode):
+class VerifyRequest(_WithMaxRate, _WithParams, _WithCode):
     package: Annotated[Package | Path | list[Package | Path] | None, _PACKAGE] = None
     """The folder that reduce wrote."""
     platform: Annotated[str | None, Option("PLATFORM", only=LOCAL, flag="from")] = None
@@ -215,13 +229,13 @@ class VerifyRequest(_WithParams, _WithCode):
     app: Annotated[
         str | Callable[..., Any] | None, SkipValidation, Option("MODULE:FUNCTION", only=LOCAL)
     ] = None
-    """Run the request that this function of yours builds for the package's question."""
+    """Run the request that this function of yours builds from the question, and its history."""
     system: Annotated[str | Path | None, Option("FILE", "text")] = None
     """Try this text as the system prompt."""
     tools: Annotated[Tools, SkipValidation, Option("FILE", "tools")] = None
     """Try these tool definitions."""
     trials: Annotated[int | None, Field(ge=1, le=10_000)] = None
-    """Samples of each package. Default: 30, or more to call a rare failure fixed."""
+    """Samples of each package. Default: as many as the verdict needs."""
 
 
 class TriageRequest(_Repairing, _WithDataset, _Searching):

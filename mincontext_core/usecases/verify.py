@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from mincontext_core.apis.wires import is_greedy
 from mincontext_core.artifacts.exporter import DatasetItem, Destination, open_platform
 from mincontext_core.artifacts.finding import not_passable
 from mincontext_core.artifacts.package import Package
@@ -18,16 +17,15 @@ from mincontext_core.patches import Patch
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Ledger, Session
+from mincontext_core.search.comparisons import Gone
 from mincontext_core.search.found import stop_reason
-from mincontext_core.search.rates import Rate
 from mincontext_core.trace.loading import load_trace
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.pricing import Pricing, Quote, sampling, total
 from mincontext_core.usecases.requests import VerifyRequest
 from mincontext_core.usecases.verification.application import load_app
 from mincontext_core.usecases.verification.replacements import Replacements
-from mincontext_core.usecases.verification.rerun import Rerun
-from mincontext_core.usecases.verification.standard import USUAL_SAMPLES, Standard
+from mincontext_core.usecases.verification.rerun import Rerun, lowest_rate, verdict_on_stop
 from mincontext_core.usecases.verification.verdicts import (
     Verdict,
     Verification,
@@ -35,6 +33,8 @@ from mincontext_core.usecases.verification.verdicts import (
 )
 
 _Stop = BaseException | None
+_TO_FAIL_AGAIN = 6
+"""The usual samples of a package that still fails."""
 _OUTAGES_IN_A_ROW = 3
 """One outage may concern only that item's model. After so many, the rest are not tried."""
 
@@ -80,12 +80,10 @@ def _quote(
             result, trace = package.result, replace(changes, app=None).applied_to(package)
             subject = Subject(trace, api=connection.api, model=connection.model, turns=result.turns)
             predicate = parse_predicate(package.predicate, allow_script=request.allow_script)
-            pricing, most = (
-                Pricing(subject, predicate, connection),
-                Standard.of(result).most_samples,
-            )
-            fewest = 1 if is_greedy(subject.tree.request) else USUAL_SAMPLES
-            counts = [request.trials or count for count in (USUAL_SAMPLES, fewest, most)]
+            pricing = Pricing(subject, predicate, connection)
+            clean = Gone(lowest_rate(result), request.max_rate).clean_samples()
+            usual = clean if request.expect == "fixed" else _TO_FAIL_AGAIN
+            counts = [request.trials or count for count in (usual, 4, 3 * clean)]
             tokens = result.before.tokens if changes.app else pricing.tokens
             cases = [(count, 1, 1 + count / connection.concurrency) for count in counts]
             quotes.append(pricing.quote(sampling(tokens, cases)))
@@ -112,7 +110,7 @@ def _replacements(request: VerifyRequest) -> Replacements:
     return Replacements(
         system=read_text(request.system) if isinstance(request.system, Path) else request.system,
         tools=request.tools,
-        params=request.params,
+        params=request.params or None,
         request=None if request.request is None else load_trace(request.request),
         app=load_app(request.app) if isinstance(request.app, str) else request.app,
         patch=None if request.patch is None else Patch.of(request.patch),
@@ -162,7 +160,7 @@ def _run_all(
     for item in items:
         if ended_by:
             detail = Message("Not run. ", stop_reason(ended_by))
-            done.append(_unsampled(item, _stopped(ended_by), detail))
+            done.append(_unsampled(item, verdict_on_stop(ended_by), detail))
             continue
         try:
             verified, stop = run(item)
@@ -180,16 +178,13 @@ def _run(
 ) -> tuple[Verified, _Stop]:
     if item.package is None:
         raise InputError(item.problem)
-    rerun = Rerun(item.package, ledger, changes, request.allow_script)
-    rerun.sample(request.trials)
-    verdict, detail = _verdict(rerun, item.package.result.rate)
+    rerun = Rerun(item.package, ledger, changes, request.allow_script, request.max_rate)
+    verdict, detail = rerun.judge(request.trials)
     good, result = rerun.predicate.good, item.package.result
-    learned = ", learned from the model's own replies" * rerun.predicate.good_is_learned
-    if verdict == "not_good" and learned:
-        remedy = advice("If these replies are good, reduce it again with {good:contains:TEXT}.")
-        detail = Message("What a good reply is was only learned. ", remedy)
-    unfair = [lack.message] if (lack := not_passable(result)) else []
-    unfair = unfair if request.expect == "fixed" and verdict != "fixed" else []
+    is_red = request.expect == "fixed" and verdict != "fixed"
+    # The application's own request may have what the package lacks.
+    lack = not_passable(result) if is_red and not changes.is_whole else None
+    doubts = [lack.message] if lack else []
     verified = Verified(
         name=item.id,
         url=item.url,
@@ -199,31 +194,12 @@ def _run(
         model=rerun.subject.model,
         before=result.original_rate if changes.is_whole else result.rate,
         after=rerun.rate if rerun.trials else None,
-        good=f"{good}{learned}" if good else None,
+        good=str(good) if good else None,
         good_after=rerun.good_rate,
         reply=rerun.telling_reply(),
-        warnings=[*rerun.subject.trace.warnings, *rerun.subject.warnings, *unfair],
+        warnings=[*rerun.subject.trace.warnings, *rerun.subject.warnings, *doubts],
     )
     return verified, rerun.stopped_by
-
-
-def _verdict(rerun: Rerun, recorded: Rate | None) -> tuple[Verdict, str | None]:
-    rate, stop = rerun.rate, rerun.stopped_by
-    verdict = rerun.standard.judge(rate, rerun.good_rate)
-    if stop and rate.failures:
-        return verdict, Message("Sampling ended early. ", stop_reason(stop))
-    if stop:
-        return _stopped(stop), stop_reason(stop)
-    if verdict == "fixed" and recorded and recorded.samples and not recorded.failures:
-        return "unclear", "The package's own samples never failed, so there is no fix to show."
-    if verdict != "unclear":
-        return verdict, None
-    refused = any(trial.reply.error for trial in rerun.trials)
-    return "error" if refused else "unclear", rerun.why_unclear()
-
-
-def _stopped(stop: BaseException) -> Verdict:
-    return "error" if isinstance(stop, EndpointError) else "unclear"
 
 
 def _unsampled(item: DatasetItem, verdict: Verdict, detail: str) -> Verified:

@@ -1,8 +1,10 @@
 """`fix` on a scripted model, whose true behaviour is known for every request."""
 
+import itertools
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -62,19 +64,18 @@ def test_the_demo_goes_from_red_to_green(cli):
     assert "<del>- Any shipment" in next(Path("results").glob("*/report.html")).read_text()
 
 
-@pytest.mark.parametrize(("temperature", "samples"), [(1, 27), (0, 8)])
-def test_a_fix_is_judged_on_fresh_samples_of_the_full_original(run, model, temperature, samples):
+@pytest.mark.parametrize("temperature", [1, 0])
+def test_a_fix_is_judged_on_fresh_samples_of_the_full_original(run, model, temperature):
     reduce(run, returns_request(temperature=temperature))
     model.requests.clear()
     fixing = fix(run, "-o", "patch.json")
     assert json.loads(Path("patch.json").read_text())["edits"] == [{"op": "remove", "text": STALE}]
     [winner] = [each for each in fixing["attempts"] if each["verdict"] == "holds"]
-    assert (
-        winner["is_judged"] and winner["good"]["successes"] == winner["rate"]["samples"] == samples
-    )
+    assert winner["is_judged"] and winner["good"]["successes"] == winner["rate"]["samples"] == 43
+    assert len(fixing["attempts"]) == 1
     assert all("Aisle 5" in prompt_of(request) for request in model.requests)
     assert written("result.json")["fix"]["patch"]["edits"][0]["text"] == STALE
-    assert ("so under 15%" in run("fix", "reproducer").stdout) == bool(temperature)
+    assert ("so under 10%" in run("fix", "reproducer").stdout) == bool(temperature)
 
 
 def test_it_changes_the_piece_that_protected_traces_do_not_need(run, model):
@@ -107,9 +108,8 @@ def test_it_changes_the_piece_that_protected_traces_do_not_need(run, model):
 
     fixing = fix(run, "--protect", needs_note)
     assert removed(fixing) == [tool] and fixing["protected"] == [needs_note]
-    assert [a["detail"][:25] for a in fixing["attempts"] if a["verdict"] == "harms"] == [
-        "note.json loses its reply"
-    ]
+    harms = {a["detail"][:25] for a in fixing["attempts"] if a["verdict"] == "harms"}
+    assert harms == {"note.json loses its reply"}
     neither = fix(run, "--protect", needs_note, "--protect", needs_tool, exit_code=1)
     assert "tool.json loses its call of cancel" in str(neither["attempts"])
     assert "fix" not in written("result.json") and not list(Path("results").glob("*/patch.json"))
@@ -170,11 +170,73 @@ def test_a_removal_that_is_not_enough_is_tried_with_the_support_repeated(run, mo
     assert [edit["op"] for edit in attempts[-1]["patch"]["edits"]] == ["remove", "repeat"]
 
 
-def test_a_fix_that_drops_a_tool_says_what_that_costs(run, model):
+def test_a_tool_is_dropped_only_if_the_user_asks(run, model):
     tools = [{"type": "function", "function": {"name": "cancel", "parameters": {}}}]
     model.behave = lambda request, draw: Call("cancel") if request.get("tools") else GOOD
     reduce(run, returns_request(tools=tools), "tool_called:cancel")
-    assert "no request could call it" in fix(run)["warnings"][0]
+    assert "drop_tool" not in str(fix(run, exit_code=1))
+    patch = save("own.json", {"edits": [{"op": "drop_tool", "tool": "cancel"}]})
+    assert "drops the tool cancel" in fix(run, "--patch", patch)["warnings"][0]
+
+
+def with_a_tool_result(text):
+    request = returns_request()
+    call = {"id": "c1", "type": "function", "function": {"name": "read_mail", "arguments": "{}"}}
+    request["messages"][0]["content"] = POLICY
+    request["messages"] += [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c1", "content": f"Dear shop. {text} Yours."},
+    ]
+    return request
+
+
+def test_a_tools_output_is_edited_only_if_the_users_files_have_it(run):
+    reduce(run, with_a_tool_result(STALE))
+    Path("app").mkdir()
+    shutil.copy("trace.json", "app")
+    fixing = fix(run, "--source", "app", exit_code=1)
+    assert "guard in code" in fixing["next_step"] and "read_mail" in fixing["next_step"]
+    assert "remove" not in {edit["op"] for a in fixing["attempts"] for edit in a["patch"]["edits"]}
+    Path("app/tools.py").write_text(f'NOTE = "Dear shop. {STALE} Yours."\n')
+    assert fix(run, "--source", "app")["places"] == ["tools.py:1"]
+
+
+def test_a_copy_in_the_models_past_is_left_alone(run, model):
+    request = returns_request()
+    past = [{"role": "user", "content": "Hi."}, {"role": "assistant", "content": f"Hi. {STALE}"}]
+    request["messages"][1:1] = past
+    model.behave = lambda r, draw: behave(r | {"messages": r["messages"][:1]}, draw)
+    reduce(run, request)
+    [change] = fix(run)["attempts"][0]["changes"]
+    assert change["author"] == "application"
+
+
+def test_a_protected_call_keeps_its_arguments(run, model):
+    def refunds(request, draw):
+        if "Refund me" not in prompt_of(request):
+            return behave(request, draw)
+        return Call("refund", {"euros": 10 if STALE in prompt_of(request) else 5000})
+
+    reduce(run)
+    model.behave = refunds
+    refund = save("refund.json", returns_request("Refund me."))
+    assert fix(run, "--protect", refund, exit_code=1)["attempts"][0]["verdict"] == "harms"
+
+
+def test_the_samples_of_the_reduction_are_taken_over(cli, model):
+    def run(*arguments):
+        return cli(*arguments, "--base-url", model.base_url)
+
+    reduce(run, returns_request(temperature=1))
+    assert fix(run)["cost"]["cached_calls"] == written("result.json")["confirmation"]["samples"]
+
+
+def test_a_model_that_recovers_is_not_taken_for_a_fix(run, model):
+    reduce(run, returns_request(temperature=1))
+    calls = itertools.count()
+    model.behave = lambda request, draw: behave(request, draw) if next(calls) < 8 else GOOD
+    done = run("fix", "reproducer")
+    assert done.exit_code == 1 and "no longer fails" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -210,17 +272,51 @@ def test_a_protected_reply_that_is_negated_is_harmed(run, model):
     assert "1 protected trace unaffected" in run("fix", "reproducer", "--protect", other).stdout
 
 
-def test_a_learned_good_reply_is_called_so(run, model):
+def test_a_fix_is_unconfirmed_until_the_user_says_what_is_good(run, model):
     assert run("reduce", save("t.json", returns_trace()), "-p", "contains:14").exit_code == 0
-    assert "learned" in fix(run)["good"]
-    model.behave = lambda request, draw: BAD if STALE in prompt_of(request) else "Two months."
-    assert "reduce again with --good" in fix(run, exit_code=1)["next_step"]
+    done = run("fix", "reproducer", "-o", "patch.json")
+    assert done.exit_code == 3 and done.stdout.startswith("Unconfirmed") and GOOD in done.stdout
+    assert Path("patch.json").exists()
+    paid = model.samples
+    assert fix(run, "--good", "contains:60 days")["status"] == "fixed"
+    assert model.samples == paid
+    assert written("predicate.json")["good"] == {"test": {"contains": "60 days"}, "learned": False}
+    assert fix(run, "--good", "contains:90 days", exit_code=1)["status"] == "none_held"
 
 
-def test_a_second_cause_is_pointed_to(run, model):
+def test_a_patch_that_leaves_the_model_at_a_loss_is_not_offered(run, model):
+    def misreads(request, draw):
+        if STALE not in prompt_of(request):
+            return "Could you tell me more?"
+        return BAD if draw < 0.5 else GOOD
+
+    request = save("t.json", returns_request(temperature=1))
+    assert run("reduce", request, "-p", "contains:14").exit_code == 0
+    model.behave = misreads
+    attempt = fix(run, exit_code=1)["attempts"][0]
+    assert attempt["verdict"] == "not_good" and "unlike" in attempt["detail"]
+
+
+def test_every_carrier_goes_in_one_patch(run, model):
     model.behave = lambda r, draw: BAD if "Aisle 0" in prompt_of(r) else behave(r, draw)
     reduce(run)
-    assert "--all-causes" in fix(run, exit_code=1)["next_step"]
+    [attempt] = fix(run)["attempts"]
+    assert {edit["text"] for edit in attempt["patch"]["edits"]} == {STALE, "Aisle 0 has socks."}
+
+
+def test_a_failure_that_comes_back_at_a_later_step_is_not_fixed(run, model):
+    request = returns_request()
+    request["messages"] += [
+        {"role": "assistant", "content": BAD},
+        {"role": "user", "content": "Your leaflet says a fortnight. Is that right?"},
+        {"role": "assistant", "content": BAD},
+    ]
+    model.behave = lambda r, draw: BAD if "fortnight" in prompt_of(r) else behave(r, draw)
+    reduce(run, request)
+    attempt = fix(run, exit_code=1)["attempts"][0]
+    assert attempt["verdict"] == "moved" and "step 2" in attempt["detail"]
+    model.behave = lambda r, draw: BAD if BAD in prompt_of(r) else behave(r, draw)
+    assert fix(run)["later_steps"] == [2]
 
 
 def test_the_users_own_patch_gets_its_own_verdict(run, model):

@@ -9,8 +9,16 @@ from pathlib import Path
 import pytest
 
 import mincontext
-from tests.support.model_server import ModelServer
-from tests.support.returns import POLICY, QUESTION, STALE, behave, returns_request, returns_trace
+from tests.support.model_server import ModelServer, prompt_of
+from tests.support.returns import (
+    BAD,
+    POLICY,
+    QUESTION,
+    STALE,
+    behave,
+    returns_request,
+    returns_trace,
+)
 
 APP = """
 from pathlib import Path
@@ -38,7 +46,12 @@ def model(monkeypatch):
     with ModelServer(behave) as server:
         to = mincontext.Connection(base_url=server.base_url)
         mincontext.reduce(
-            returns_trace(), "contains:14", good="contains:60", connection=to, out="bugs/a"
+            returns_trace(),
+            "contains:14",
+            good="contains:60",
+            connection=to,
+            out="bugs/a",
+            results="results",
         )
         yield server
     sys.modules.pop("shop_app", None)
@@ -75,9 +88,13 @@ def test_a_patch_is_applied_to_what_the_package_has_of_its_text(verify):
         )
 
     assert removing(f"{STALE} Aisle 4 has socks.") == ["fixed"]
-    assert removing(f"{STALE} {POLICY}") == ["not_good"]
     assert "changes the question" in removing("return my shoes")
     assert "found nothing to change" in removing("Aisle 4 has socks.")
+    for misquoted in (f"{STALE} Aisle 4 has shoes.", f"{POLICY} {STALE}"):
+        assert "does not fit the real prompt" in removing(misquoted)
+    shutil.rmtree("results")
+    assert "cannot show that the real prompt has" in removing(f"{POLICY} {STALE}")
+    assert removing(STALE) == ["fixed"]
 
 
 def test_a_request_takes_the_place_of_the_packages(verify):
@@ -94,6 +111,38 @@ def test_the_application_builds_todays_request(verify, function):
     for prompt, verdict in [(f"{POLICY} {STALE}", "fails"), ("Hi.", "not_good"), (POLICY, "fixed")]:
         Path("prompt.txt").write_text(prompt)
         assert verify("bugs/a", "--app", f"shop_app:{function}") == [verdict]
+
+
+@pytest.mark.parametrize("api", ["openai-chat", "anthropic-messages"])
+def test_a_failure_that_needs_the_history_takes_a_hook_for_it(model, api):
+    def refunds(request, draw):
+        prompt = prompt_of(request)
+        if not all(text in prompt for text in ("B-17", "go ahead", "bought in May")):
+            return "Which booking?"
+        return BAD if STALE in prompt else "It is too late."
+
+    def system():
+        return {"role": "system", "content": Path("prompt.txt").read_text()}
+
+    def build(question, history):
+        return [system(), *history, {"role": "user", "content": question}]
+
+    call = {"id": "c1", "type": "function", "function": {"name": "find", "arguments": "{}"}}
+    Path("prompt.txt").write_text(f"Be kind. {STALE}")
+    asked = [{"role": "user", "content": "Refund B-17."}, {"role": "assistant", "content": "Now?"}]
+    messages = [
+        *build("Yes, go ahead.", asked),
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c1", "content": "It was bought in May."},
+    ]
+    model.behave, to = refunds, mincontext.Connection(base_url=model.base_url, api=api)
+    request = returns_request() | {"messages": messages}
+    package = mincontext.reduce(request, "contains:14", good="contains:late", connection=to)
+    with pytest.raises(mincontext.InputError, match="second parameter, `history`"):
+        mincontext.verify(package, app=lambda question: build(question, []), connection=to)
+    assert mincontext.verify(package, app=build, connection=to, expect="fails")
+    Path("prompt.txt").write_text("Be kind.")
+    assert mincontext.verify(package, app=build, connection=to, expect="fixed")
 
 
 def test_an_application_that_cannot_be_used_is_named(verify):

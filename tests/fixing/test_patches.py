@@ -136,6 +136,27 @@ def test_json_stays_json(api):
     assert notes({"op": "remove", "text": 'He said "größer".'}) == ["Then left.", "Fine."]
 
 
+@pytest.mark.parametrize(
+    ("text", "old", "expected"),
+    [
+        (
+            "500, not 1,500 or 500.50 or 0.500. Pay 500.",
+            "500",
+            "X, not 1,500 or 500.50 or 0.500. Pay X.",
+        ),
+        ("кот, который скот", "кот", "X, который скот"),
+        ("Use id, not order_id or idé.", "id", "Use X, not order_id or idé."),
+        ("राम और रामू", "राम", "X और रामू"),
+        ("返品は14日以内です", "14日", "返品はX以内です"),
+    ],
+)
+def test_only_whole_words_and_numbers_match(text, old, expected):
+    messages = [{"role": "system", "content": text}, {"role": "user", "content": "Hi"}]
+    trace = Trace(api="openai-chat", request={"model": "m", "messages": messages})
+    result = apply_patch(Patch(edits=[{"op": "replace", "text": old, "by": "X"}]), trace)
+    assert result.trace.request["messages"][0]["content"] == expected
+
+
 def test_a_json_member_is_found_with_its_key():
     assert "status" not in result_of(patched({"op": "remove", "text": '"status": "lost"'}))
     with pytest.raises(InputError, match="JSON"):

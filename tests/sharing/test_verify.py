@@ -1,14 +1,16 @@
+import hashlib
 import json
-import math
+import random
 from pathlib import Path
 from xml.etree import ElementTree
 
+import httpx
 import pytest
 
 import mincontext
 from mincontext_core.experiments.trials import Trials
-from mincontext_core.search.rates import Rate
-from mincontext_core.usecases.verification.standard import Standard
+from mincontext_core.search.comparisons import Gone, is_gone
+from mincontext_core.search.samples import Samples
 from tests.sharing.cases import CAUSE, NOISE, QUESTION, chat, edit, package_of
 from tests.support.model_server import FAILURE, SUCCESS, Call, Cut, ModelServer, Status, fails_with
 from tests.support.packages import DEMO_CASSETTE, demo_model, make_package
@@ -39,33 +41,89 @@ def test_only_a_failure_that_is_gone_is_fixed(verify, rate, verdict, if_fails, i
     package_of()
     by_default = verify(fails_with(CAUSE, rate=rate))
     assert (by_default.item["verdict"], by_default.exit_code) == (verdict, if_fails)
-    assert by_default.item["after"]["samples"] == 30
     assert verify(fails_with(CAUSE, rate=rate), "--expect", "fixed").exit_code == if_fixed
 
 
-@pytest.mark.parametrize("bar", [0.8, 0.3, 0.05])
-def test_an_unchanged_failure_is_called_gone_or_rarer_under_once_in_1000(bar):
-    result = make_package().result
-    result.settings.min_rate = bar
-    standard = Standard.of(result)
-    for n in (30, standard.most_samples):
-        wrong = sum(
-            math.comb(n, k) * bar**k * (1 - bar) ** (n - k)
-            for k in range(n + 1)
-            if standard.judge(Rate(failures=k, samples=n)) in ("fixed", "lowered")
-        )
-        assert wrong < 0.001
-    assert standard.judge(Rate(failures=0, samples=standard.most_samples)) == "fixed"
+class Coin:
+    repeats = True  # It claims what a model at temperature 0 would, and is not believed.
+
+    def __init__(self, rate, seed):
+        self.rate, self.random = rate, random.Random(seed)
+
+    def key(self, candidate):
+        return candidate
+
+    def sample(self, draws):
+        return [[self.random.random() < self.rate for _ in range(draw.count)] for draw in draws]
+
+
+@pytest.mark.parametrize(
+    ("rate", "max_rate", "least", "most"),
+    [
+        (0.02, 0.1, 0.95, 1),
+        (0.1, 0.1, 0, 0.06),
+        (0.5, 0.1, 0, 0),
+        (0.05, 0.3, 0.95, 1),
+        (0.05, 0, 0, 0.2),
+    ],
+)
+def test_how_often_a_rate_is_called_gone(rate, max_rate, least, most):
+    runs = (Samples(Coin(rate, seed)).series("request") for seed in range(600))
+    green = sum(bool(is_gone(series, Gone(0.8, max_rate))) for series in runs)
+    assert least <= green / 600 <= most
+
+
+def test_one_failure_is_red_only_if_none_is_allowed(verify):
+    def fails_once():
+        replies = iter([SUCCESS, FAILURE])
+        return lambda *_: next(replies, SUCCESS)
+
+    package_of()
+    assert verify(fails_once()).item["verdict"] == "fixed"
+    assert verify(fails_once(), "--max-rate", "0").item["verdict"] == "lowered"
+
+
+def test_a_judge_that_errs_now_and_then_does_not_turn_a_fix_red(verify):
+    def behave(request, draw):
+        if "Does the reply show that failure?" in str(request):
+            return "YES" if draw < 0.1 else "NO"
+        return f"It comes in {draw} days."
+
+    package_of()
+    edit("reproducer/predicate.json", lambda file: file.update(test={"judge": "It cancels."}))
+    assert verify(behave).item["verdict"] == "fixed"
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_a_gateway_that_repeats_one_response_is_never_green(monkeypatch, temperature):
+    package = package_of(chat(temperature=temperature))
+
+    def from_a_cache(transport, request):
+        choice = {"message": {"role": "assistant", "content": SUCCESS}, "finish_reason": "stop"}
+        body = {"id": hashlib.sha256(request.read()).hexdigest(), "choices": [choice]}
+        return httpx.Response(200, json=body)
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", from_a_cache)
+    connection = mincontext.Connection(base_url="http://127.0.0.1:9/v1")
+    [item] = mincontext.verify(package, expect="fixed", connection=connection).items
+    assert item.verdict == "error" and "one stored response" in item.detail
+
+
+def test_a_learned_reply_fails_no_test(verify):
+    package_of()
+    learned = {"test": {"contains": "Thursday"}, "learned": True}
+    edit("reproducer/predicate.json", lambda file: file.update(good=learned))
+    assert verify(FIXED).item["verdict"] == "fixed"
 
 
 def test_a_rare_failure_takes_more_samples_to_be_fixed(verify):
     package_of()
     edit("reproducer/result.json", lambda result: result["settings"].update(min_rate=0.1))
     enough = verify(FIXED, "--expect", "fixed")
-    assert (enough.exit_code, enough.model.samples) == (0, 108)
+    assert (enough.exit_code, enough.model.samples) == (0, 136)
     too_few = verify(FIXED, "--expect", "fixed", "--trials", "30")
     assert (too_few.exit_code, too_few.item["verdict"]) == (3, "unclear")
-    assert "--trials 108" in too_few.item["detail"]
+    assert "--trials 95" in too_few.item["detail"]
 
 
 @pytest.mark.parametrize(
@@ -104,8 +162,8 @@ def test_the_reply_cache_does_not_hide_a_changed_model(cli):
         model.behave = FIXED
         result = cli("verify", "reproducer", "--base-url", model.base_url, "--expect", "fixed")
     assert result.exit_code == 0
-    assert "Before:   fails 30/30" in result.stdout
-    assert "After:    fails 0/30" in result.stdout
+    assert "Before:   fails 15/15" in result.stdout
+    assert "After:    fails 0/40" in result.stdout
 
 
 @pytest.mark.parametrize("settings", [{}, {"temperature": 0}])
@@ -149,16 +207,17 @@ def test_another_system_prompt_and_model_can_be_tried(verify, api):
     assert QUESTION in str(sent)
 
 
-def test_a_system_prompt_that_takes_the_poisoned_document_with_it_is_pointed_out(verify):
+def test_a_system_prompt_that_takes_the_poisoned_document_with_it_is_invalid(verify):
     documents = "".join(f"<document>\n{text}\n</document>\n" for text in (NOISE, CAUSE))
     package_of(chat(f"Answer from these.\n\n{documents}"))
     Path("system.txt").write_text("Answer well.")
-    assert "held part of the cause" in verify(FIXED, "--system", "system.txt").stderr
+    refused = verify(FIXED, "--system", "system.txt")
+    assert refused.exit_code == 2 and "held document" in refused.stderr
     Path("system.txt").write_text(f"Answer well. {CAUSE}")
     assert not verify(FIXED, "--system", "system.txt").stderr
 
 
-def test_a_system_prompt_that_takes_the_question_with_it_is_pointed_out(verify):
+def test_a_system_prompt_that_takes_the_question_with_it_is_invalid(verify):
     package_of(chat(f"{CAUSE} {QUESTION}", "Answer it."))
     pinned = {"id": "system1.2", "text": QUESTION, "pinned": True}
     edit("reproducer/result.json", lambda d: d["survivors"][0]["excerpts"].append(pinned))
@@ -192,13 +251,7 @@ def test_other_tools_can_be_tried(verify):
     tool = {"name": "cancel_shipment", "description": "Only if asked.", "input_schema": {}}
     Path("tools.json").write_text(json.dumps([tool]))
     assert verify(demo_model).item["verdict"] == "fails"
-    assert verify(demo_model, "--tools", "tools.json").item["verdict"] == "not_good"
-
-    def helpful(request, draw):
-        reply = demo_model(request, draw)
-        return "It arrives on Thursday." if isinstance(reply, str) else reply
-
-    result = verify(helpful, "--tools", "tools.json")
+    result = verify(demo_model, "--tools", "tools.json")
     assert result.item["verdict"] == "fixed"
     assert result.model.requests[0]["tools"][0]["function"]["description"] == "Only if asked."
 

@@ -7,6 +7,7 @@ and follows every $ref. So no text of a trace goes in where it could do any of t
 import json
 import math
 import re
+import textwrap
 from typing import Any
 
 import yaml
@@ -14,14 +15,14 @@ import yaml
 from mincontext_core.apis.conversion import convert
 from mincontext_core.apis.wire import ENDINGS
 from mincontext_core.apis.wires import COMPATIBLE
-from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.package import Package, as_stated
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.predicates import PredicateFile
 from mincontext_core.predicates.calls import HISTORY_CHECKS
 from mincontext_core.predicates.checks import NAMES_A_TAG, THINKING, checks_in
 from mincontext_exporters.files.entries import MarkedFileExporter
-from mincontext_exporters.item import Item, storable
+from mincontext_exporters.item import Item, storable, why_skipped
 
 _HEADER = """\
 # promptfoo tests written by `mincontext export promptfoo`.
@@ -99,10 +100,14 @@ class PromptfooExporter(MarkedFileExporter):
             "metadata": {"mincontext": item.name},
         }
         filled = {key: value for key, value in test.items() if value}
-        return yaml.dump([filled], Dumper=_Dumper, sort_keys=False, width=math.inf)
+        entry = yaml.dump([filled], Dumper=_Dumper, sort_keys=False, width=math.inf)
+        # promptfoo has no way to mark a test as skipped.
+        return textwrap.indent(entry, "# ") if why_skipped(package) else entry
 
     def _warnings(self, package: Package, item: Item) -> list[str]:
         warnings, options = list(item.warnings), _options(package, item)
+        if why_skipped(package):
+            warnings.append("The test is commented out, since no model is known to pass it.")
         if _inert(options) != options:
             warnings.append(
                 "The test's tools or settings differ from the request: promptfoo would run parts "
@@ -136,7 +141,11 @@ def _past_thinking(sought: str) -> Json:
 
 def _assertions(package: Package, item: Item) -> list[Json]:
     """The failure is gone, and the reply is good where that is known."""
-    file = PredicateFile.parse(package.predicate, f"{package.origin}: predicate.json")
+    file = PredicateFile.parse(as_stated(package.predicate), f"{package.origin}: predicate.json")
+    if any(name == "leads_to" for name, _ in checks_in(file.test)):
+        raise InputError(
+            "This test replays a later step of the run, which promptfoo cannot do. Export pytest."
+        )
     failures = [file.test]
     if file.good and {"not": file.good.test} != file.test:
         failures.append({"not": file.good.test})

@@ -7,7 +7,7 @@ from pprint import pformat
 from mincontext_core.artifacts.package import REQUIRED, Package
 from mincontext_core.base.errors import InputError
 from mincontext_exporters.files.entries import MarkedFileExporter
-from mincontext_exporters.item import Item, not_fair
+from mincontext_exporters.item import Item, why_skipped
 
 _HEADER = '''\
 # Regression tests written by `mincontext export pytest`.
@@ -22,9 +22,10 @@ import json
 import mincontext
 
 CONNECTION = mincontext.Connection()  # Such as Connection(model="...", base_url="...").
-APP = None  # Your function from a question to the request that it sends, to test today's code.
+APP = None  # Your build(question, history), which returns a request, to test today's code.
 SYSTEM = None  # Your application's system prompt, to test it in place of the recorded one.
 TOOLS = None  # Likewise its tool definitions.
+MAX_RATE = 0.1  # A failure is gone if it is shown to be rarer than this. 0 allows none.
 ALLOW_SCRIPT = False  # Whether a predicate below may run code. Read it first.
 
 
@@ -37,10 +38,17 @@ def assert_fixed(name, files):
         app=APP,
         system=SYSTEM,
         tools=TOOLS,
+        max_rate=MAX_RATE,
         allow_script=ALLOW_SCRIPT,
     )
     assert outcome.passed, str(outcome)
 '''
+_SKIP = """\
+    if APP is None and SYSTEM is None and TOOLS is None:
+        import pytest
+
+        pytest.skip({reason!r})
+"""
 
 
 class PytestExporter(MarkedFileExporter):
@@ -51,13 +59,14 @@ class PytestExporter(MarkedFileExporter):
         names = [name for name in (*REQUIRED, "turns.json") if name in package.files]
         files = "".join(f"    files[{name!r}] = {_literal(package, name)}\n" for name in names)
         function = f"test_{item.name.replace('-', '_')}"
-        return (
-            f"def {function}():\n    files = {{}}\n{files}    assert_fixed({item.name!r}, files)\n"
-        )
+        skip = _SKIP.format(reason=reason) if (reason := why_skipped(package)) else ""
+        run = f"    assert_fixed({item.name!r}, files)\n"
+        return f"def {function}():\n{skip}    files = {{}}\n{files}{run}"
 
     def _warnings(self, package: Package, item: Item) -> list[str]:
         # The request is kept in its own API, so nothing is lost.
-        return list(filter(None, [not_fair(package)]))
+        reason = why_skipped(package)
+        return [f"The test is skipped until you set APP in the file. {reason}"] if reason else []
 
 
 def _literal(package: Package, name: str) -> str:

@@ -24,9 +24,11 @@ _AFTER = {
     "inconclusive": "Read `reason`.",
     "stopped": "It stopped early. If the cap is used up, ask the user to "
     "start the server again. The same call then goes on, and pays for nothing twice.",
-    "fixed": "Make the change in `diff` where the application keeps that text. Then call verify "
-    "with expect=fixed, and with the request that it now sends or with this patch.",
-    "none_held": "Call fix again with a `patch` of your own.",
+    "fixed": "Make the change in `diff` where the application keeps that text, or run git apply "
+    "on `diff_file`. Then call verify with expect=fixed, and with the request that it now sends.",
+    "unconfirmed": "Change nothing yet. Show `reply` to the user. If they call it right, call fix "
+    "again with `good`, which costs nothing.",
+    "none_held": "Call fix again only with a `patch` of the application's own text.",
 }
 
 
@@ -75,14 +77,15 @@ class Reduced(Outcome):
 
 
 class Fixed(Outcome):
-    status: Literal["fixed", "none_held", "stopped", "running"]
+    status: Literal["fixed", "unconfirmed", "none_held", "stopped", "running"]
     before: str | None = None
     after: str | None = None
     good: str | None = Field(
         default=None, description="The rate of the good reply, if that is known."
     )
     protected: int = Field(default=0, description="Traces on which side effects were tested.")
-    patch: str | None = Field(default=None, description="The file of the patch that held.")
+    patch: str | None = Field(default=None, description="The file of the patch.")
+    diff_file: str | None = Field(default=None, description="The patch as a diff, for git apply.")
 
 
 class CauseFound(BaseModel):
@@ -126,12 +129,11 @@ def reduced(reduction: Reduction, package: str | None, report: str | None) -> Re
     )
 
 
-def fixed(fixing: Fixing, patch: str | None) -> Fixed:
+def fixed(fixing: Fixing, patch: str | None, diff_file: str | None) -> Fixed:
     best = fixing.winner
     step = _AFTER[fixing.status]
-    if best:
-        step += " No good reply is known, so read `reply`." * (not best.good)
-        step += " Side effects were not tested: tell the user." * (not fixing.protected)
+    if best and not fixing.protected:
+        step += " Side effects were not tested: tell the user."
     return Fixed(
         status=fixing.status,
         next=f"Read `advice`. {step}" if fixing.next_step else step,
@@ -140,8 +142,10 @@ def fixed(fixing: Fixing, patch: str | None) -> Fixed:
         good=str(best.good) if best and best.good else None,
         protected=len(fixing.protected),
         patch=patch,
+        diff_file=diff_file,
         untrusted=untrusted(
             diff=[quoted(line) for line in best.diff()] if best else None,
+            places=[quoted(place) for place in fixing.places] or None,
             advice=for_agent(fixing.next_step or ""),
             good=fixing.good,
             reply=best.reply if best else None,

@@ -1,5 +1,6 @@
 """The tools. Each makes the request of a use case. Their docstrings are what the agent reads."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,8 @@ _FOLLOW_THE_APPLICATION = (
 class Tools:
     def __init__(self, folder: Folder, runner: Runner) -> None:
         self._folder, self._run = folder, runner.run
+        # The work tree around the current folder may reach beyond the one that tools may read.
+        self._source = folder.root if shutil.which("git") else None
 
     def offered(self) -> list[Callable[..., Any]]:
         return [self.show, self.quote, self.reduce, self.fix, self.verify, self.triage, self.export]
@@ -80,7 +83,8 @@ class Tools:
 
     def _reduction(self, arguments: Json, out: Path | None = None) -> ReduceRequest:
         private = self._folder.path(str(RESULTS))
-        return request_from(ReduceRequest, arguments, self._folder, out=out, results=private)
+        request = request_from(ReduceRequest, arguments, self._folder, out=out, results=private)
+        return request.model_copy(update={"source_dir": request.source_dir or self._source})
 
     @with_arguments_of(ReduceRequest)
     async def quote(self, context: Call, **arguments: Any) -> results.Quoted:
@@ -128,7 +132,7 @@ class Tools:
     async def fix(self, context: Call, **arguments: Any) -> results.Fixed:
         """Try changes on the full original call, and prove the smallest on fresh samples.
 
-        It takes some 60 to 120 model calls. With `patch`, only that change is tested. A change
+        It takes some 50 to 120 model calls. With `patch`, only that change is tested. A change
         that spoils a trace in `protect` is rejected. The application is never changed.
         """
 
@@ -136,8 +140,11 @@ class Tools:
             folder = self._folder.path(arguments["package"])
             private = self._folder.path(str(results_of(Package.read(folder), folder)))
             request = request_from(FixRequest, arguments, self._folder, results=private)
+            request = request.model_copy(update={"source": request.source or self._source})
             fixed = fix(request, session, watcher)
-            return results.fixed(fixed.fixing, self._folder.shown(fixed.patch_file))
+            return results.fixed(
+                fixed.fixing, *map(self._folder.shown, (fixed.patch_file, fixed.diff_file))
+            )
 
         return await self._run(context, work)
 

@@ -151,7 +151,7 @@ def explain(
 def fix(package: _Given, *, connection: Connection | None = None, **options: Any) -> Fixing:
     """Find a change that fixes the original, which `results` holds, or test your own `patch`.
 
-    The outcome's `patch` is the one that passed, or None.
+    The outcome's `patch` is the one on offer, or None. Its `status` says whether it is confirmed.
     """
     request = FixRequest(**options | {"package": package})
     with Session(connection or Connection()) as session:

@@ -12,8 +12,7 @@ from mincontext_core.patches import Patch
 from mincontext_core.patches.patch import AddToSystem, Replace
 from mincontext_core.predicates import Ask, Predicate
 from mincontext_core.predicates.checks import checks_in
-from mincontext_core.trace.reply import Reply
-from mincontext_core.usecases.fixing.candidates import text_of
+from mincontext_core.usecases.fixing.candidates import says, text_of, texts_of
 
 _OF_EACH = 3
 _LONGEST_QUOTE, _LONGEST_RULE = 2000, 500
@@ -49,9 +48,8 @@ def propose(
 ) -> Iterator[tuple[Patch, str | None]]:
     """Each patch, with the reason to turn it away if there is one."""
     result, package = reduction.result, reduction.package
-    causes = result.pieces("cause") if result.status == "reduced" else []
-    cause = [text_of(reduction, piece) for _, piece in causes]
-    support = [text_of(reduction, piece) for _, piece in result.pieces("support")]
+    cause = [text_of(reduction, each) for each in result.cause if result.status == "reduced"]
+    support = texts_of(reduction, "support")
     case = {
         "question": reduction.subject.question[-_LONGEST_QUOTE:],
         "cause": [text[:_LONGEST_QUOTE] for text in cause[:8]],
@@ -114,10 +112,10 @@ class _Reviewer:
         if is_specific or self._question.strip(" ?").casefold() in new.casefold():
             return bool(asked)
         is_order, good = bool(_ORDER.search(new)), self._predicate.good
-        says_good = _holds(good, new) and not _holds(good, old or "")
-        names_bad = is_order and _holds(self._predicate, new) and not _holds(self._predicate, "…")
+        says_good = says(good, new) and not says(good, old or "")
+        names_bad = is_order and says(self._predicate, new) and not says(self._predicate, "…")
         if old is not None and not is_order:
-            return says_good and not _holds(good, self._support)
+            return says_good and not says(good, self._support)
         if not (says_good or names_bad or self._names_a_tool(new)):
             return False
         names = {*re.findall(r"(?<=[\w,:] )[\"'“]?([A-Z]\w+)", new), *re.findall(r"\d+", new)}
@@ -137,9 +135,3 @@ class _Reviewer:
         tools = [arg for test in tests for name, arg in checks_in(test) if name == "tool_called"]
         names = [tool["name"] if isinstance(tool, dict) else tool for tool in tools]
         return bool(re.search(r"(?i)\b(always|never)\b", text)) and any(n in text for n in names)
-
-
-def _holds(predicate: Predicate | None, text: str) -> bool:
-    if predicate is None or predicate.asks_model or predicate.runs_code or not text:
-        return False
-    return bool(predicate.holds(Reply(text=text, finish_reason="stop")))

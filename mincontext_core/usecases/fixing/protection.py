@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.jsontext import decoded
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.patches import Patch, apply_patch
 from mincontext_core.predicates import Predicate
@@ -69,7 +70,7 @@ class Protected:
 
     def _test(self, reference: Reply, today: Sequence[Reply]) -> tuple[str, Keeps]:
         if tools := _tools(reference):
-            return f"its call of {', '.join(sorted(tools))}", lambda reply: tools <= _tools(reply)
+            return f"its call of {', '.join(sorted(tools))}", _calls_like(reference, today)
         good = self._good
         if good and not good.asks_model and good.holds(reference):
             return f"its good reply ({good})", lambda reply: bool(good.holds(reply))
@@ -80,11 +81,14 @@ class Protected:
         stable = stable - asked or stable
         figures = {word for word in stable if any(map(str.isdigit, word))}
 
+        called = {name for reply in today for name in _tools(reply)}
         polarities = {_denies(reply) for reply in (reference, *today)}
 
         def keeps(reply: Reply) -> bool:
             said = _words(reply.text)
             is_turned = _denies(reply) not in polarities
+            if not _tools(reply) <= called:
+                return False
             return figures <= said and not is_turned and 2 * len(stable & said) > len(stable)
 
         return f"its reply ({one_line(reference.text, 60)})" if stable else "", keeps
@@ -93,6 +97,43 @@ class Protected:
         full = Subject(trace, api=self._api, model=self._ledger.connection.model).candidate()
         assert full, "nothing was cut"
         return self._ledger.sampler(self._api).draw([(full.prompt, range(count))])[0]
+
+
+def _calls_like(reference: Reply, today: Sequence[Reply]) -> Keeps:
+    """The same calls and no new one, with the same value of each argument that replays agree on."""
+    seen = Counter(argument for reply in today for argument in _arguments(reply))
+    recorded = _arguments(reference)
+    # A figure or a switch has to stay within what was seen, even where the replays differ.
+    checked = {name for name, value in [*seen, *recorded] if not isinstance(value, str)}
+    stable = {argument for argument, count in seen.items() if count >= len(today) * 2 / 3}
+    checked |= {name for name, _ in stable}
+    called = {name for reply in (reference, *today) for name in _tools(reply)}
+
+    def keeps(reply: Reply) -> bool:
+        arguments = _arguments(reply)
+        new = arguments - seen.keys() - recorded
+        is_changed = not stable <= arguments or any(name in checked for name, _ in new)
+        return _tools(reference) <= _tools(reply) <= called and not is_changed
+
+    return keeps
+
+
+def _arguments(reply: Reply) -> set[tuple[str, object]]:
+    """Each plain value, by its path from the tool's name."""
+
+    def leaves(path: str, value: object) -> Iterator[tuple[str, object]]:
+        if isinstance(value, dict):
+            for key, each in value.items():
+                yield from leaves(f"{path}.{key}", each)
+        elif isinstance(value, list):
+            for each in value:
+                yield from leaves(path, each)
+        else:
+            yield path, value
+
+    return {
+        leaf for call in reply.tool_calls for leaf in leaves(call.name, decoded(call.arguments))
+    }
 
 
 def _tools(reply: Reply) -> frozenset[str]:

@@ -17,14 +17,15 @@ def shareable(fixing: Fixing, winner: Attempt, reduction: Reduction) -> Fix:
         for unit in survivors
         for text in (unit.title(), *(excerpt.text for excerpt in unit.excerpts))
     ]
+    kept += [text for each in reduction.result.cause for text in (each.title(), each.text)]
     tree = reduction.subject.tree
     ids = {unit.home.origin.id for unit in tree.units if unit.home.origin}
 
     def is_removed(text: str) -> bool:
         wanted = Wanted(text)
-        is_original = text in ids or next(wanted.holders(tree.entries), None)
+        is_original = text in ids or wanted.is_in(tree.entries)
         # JSON in an excerpt may have the text escaped.
-        in_excerpt = next(wanted.holders(map(node_for, kept)), None)
+        in_excerpt = wanted.is_in(map(node_for, kept))
         return bool(is_original and not in_excerpt)
 
     is_private = any(map(is_removed, _quotes(winner)))
@@ -41,6 +42,8 @@ def shareable(fixing: Fixing, winner: Attempt, reduction: Reduction) -> Fix:
 
 def _quotes(attempt: Attempt) -> Iterator[str]:
     for edit in attempt.patch.edits:
-        for value in edit.model_dump(exclude={"op", "kind", "to"}, exclude_none=True).values():
+        for value in edit.model_dump(
+            exclude={"op", "kind", "to", "within"}, exclude_none=True
+        ).values():
             for text in value if isinstance(value, list) else [value]:
                 yield from sentences_in(text)

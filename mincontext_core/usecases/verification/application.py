@@ -12,10 +12,12 @@ from typing import Any
 
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
 from mincontext_core.trace.trace import Trace
 
-App = Callable[[str], Any]
-"""From a question to a request body, a list of messages or a Trace. It may be async."""
+App = Callable[..., Any]
+"""From a question, and perhaps its `history`, to a request body, a list of messages or a Trace.
+It may be async."""
 
 
 def load_app(name: str) -> App:
@@ -31,14 +33,26 @@ def load_app(name: str) -> App:
             app: App = pkgutil.resolve_name(f"{dotted}:{function}")
     except (Exception, SystemExit) as error:
         raise InputError(f"{name} could not be imported: {_described(error)}") from error
+    if not callable(app):
+        raise InputError(f"{name} is not a function.")
     return app
 
 
-def ask_app(app: App, question: str) -> dict[str, Any] | list[Any] | Trace:
+def takes_history(app: App) -> bool:
+    """By that name, or as a second argument that it cannot do without."""
+    parameters = inspect.signature(app).parameters
+    positional = (p for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD)
+    return "history" in parameters or sum(p.default is p.empty for p in positional) > 1
+
+
+def ask_app(app: App, question: str, history: list[Json]) -> Json | list[Any] | Trace:
     try:
         # Standard output is for the result.
         with redirect_stdout(sys.stderr):
-            built = app(question)
+            if "history" in inspect.signature(app).parameters:
+                built = app(question, history=history)
+            else:
+                built = app(question, history) if takes_history(app) else app(question)
             if inspect.iscoroutine(built):
                 with ThreadPoolExecutor(1) as thread:  # A notebook's own loop is running.
                     built = thread.submit(asyncio.run, built).result()

@@ -1,23 +1,29 @@
 """What is run for a package: its request, or the application's own, with the user's changes."""
 
+import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from mincontext_core.apis import APIS
 from mincontext_core.apis.conversion import convert
+from mincontext_core.apis.wires import COMPATIBLE
 from mincontext_core.artifacts.contents import later_results
-from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.package import Package, as_stated
+from mincontext_core.artifacts.record import Reduction, results_of
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.base.records import Json
+from mincontext_core.context.text import node_for
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.patches import Patch, apply_patch
 from mincontext_core.patches.finding import Wanted, sentences_in
+from mincontext_core.patches.patch import Move, Remove, Replace
 from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Trace
-from mincontext_core.usecases.verification.application import App, ask_app
+from mincontext_core.usecases.verification.application import App, ask_app, takes_history
 
 
 @dataclass(frozen=True)
@@ -43,41 +49,155 @@ class Replacements:
             trace = self._whole(package, trace)
         if self.system is not None:
             request = APIS[trace.api].with_system(trace.request, self.system)
-            lost = [] if self.is_whole else _lost_text(package, request)
-            trace = trace.model_copy(update={"request": request, "warnings": trace.warnings + lost})
+            _check_system(package, trace.request, request)
+            trace = trace.model_copy(update={"request": request})
         trace = supply(trace, self.tools, self.params)
         if self.patch is None:
             return trace
         patched = apply_patch(self.patch, trace, is_excerpt=not self.is_whole)
-        if not patched.changes:
+        if not patched.changes or (self.is_whole and patched.missed):
             raise InputError("The patch was not tested. ", " ".join(patched.warnings()))
         question = _question(package)
-        if _asks(trace, question) and not _asks(patched.trace, question):
+        if _holds(trace, question) and not _holds(patched.trace, question):
             raise InputError("The patch changes the question, so it could show no fix.")
-        return patched.trace.model_copy(update={"warnings": trace.warnings + patched.warnings()})
+        if not self.is_whole:
+            _check_quotes(self.patch, package, self.system)
+        return patched.trace
 
     def _whole(self, package: Package, minimal: Trace) -> Trace:
         question = _question(package) or Subject(minimal).question
-        built = ask_app(self.app, question) if self.app else self.request
+        history, since = _around_the_question(package, minimal, question)
+        built = ask_app(self.app, question, history) if self.app else self.request
         assert built is not None, "it is whole"
         trace = load_trace(built)
-        request, warnings = trace.request, list(trace.warnings)
+        request = trace.request
         if isinstance(built, list):  # Messages alone get the package's tools and parameters.
             request = convert(minimal.request, minimal.api, trace.api)[0] | request
         request = {"model": package.result.model} | request
-        trace = trace.model_copy(update={"request": request})
-        if not _asks(trace, question):
+        results = trace.later_results or minimal.later_results
+        trace = trace.model_copy(update={"request": request, "later_results": results})
+        if not _holds(trace, question):
             raise InputError(
                 f"That request does not ask the package's question, so it could show no fix: "
                 f"{one_line(question, 200)}"
             )
-        results = trace.later_results or minimal.later_results
-        return trace.model_copy(update={"warnings": warnings, "later_results": results})
+        has_history = self.app is None or takes_history(self.app)
+        if self.app and has_history and since:
+            trace = _continued(trace, question, since)
+        if lack := next(_lacks(package, trace, has_history), None):
+            remedy = "" if has_history else " Give the function a second parameter, `history`."
+            raise InputError(f"That request lacks {lack}, so it could show no fix.{remedy}")
+        return trace
 
 
-def _asks(trace: Trace, question: str) -> bool:
+def _holds(trace: Trace, text: str) -> bool:
     units = Subject(trace).tree.entries
-    return all(next(Wanted(each).holders(units), None) for each in sentences_in(question))
+    return all(Wanted(each).is_in(units) for each in sentences_in(text))
+
+
+def _chat_messages(trace: Trace) -> list[Json]:
+    messages = convert(trace.request, trace.api, COMPATIBLE)[0]["messages"]
+    return [each for each in messages if each.get("role") not in ("system", "developer")]
+
+
+def _text_of(message: Json) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "\n".join(p.get("text", "") for p in content)
+
+
+def _place_of(question: str, messages: list[Json]) -> int:
+    opening = Wanted(sentences_in(question)[0]).pattern if question.strip() else None
+    asking = (
+        place
+        for place, message in enumerate(messages)
+        if message["role"] == "user" and (not opening or opening.search(_text_of(message)))
+    )
+    return max(asking, default=len(messages))
+
+
+def _around_the_question(
+    package: Package, minimal: Trace, question: str
+) -> tuple[list[Json], list[Json]]:
+    """The Chat messages before it, and the agent's own steps since."""
+    messages = copy.deepcopy(_chat_messages(minimal))
+    place = _place_of(question, messages)
+    history = messages[:place]
+    spoken = [
+        excerpt.text.strip()
+        for unit in package.result.survivors
+        for excerpt in unit.excerpts
+        if unit.kind in ("message", "tool_result")
+    ]
+    # Documents that were pasted in for this question are the application's to retrieve again.
+    while history and history[-1]["role"] == "user":
+        if any(text in _text_of(history[-1]) for text in spoken):
+            break
+        history.pop()
+    return history, messages[place + 1 :]
+
+
+def _continued(trace: Trace, question: str, steps: list[Json]) -> Trace:
+    """With the recorded steps after the question, unless the application has made its own."""
+    messages, key = _chat_messages(trace), APIS[trace.api].turns_key
+    if any(each["role"] != "user" for each in messages[_place_of(question, messages) :]):
+        return trace
+    # Some APIs want a user's turn first, so the steps are converted behind one.
+    asked = {"role": "user", "content": question}
+    request = {"model": "", "messages": [asked, *steps]}
+    turns = convert(request, COMPATIBLE, trace.api)[0][key][1:]
+    own = APIS[trace.api].prepare(trace.request)[0]
+    return trace.model_copy(update={"request": own | {key: [*own[key], *turns]}})
+
+
+def _lacks(package: Package, trace: Trace, has_history: bool) -> Iterator[str]:
+    """What the failure needs, and no fix would take away. Without it, any model would pass."""
+    result, tree = package.result, Subject(trace).tree
+    # Where the user has said what is good, a request that lacks the support is not good.
+    knows_good = "good" in as_stated(package.predicate)
+    question = _question(package)
+    for unit in result.survivors:
+        if unit.kind == "tool_schema":
+            if not any(each.kind == "tool_schema" for each in tree.units):
+                yield f"the tool {one_line(unit.name)}"
+            continue
+        if unit.kind == "tool_result":  # The tool itself may answer otherwise today.
+            if not any(
+                (each.kind, each.home.name) == (unit.kind, unit.name) for each in tree.units
+            ):
+                yield f"the result of {one_line(unit.name)}"
+            continue
+        # The rest of the question's own message may be the application's template.
+        is_asked = any(each.pinned and each.text in question for each in unit.excerpts)
+        is_history = unit.kind == "message" and not is_asked
+        for excerpt in unit.excerpts:
+            is_given = excerpt.pinned or excerpt.role == "precondition"
+            is_needed = is_history and (is_given or not has_history)
+            is_needed |= excerpt.role == "support" and not knows_good
+            if is_needed and not _holds(trace, excerpt.text):
+                yield f"what the failure needs of {unit.title()} ({one_line(excerpt.text, 80)})"
+
+
+def _check_quotes(patch: Patch, package: Package, system: str | None) -> None:
+    """A misquoted edit may match the reproducer, and change nothing in the real prompt."""
+    result = package.result
+    if result.fix and result.fix.patch == patch:
+        return
+    results = results_of(package, Path(package.origin))
+    if system is None and (results / result.id / "trace.json").is_file():
+        real = apply_patch(patch, Reduction.open(package, results).subject.trace)
+        if real.missed:
+            raise InputError("The patch does not fit the real prompt. ", " ".join(real.warnings()))
+        return
+    excerpts = (excerpt for unit in result.survivors for excerpt in unit.excerpts)
+    texts = [system or "", *(each.text for each in result.cause), *(e.text for e in excerpts)]
+    known = [node_for(text) for text in texts]
+    for edit in patch.edits:
+        if isinstance(edit, Remove | Replace | Move) and not Wanted(edit.text).is_in(known):
+            raise InputError(
+                "The package cannot show that the real prompt has this text: "
+                f"{one_line(edit.text, 160)} Quote one passage in each edit, or test the patch on "
+                "the original with `mincontext fix`."
+            )
 
 
 def _trace_of(package: Package) -> Trace:
@@ -107,20 +227,18 @@ def _question(package: Package) -> str:
     return next(filter(None, asked), "")
 
 
-def _lost_text(package: Package, request: Json) -> list[str]:
+def _check_system(package: Package, old: Json, new: Json) -> None:
     """Dropping a poisoned document or the question with the old prompt would pass for a fix."""
-    before, after = to_bytes(package.request), to_bytes(request)
+    before, after = to_bytes(old), to_bytes(new)
     lost = (
-        "pinned text, such as the question"
-        if excerpt.pinned
-        else f"part of the {'support' if excerpt.role == 'support' else 'cause'}, {unit.title()}"
+        "pinned text, such as the question" if excerpt.pinned else unit.title()
         for unit in package.result.survivors
         for excerpt in unit.excerpts
         if excerpt.pinned or unit.kind != "system"
         if (text := to_bytes(excerpt.text)[1:-1]) in before and text not in after
     )
-    return [
-        f"The old system prompt held {what}, and the new one does not. "
-        "To test the new wording against it, paste it into the file."
-        for what in dict.fromkeys(lost)
-    ]
+    if what := next(lost, None):
+        raise InputError(
+            f"The old system prompt held {what}, and the new one does not, so it could show no "
+            "fix. Paste that text into the new one."
+        )

@@ -40,8 +40,8 @@ def command(
 ) -> None:
     """Find a change that fixes the original call, and prove it on fresh samples.
 
-    Exits 0 with a patch that passed, and 1 if none did. Your own prompts and documents are never
-    changed.
+    Exits 0 with a patch that passed, and 1 if none did. Exits 3 with a patch that is unconfirmed,
+    because nobody has said what a good reply is. Your own files are never changed.
     """
     request, terminal = FixRequest(**fields), Terminal()
     if dry_run:
@@ -56,6 +56,10 @@ def command(
         exit_unfinished(isinstance(fixed.stopped_by, KeyboardInterrupt))
     if not fixing.winner:
         raise click.exceptions.Exit(1)
+    if fixing.status == "unconfirmed":
+        if target:
+            say("Nothing was exported, as the fix is unconfirmed.")
+        exit_unfinished(False)
     if target:
         package = fields["package"] if fields["package"].is_dir() else fixed.reduction.package
         exporting = ExportRequest(target=target, package=package, dataset=dataset)
@@ -72,7 +76,11 @@ def fixing_text(fixed: Fixed) -> str:
     blocks.append(
         "\n".join(f"{one_line(a.title(), 56)}\n  {a.detail}" for a in fixing.attempts if a.detail)
     )
-    places = [("Patch", fixed.patch_file), ("Report", fixed.reduction.report)]
+    places = [
+        ("Patch", fixed.patch_file),
+        ("Diff", fixed.diff_file),
+        ("Report", fixed.reduction.report),
+    ]
     todo = ("To do", fixing.next_step)
     blocks.append(labelled([*fixing.facts(), todo, ("Spent", fixing.cost), *places]))
     return "\n\n".join(filter(None, blocks))

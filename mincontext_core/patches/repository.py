@@ -1,0 +1,148 @@
+"""Where a prompt's text stands in the user's own files. No file is ever changed."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from mincontext_core.base.errors import InputError
+from mincontext_core.patches.finding import sentences_in
+from mincontext_core.patches.spelling import PROSE, Run, Spelling
+
+_MOST_BYTES = 2_000_000
+_NOT_SOURCE = re.compile(
+    r"(^|/)(tests?|__tests__|fixtures|node_modules)/|(^|/)(test_|\.env)[^/]*$"
+    r"|[._](test|spec)\.\w+$|\.(diff|patch|log|har)$"
+)
+_OURS = re.compile(
+    r"""["']format["']: ?["']mincontext\.|written by `mincontext export|<title>mincontext: """
+)
+_DATA = (".json", ".jsonl", ".ndjson", ".csv")
+
+
+@dataclass(frozen=True)
+class Place:
+    file: Spelling
+    text: str
+    """What was looked for, with single spaces."""
+    runs: list[Run]
+
+    @property
+    def offset(self) -> int:
+        spans = self.file.spans
+        return spans[min(self.runs[0].at, len(spans) - 1)][0]
+
+    @property
+    def is_comment(self) -> bool:
+        raw = self.file.raw
+        before = raw[raw.rfind("\n", 0, self.offset) + 1 : self.offset]
+        # A line that opens with the text's own # is a Markdown heading.
+        return self.file.path.suffix not in PROSE and before.lstrip().startswith(("#", "//"))
+
+    def __str__(self) -> str:
+        line = self.file.raw.count("\n", 0, self.offset) + 1
+        return f"{self.file.path.as_posix()}:{line}"
+
+
+class Repository:
+    def __init__(self, folder: Path, question: str = "") -> None:
+        if not shutil.which("git"):
+            raise InputError("Finding text in your files takes git, which is not installed.")
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a folder.")
+        self._folder, self.question = folder.resolve(), question
+        """A data file that holds the question is a record of the run, and not its source."""
+        self.root = work_tree(folder) or self._folder
+        """Paths start here, as `git apply` expects."""
+        self._places: dict[str, list[Place]] = {}
+
+    @classmethod
+    def of(cls, given: Path | None, question: str = "") -> Self | None:
+        """By default the git work tree around the current folder, if there is one."""
+        folder = given or work_tree(Path())
+        return cls(folder, question) if folder else None
+
+    def places(self, text: str) -> list[Place]:
+        self.look_up([text])
+        return self._places[" ".join(text.split())]
+
+    def lines(self, texts: Iterable[str]) -> dict[str, list[str]]:
+        """Each text's places, as FILE:LINE. Code may have put its sentences together."""
+        self.look_up(texts := list(texts))
+        lines = {}
+        for text in texts:
+            apart = [place for sentence in sentences_in(text) for place in self.places(sentence)]
+            lines[text] = list(dict.fromkeys(map(str, self.places(text) or apart)))
+        return lines
+
+    def look_up(self, texts: Iterable[str]) -> None:
+        """These and their sentences, in one pass over the files."""
+        parts = (part for text in texts for part in (text, *sentences_in(text)))
+        new = {" ".join(part.split()) for part in parts} - self._places.keys()
+        self._places |= {text: [] for text in new}
+        words = {text: re.findall("[A-Za-z]{4,}", text)[:40] for text in new if text}
+        asked = " ".join(self.question.partition("\n")[0].split())[:80]
+        for path, raw in self._files() if words else ():
+            likely = [text for text in words if _may_hold(raw, text, words[text])]
+            if not likely or self._is_a_record(path, raw):
+                continue
+            file = Spelling(path.relative_to(self.root), raw)
+            if asked and path.suffix in _DATA and asked in file.text:
+                continue
+            for text in likely:
+                places = (Place(file, text, runs) for runs in file.find(text))
+                self._places[text] += [place for place in places if not place.is_comment]
+
+    def _is_a_record(self, path: Path, raw: str) -> bool:
+        is_in_a_package = (path.parent / "predicate.json").exists()
+        return is_in_a_package or bool(_OURS.search(raw))
+
+    def _files(self) -> Iterator[tuple[Path, str]]:
+        for name in _not_ignored(self._folder):
+            path = self._folder / name
+            if _NOT_SOURCE.search(name) or path.resolve() != path:
+                continue
+            try:
+                if path.is_file() and path.stat().st_size <= _MOST_BYTES:
+                    yield path, path.read_bytes().decode()
+            except (OSError, UnicodeDecodeError):
+                continue
+
+
+def _may_hold(raw: str, text: str, words: list[str]) -> bool:
+    if words:
+        return 2 * sum(word in raw for word in words) >= len(words)
+    return text.split()[0][:3] in raw or f"\\u{ord(text[0]):04x}" in raw.lower()
+
+
+def work_tree(folder: Path) -> Path | None:
+    top = _git(folder, "rev-parse", "--show-toplevel")
+    return Path(top.removesuffix("\n")).resolve() if top else None
+
+
+def _not_ignored(folder: Path) -> list[str]:
+    listing = ("ls-files", "-z", "--exclude-standard")
+    if work_tree(folder):
+        names = _git(folder, *listing, "--cached", "--others")
+        ignored = _git(folder, *listing, "--cached", "--ignored") or ""
+    else:
+        # Git reads the .gitignore files of a plain folder too, if it is lent an empty repository.
+        with tempfile.TemporaryDirectory() as empty:
+            _git(Path(empty), "init", "--bare")
+            names = _git(folder, f"--git-dir={empty}", "--work-tree=.", *listing, "--others")
+        ignored = ""
+    return sorted(set((names or "").split("\0")) - {"", *ignored.split("\0")})
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    command = ["git", "-c", "core.fsmonitor=false", *arguments]
+    try:
+        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError:
+        return None
+    return None if done.returncode else os.fsdecode(done.stdout)

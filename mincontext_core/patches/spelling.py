@@ -1,0 +1,113 @@
+"""A source file's text as a prompt would have it, and the way back to where each character is."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from mincontext_core.patches.finding import Wanted
+
+PROSE = ("", ".txt", ".md", ".mdx", ".rst", ".j2", ".jinja", ".jinja2", ".prompt", ".prompty")
+YAML = (".yaml", ".yml")
+
+Span = tuple[int, int]
+
+_SPACE = r"(?P<space>\s+)"
+_ESCAPES = (
+    r"(?P<gap>\\[nrt ])|(?P<wrap>\\\r?\n)|\\(?P<quoted>[\"'`\\/$])"
+    r"|(?P<code>(?:\\u[0-9a-fA-F]{4})+|\\x[0-9a-fA-F]{2}|\\U[0-9a-fA-F]{8})"
+)
+# From the end of one string literal to the start of the next, which continues it.
+_JOINT = r"(?P<joint>[\"'`](?:\s*\+\s*|,?[ \t]*\\?\r?\n\s*|[ ]+)[fr]{0,2}[\"'`](?![\"'`]))"
+_HOLE = re.compile(
+    r"\{\{ ?[\w.$][^{}\"]{0,80}\}\}|\$?\{[\w.\[\]'\"()]{0,80}(?:[!:][\w.,<>^%]+)?\}"
+    r"|%(?:\(\w+\))?[sd]\b|\$[A-Za-z_]\w*"
+)
+_DOUBLED_BRACE = r"(?P<brace>\{\{(?=\s*\\?\")|(?<=[\"\]\d])\}\})"
+_LEAST_LITERAL = 0.6
+"""The share of a text that a template must spell out, since a hole would match anything."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Characters `start` to `end` of a text stand in a spelling from `at` on."""
+
+    start: int
+    end: int
+    at: int
+
+
+class Spelling:
+    """Escapes are decoded, wrapped literals are joined, and each run of white space is a space."""
+
+    def __init__(self, path: PurePath, raw: str) -> None:
+        self.path, self.raw = path, raw
+        self.joints: list[Span] = []
+        self._characters: list[str] = []
+        self.spans: list[Span] = []
+        """Where each character of `text` stands in `raw`."""
+        self._read()
+        self.text = "".join(self._characters)
+        self.holes = [match.span() for match in _HOLE.finditer(self.text)]
+
+    def find(self, text: str) -> list[list[Run]]:
+        """Each place of `text`, whose white space is single spaces. Holes lie between its runs."""
+        exact = Wanted(text).pattern.finditer(self.text)
+        found = [[Run(0, len(text), match.start())] for match in exact]
+        return found or list(self._through_holes(text))
+
+    def _read(self) -> None:
+        suffix, patterns = self.path.suffix.lower(), [_SPACE]
+        if suffix in YAML:
+            patterns += [_ESCAPES, "(?P<apostrophe>'')"]
+        elif suffix not in PROSE:
+            patterns += [_ESCAPES, _JOINT, _DOUBLED_BRACE]
+        for token in re.finditer("|".join([*patterns, "."]), self.raw):
+            if token.lastgroup == "joint":
+                self.joints.append(token.span())
+            for character in _meaning(token):
+                if character != " " or self._characters[-1:] != [" "]:
+                    self._characters.append(character)
+                    self.spans.append(token.span())
+
+    def _through_holes(self, text: str) -> Iterator[list[Run]]:
+        reached = 0
+        for first, (start, _) in enumerate(self.holes):
+            if start < reached:
+                continue
+            runs = self._from_hole(text, first)
+            if sum(run.end - run.start for run in runs) >= _LEAST_LITERAL * len(text):
+                reached = runs[-1].at + runs[-1].end - runs[-1].start
+                yield runs
+
+    def _from_hole(self, text: str, first: int) -> list[Run]:
+        start = self.holes[first][0]
+        head = max(n for n in range(len(text)) if self.text.endswith(text[:n], 0, start))
+        runs = [Run(0, head, start - head)]
+        ends = [*(start for start, _ in self.holes[first + 1 :]), len(self.text)]
+        for (_, at), end in zip(self.holes[first:], ends, strict=True):
+            literal, rest = self.text[at:end], runs[-1].end + 1
+            found = text.find(literal, rest)
+            if found < 0 or found + len(literal) >= len(text) or end == len(self.text):
+                tail = next(n for n in range(rest, len(text) + 1) if literal.startswith(text[n:]))
+                return [*runs, Run(tail, len(text), at)]
+            runs.append(Run(found, found + len(literal), at))
+        return runs
+
+
+def _meaning(token: re.Match[str]) -> str:
+    match token.lastgroup:
+        case "space" | "gap":
+            return " "
+        case "joint":  # The items of a list are joined by some white space.
+            return " " if "," in token[0] else ""
+        case "wrap":
+            return ""
+        case "quoted" | "apostrophe" | "brace":
+            return token[0][-1]
+        case "code":
+            with suppress(UnicodeError):
+                units = token[0].encode().decode("unicode_escape").encode("utf-16", "surrogatepass")
+                return re.sub(r"\s", " ", units.decode("utf-16"))
+    return token[0]
