@@ -4,6 +4,8 @@ The cause must be enough with this failure's own question, and the full context 
 better without it. The failures that were checked before lend their evidence, as prior odds.
 """
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,6 +25,8 @@ Finding = Literal["explains", "not_enough", "persists", "not_reproduced"]
 NEVER_SHOWN = 16
 """Samples after which one of many traces is said not to reproduce. They are full-size prompts."""
 _RESIDUE = 0.1
+_RARE = 0.3
+"""A failure at this rate is waited for, even if all that are known come more often."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,14 @@ def check_membership(samples: Samples[Cut], small: Cut, without: Cut, history: H
     odds = max(2, 2 / ALPHA / prior_odds)
     is_better = stays_under(samples.series(without), _band(history.full_rate), odds, DOUBT)
     return "explains" if is_better else "persists"
+
+
+def patience(histories: Iterable[History]) -> int:
+    """Samples in which a failure as rare as the rarest known one shows, at the odds of DOUBT."""
+    if not (rates := [history.full_rate for history in histories]):
+        return NEVER_SHOWN
+    rate = max(min(_RARE, *rates), 0.05)
+    return min(math.ceil(math.log(DOUBT) / -math.log1p(-rate)), NEVER_SHOWN)
 
 
 def _band(rate: float) -> Band:

@@ -12,7 +12,7 @@ from mincontext_core.frontends.service.causes import listed_causes
 from mincontext_core.frontends.service.config import Config, Project
 from mincontext_core.frontends.service.database import days, jobs
 from mincontext_core.frontends.service.job import JobRequest, Submission
-from mincontext_core.frontends.service.schedule import triage_if_due
+from mincontext_core.frontends.service.worker import submit_triage
 from mincontext_core.sampling.connection import Connection
 from tests.service.world import (
     BAD_MESSAGE,
@@ -148,7 +148,7 @@ def test_a_trace_is_told_of_the_causes_that_it_holds_and_no_other(shop, store, c
 def test_a_scheduled_job_that_met_the_days_cap_goes_on_the_next_day(shop, store, wait, monkeypatch):
     shop.langfuse.add_comment("OBSERVATION", add_trace(shop, CAUSES[0]), PREDICATE)
     project = Project(platform="langfuse", name="demo", triage={"feedback": "thumbs=down"})
-    triage_if_due(store, project, project.triage)
+    submit_triage(store, project, project.triage)
     flags = Connection(base_url=shop.model.base_url)
     store.database.write(days.insert().values(day="2030-01-01", counted_calls=50_000))
     monkeypatch.setattr("mincontext_core.frontends.service.spending.today", lambda: "2030-01-01")
@@ -187,9 +187,9 @@ def test_a_cause_is_kept_for_as_long_as_its_latest_job(shop, store, click):
     assert (store.get(first.id), listed_causes(store)) == (None, [])
 
 
-def test_a_later_triage_pays_only_for_new_traces(shop, store, click, wait, tmp_path):
+def test_a_later_triage_pays_only_for_new_traces(shop, store, click, tmp_path):
     def triage():
-        triage_if_due(store, project, project.triage)
+        submit_triage(store, project, project.triage)
         return run_due(store, Connection(base_url=shop.model.base_url))
 
     (tmp_path / "service.toml").write_text(TRIAGE)
@@ -199,9 +199,8 @@ def test_a_later_triage_pays_only_for_new_traces(shop, store, click, wait, tmp_p
     assert {job.joined or job.outcome for job in triage()} == {first.id, "needs_predicate"}
     assert shop.scores(unsaid) == []
     shop.langfuse.add_comment("OBSERVATION", add_trace(shop, CAUSES[0]), PREDICATE)
-    assert triage() == []
-    wait(25 * 3600)
     assert [job.cause for job in triage()] == [first.id]
+    assert triage() == []
 
 
 @pytest.mark.parametrize("schedule", ['feedback = "a<b"', "since_days = 31", "every = 1"])
@@ -249,7 +248,7 @@ def test_a_scheduled_triage_on_the_other_platforms(request, store, platform):
         else:
             server.add_call(body, completion(CALLING), project=name)
     project = Project(platform=platform, name=name, triage={})
-    triage_if_due(store, project, project.triage)
+    submit_triage(store, project, project.triage)
     with ModelServer(fails_with(CAUSE, reply=Call("cancel"))) as model:
         flags = Connection(base_url=model.base_url)
         first, second = run_due(store, flags)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from mincontext_core.search.membership import History, patience
 from tests.support.model_server import FAILURE, SUCCESS, prompt_of
 from tests.triage.week import CAUSES, PREDICATE, groups, request_with, write_week
 
@@ -135,3 +136,8 @@ def test_the_copies_of_a_cause_are_counted(said):
     write("a", "depot", "depot")
     text = said("week", *PREDICATE)
     assert text.count(CAUSES["depot"]) == 2
+
+
+def test_a_rare_cause_makes_a_triage_wait_longer_for_a_failure():
+    waits = [patience([History(1, 0.97), History(1, rate)]) for rate in (0.97, 0.2, 0.01)]
+    assert waits == [9, 14, patience([])]

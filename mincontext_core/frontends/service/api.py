@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from mincontext_core.artifacts.trigger import Webhook, all_triggers
 from mincontext_core.base.jsontext import to_bytes
-from mincontext_core.frontends.service.access import Access
+from mincontext_core.frontends.service.access import Access, TokenError
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.intake import Intake, NewJob, json_object, read_body
 from mincontext_core.frontends.service.job import Job, Submission
@@ -32,11 +32,6 @@ def find_job(store: Store, job_id: str) -> Job:
     return job
 
 
-def _refusal(what: str = "") -> HTTPException:
-    message = f"Send the service's token as `Authorization: Bearer TOKEN`{what}."
-    return HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
-
-
 def webhook_routes(intake: Intake, access: Access, config: Config, metrics: Metrics) -> APIRouter:
     router = APIRouter()
     webhooks = {name: each for name, each in all_triggers().items() if isinstance(each, Webhook)}
@@ -45,7 +40,7 @@ def webhook_routes(intake: Intake, access: Access, config: Config, metrics: Metr
         has_token, limit = access.has_token(request), config.max_body_bytes
         body = await read_body(request, limit if has_token else min(limit, _LONGEST_SIGNED_BODY))
         if not (has_token or webhook.is_signed(request.headers, body)):
-            raise _refusal(", or a valid, fresh signature")
+            raise TokenError(", or a valid, fresh signature")
         found = webhook.clicks(json_object(body))
         clicks = found if isinstance(found, list) else await run_in_threadpool(list, found)
         ids = await intake.submit([Submission.of(click, redelivered=True) for click in clicks])
@@ -68,7 +63,7 @@ def webhook_routes(intake: Intake, access: Access, config: Config, metrics: Metr
 
 
 def job_routes(store: Store, intake: Intake, access: Access, config: Config) -> APIRouter:
-    router = APIRouter(prefix="/api/jobs", dependencies=[Depends(TokenCheck(access))])
+    router = APIRouter(prefix="/api/jobs", dependencies=[Depends(access.require_token)])
 
     @router.post("")
     async def create(request: Request) -> Response:
@@ -94,17 +89,8 @@ def monitoring_routes(store: Store, access: Access, metrics: Metrics) -> APIRout
         store.database.value(sa.select(1))
         return json_response({"status": "ok"})
 
-    @router.get("/metrics", dependencies=[Depends(TokenCheck(access))])
+    @router.get("/metrics", dependencies=[Depends(access.require_token)])
     def expose() -> Response:
         return Response(metrics.text(), media_type="text/plain; version=0.0.4; charset=utf-8")
 
     return router
-
-
-class TokenCheck:
-    def __init__(self, access: Access) -> None:
-        self._access = access
-
-    async def __call__(self, request: Request) -> None:
-        if not self._access.has_token(request):
-            raise _refusal()

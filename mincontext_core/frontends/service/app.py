@@ -21,7 +21,6 @@ from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.intake import Intake
 from mincontext_core.frontends.service.metrics import Metrics
 from mincontext_core.frontends.service.pages import Pages
-from mincontext_core.frontends.service.signing import Signing
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.frontends.service.wording import for_reviewer
 
@@ -30,7 +29,8 @@ _FOR_PROGRAMS = ("/api/", "/webhooks/", "/healthz", "/metrics")
 
 def create_app(store: Store, config: Config, token: str) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    access, intake, metrics = Access(token, store.database), Intake(store), Metrics(store, config)
+    access = Access(token, store.database, config)
+    intake, metrics = Intake(store), Metrics(store, config)
     # Sessions are signed with the token, so every process knows them and a new token ends them.
     app.add_middleware(
         SessionMiddleware,
@@ -39,12 +39,11 @@ def create_app(store: Store, config: Config, token: str) -> FastAPI:
         max_age=SESSION_SECONDS,
         https_only=(config.public_url or "").startswith("https:"),
     )
-    signing = Signing(access, config)
-    pages = Pages(store, intake, signing, config.max_body_bytes)
+    pages = Pages(store, intake, access, config.max_body_bytes)
     app.include_router(webhook_routes(intake, access, config, metrics))
     app.include_router(job_routes(store, intake, access, config))
     app.include_router(monitoring_routes(store, access, metrics))
-    app.include_router(signing.routes())
+    app.include_router(access.routes())
     app.include_router(pages.routes())
     app.mount(
         "/static", StaticFiles(packages=[(__package__, "static"), (report.__name__, "static")])

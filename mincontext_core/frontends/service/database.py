@@ -92,12 +92,6 @@ days = sa.Table(
     _counter("usd", sa.Double),
     _counter("counted_usd", sa.Double),
 )
-triages = sa.Table(
-    "mincontext_triages",
-    _tables,
-    sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("listed_at", sa.Double, nullable=False),
-)
 workers = sa.Table(
     "mincontext_workers",
     _tables,

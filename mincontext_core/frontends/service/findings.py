@@ -83,6 +83,7 @@ def find_fix(lease: Lease, sessions: Sessions) -> None:
     lease.update(source=parent.source and parent.source.as_json(), project=parent.project)
     lease.job = store.get(lease.job.id) or lease.job
     reduction, has_record = _reopened(store, parent)
+    reduction.fixing = Fixes(store, parent).passed
     protected = tuple(fetch_trace(ref) for ref in request.protect or ())
     # Only the service's own configuration can have put code into this predicate.
     predicate = parse_predicate(reduction.package.predicate, allow_script=True)

@@ -12,13 +12,13 @@ from starlette.exceptions import HTTPException
 from mincontext_core.artifacts.report import CONTENT_SECURITY_POLICY
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_file_bytes
+from mincontext_core.frontends.service.access import Access, StaleFormError
 from mincontext_core.frontends.service.api import find_job
 from mincontext_core.frontends.service.causes import listed_causes
 from mincontext_core.frontends.service.findings import Fixes, finding_of
 from mincontext_core.frontends.service.forms import MORE, Form, fields_of, fields_of_fix
 from mincontext_core.frontends.service.intake import Intake, check_asked, submission
 from mincontext_core.frontends.service.job import FileName, JobRequest, JobStatus, Submission
-from mincontext_core.frontends.service.signing import Signing, StaleFormError
 from mincontext_core.frontends.service.spending import spent, today
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.frontends.service.views import HEADERS, page
@@ -29,12 +29,12 @@ _REPORT_POLICY = f"{CONTENT_SECURITY_POLICY}; sandbox allow-popups allow-popups-
 
 
 class Pages:
-    def __init__(self, store: Store, intake: Intake, signing: Signing, limit: int) -> None:
+    def __init__(self, store: Store, intake: Intake, access: Access, limit: int) -> None:
         self._limit = limit
-        self._store, self._intake, self._signing = store, intake, signing
+        self._store, self._intake, self._access = store, intake, access
 
     def routes(self) -> APIRouter:
-        router = APIRouter(dependencies=[Depends(self._signing.admit)])
+        router = APIRouter(dependencies=[Depends(self._access.admit)])
         for method, path, handler in (
             ("GET", "/", self._list),
             ("GET", "/causes", self._causes),
@@ -57,7 +57,7 @@ class Pages:
     def refusal(self, request: Request, error: HTTPException) -> Response:
         status, path = error.status_code, request.url.path
         if status == 401:
-            return self._signing.ask_to_sign_in(request)
+            return self._access.ask_to_sign_in(request)
         message, form = error.detail, getattr(request.state, "form", None)
         if isinstance(error, StaleFormError):
             message += " Check it, and send it again."
@@ -106,7 +106,7 @@ class Pages:
 
     def _form(self, request: Request, status: int, form: Form, error: str = "") -> Response:
         # It only opens this form, so it needs no token, and no other site can start a job with it.
-        target = json.dumps(f"{self._signing.origin(request)}/new?ref=")
+        target = json.dumps(f"{self._access.origin(request)}/new?ref=")
         bookmarklet = f"javascript:void(window.open({target}+encodeURIComponent(location.href)))"
         values = {"typed": form.typed, "options": MORE, "error": error, "limit": self._limit}
         return page(request, "new", status, bookmarklet=bookmarklet, **values)

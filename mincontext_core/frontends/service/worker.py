@@ -6,25 +6,28 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from mincontext_core.artifacts.trigger import Watcher, all_triggers
 from mincontext_core.base.errors import MincontextError
-from mincontext_core.frontends.service.config import Config
+from mincontext_core.base.jsontext import digest
+from mincontext_core.frontends.service.config import Config, Project, Schedule
 from mincontext_core.frontends.service.database import Database, jobs
 from mincontext_core.frontends.service.engine import Engine
-from mincontext_core.frontends.service.job import Submission
+from mincontext_core.frontends.service.job import SCHEDULED, JobRequest, Submission
 from mincontext_core.frontends.service.logs import log, start_logging
 from mincontext_core.frontends.service.replies import forget_stale_replies
 from mincontext_core.frontends.service.runner import Runner
-from mincontext_core.frontends.service.schedule import triage_if_due
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.sampling.connection import Connection
+from mincontext_core.trace.listing import find_calls
+from mincontext_core.trace.query import Query
 
 _TICK_SECONDS = 0.25
 _LONGEST_BEAT_SECONDS = 3
 _INDEX_SECONDS = 30
-_SCHEDULE_SECONDS = 60
+_LONGEST_WAIT_AFTER_A_FAULT = 60
 _TIDY_SECONDS = 600
 
 
@@ -60,9 +63,8 @@ def work(database_url: str, config: Config, flags: Connection) -> None:
             )
     for project in config.projects:
         if schedule := project.triage:
-            triage = partial(triage_if_due, store, project, schedule)
-            pause = min(_SCHEDULE_SECONDS, schedule.every_hours * 3600)
-            chores.append((f"The triage of {project.name}", pause, triage))
+            listing = partial(submit_triage, store, project, schedule)
+            chores.append((f"The triage of {project.name}", schedule.every_hours * 3600, listing))
     for chore in chores:
         threading.Thread(target=_repeat, args=(*chore, stopping), daemon=True).start()
 
@@ -90,6 +92,25 @@ def watch(platform: str, watcher: Watcher, store: Store) -> None:
             store.cancel(job.id)
 
 
+def submit_triage(store: Store, project: Project, schedule: Schedule) -> None:
+    """A trace's mark makes this safe to repeat, and for several workers to do at once."""
+    query = Query(
+        project=project.name,
+        since=datetime.now(UTC) - timedelta(days=schedule.since_days),
+        **schedule.model_dump(include={"feedback", "tag", "has_error", "limit"}),
+    )
+    submissions = [
+        Submission(
+            JobRequest(via=SCHEDULED, ref=f"{project.platform}:{call.id}", project=project.name),
+            mark=digest([SCHEDULED, project.platform, call.trace_id or call.id]),
+        )
+        for call in find_calls(project.platform, query)
+    ]
+    if not all(store.submit(submissions)):
+        raise MincontextError("The queue is full.")
+    log.info("The triage of %s lists %d traces.", project.name, len(submissions))
+
+
 def _repeat(
     name: str, seconds: float, chore: Callable[[], None], stopping: threading.Event
 ) -> None:
@@ -108,4 +129,4 @@ def _repeat(
             if fault:
                 log.info("%s works again.", name)
             fault = None
-        stopping.wait(seconds)
+        stopping.wait(min(seconds, _LONGEST_WAIT_AFTER_A_FAULT if fault else threading.TIMEOUT_MAX))

@@ -17,7 +17,7 @@ from mincontext_core.experiments.experiment import Experiment
 from mincontext_core.sampling.pool import run_jobs
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.comparisons import reproduces
-from mincontext_core.search.membership import NEVER_SHOWN
+from mincontext_core.search.membership import NEVER_SHOWN, patience
 from mincontext_core.search.problem import FULL, Cut
 from mincontext_core.search.rates import GoodRate, Rate
 from mincontext_core.search.samples import Samples
@@ -143,7 +143,8 @@ class Grouping:
 
     def _reduce_in_full(self, case: TriageCase) -> None:
         experiment = case.experiment(Ledger(self._session))
-        if (rate := _rate_if_unshown(experiment)) is not None:
+        samples = patience(map(self._folder.history, self._folder.known))
+        if (rate := _rate_if_unshown(experiment, samples)) is not None:
             return self._leave_unshown(case, rate)
         reduction = self._search(experiment)
         result, package = reduction.result, self._folder.keep(reduction)
@@ -242,7 +243,7 @@ class Grouping:
             self.write()
 
 
-def _rate_if_unshown(experiment: Experiment) -> Rate | None:
+def _rate_if_unshown(experiment: Experiment, samples: int = NEVER_SHOWN) -> Rate | None:
     original = Samples(experiment).series(FULL)
-    is_unshown = not reproduces(original, NEVER_SHOWN) and original.can_grow
+    is_unshown = not reproduces(original, samples) and original.can_grow
     return original.rate if is_unshown else None
