@@ -13,6 +13,9 @@ _KEYS = (
     ("metadata.lc_hub_repo", "metadata.lc_hub_commit_hash"),
     ("gen_ai.prompt.name", "gen_ai.prompt.version"),
     ("traceloop.prompt.key", "traceloop.prompt.version"),
+    ("prompt.id", "llm.prompt_template.version"),
+    ("prompt_name", "prompt_version"),
+    ("metadata.prompt_name", "metadata.prompt_version"),
 )
 
 

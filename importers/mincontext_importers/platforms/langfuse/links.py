@@ -9,6 +9,7 @@ from mincontext_importers.platforms import urls
 
 _CLOUD = re.compile(r"(?:\w+\.)?cloud\.langfuse\.com")
 _PAGE = re.compile(r"/project/([^/]+)/(traces|observations|sessions)(?:/([^/]+))?/?$")
+_EXPERIMENTS = re.compile(r"/project/([^/]+)/(?:datasets/[^/]+/(?:compare|runs)|experiments)")
 _SHORT = re.compile(r"/(?:trace|public/traces)/([^/]+)/?$")
 _ITEM = re.compile(r"/datasets/[^/]+/items/([^/]+)")
 
@@ -31,7 +32,8 @@ class Target:
 def is_link(url: str) -> bool:
     link = urls.split(url)
     return link is not None and bool(
-        _CLOUD.fullmatch(link.hostname or "") or _PAGE.search(link.path) or _SHORT.search(link.path)
+        _CLOUD.fullmatch(link.hostname or "")
+        or any(page.search(link.path) for page in (_PAGE, _EXPERIMENTS, _SHORT))
     )
 
 
@@ -46,6 +48,9 @@ def parse(ref: str) -> Target:
     page = _PAGE.search(link.path)
     if page is None and (short := _SHORT.search(link.path)):
         return Target(unquote(short[1]), observation)
+    if (experiments := _EXPERIMENTS.search(link.path)) and "traceId" in query:
+        # Here `peek` is the dataset item.
+        return Target(query["traceId"], observation, project_id=experiments[1])
     project, table, named = page.groups() if page else (None, None, None)
     named = named and unquote(named)
     if table == "traces" and named:

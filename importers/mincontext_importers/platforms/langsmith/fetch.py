@@ -35,7 +35,9 @@ def fetch(ref: str, project: str | None) -> Run:
         project_id = target.project_id or (client.project(project)["id"] if project else None)
         age = _age(target.run_id)
         patience = 3 if age is None else 30 if age < RECENT else 0
-        return RunFetch(client, target.run_id, project_id).run(0 if advice else patience)
+        places = (locate(client, target.run_id, each) for each in target.experiments)
+        found = None if project_id else next(filter(None, places), None)
+        return RunFetch(client, target.run_id, project_id, found).run(0 if advice else patience)
 
 
 class RunFetch(Fetch):

@@ -16,6 +16,7 @@ _SHARED = re.compile(rf"/public/({UUID})/r(?:/({UUID}))?", re.IGNORECASE)
 _PROJECT = re.compile(rf"/projects/p/({UUID})(?:/r/({UUID}))?", re.IGNORECASE)
 _WORKSPACE = re.compile(rf"/o/({UUID})/", re.IGNORECASE)
 _EXAMPLE = re.compile(rf"/datasets/{UUID}/e/({UUID})", re.IGNORECASE)
+_EXPERIMENTS = re.compile(rf"/datasets/{UUID}/compare", re.IGNORECASE)
 _RUN_KEYS = ("run_id", "peek", "peeked_trace", "trace_id")
 
 
@@ -27,12 +28,15 @@ class Target:
     workspace_id: str | None = None
     share_token: str | None = None
     """A secret: whoever has it can read the trace."""
+    experiments: tuple[str, ...] = ()
+    """Of a comparison. Each is a project, and the run is in one of them."""
 
 
 def is_link(url: str) -> bool:
     link = urls.split(url)
     return link is not None and bool(
-        cloud_endpoint(url) or _SHARED.search(link.path) or _PROJECT.search(link.path)
+        cloud_endpoint(url)
+        or any(page.search(link.path) for page in (_SHARED, _PROJECT, _EXPERIMENTS))
     )
 
 
@@ -52,7 +56,8 @@ def parse(ref: str) -> Target:
     if run_id is None:
         raise InputError("This LangSmith link names no run. Open the run and copy the link again.")
     project_id = as_uuid(query.get("peek_project")) or as_uuid(project and project[1])
-    return Target(run_id, project_id, workspace_of(ref))
+    experiments = tuple(re.findall(UUID, query.get("selectedSessions", "").lower()))
+    return Target(run_id, project_id, workspace_of(ref), experiments=experiments)
 
 
 def as_uuid(text: str | None) -> str | None:

@@ -11,6 +11,7 @@ from mincontext_importers.platforms import urls
 
 _PROJECT = re.compile(r"/projects/([^/]+)(?:/(spans|traces|sessions)(?:/([^/]+))?)?/?$")
 _DIRECT = re.compile(r"/(?:redirects/(?:spans|traces)|playground/spans)/([^/]+)/?$")
+_EXPERIMENTS = re.compile(r"/datasets/([^/]+)/(?:compare|experiments)")
 _EXAMPLE = re.compile(r"/datasets/([^/]+)/examples/([^/]+)/?$")
 
 
@@ -25,8 +26,8 @@ class Target:
 def is_link(url: str) -> bool:
     link = urls.split(url)
     path = unquote(link.path) if link else ""
-    page = _PROJECT.search(path)
-    return bool(_DIRECT.search(path) or (page and node_type(page[1]) == "Project"))
+    page = _PROJECT.search(path) or _EXPERIMENTS.search(path)
+    return bool(_DIRECT.search(path) or (page and node_type(page[1]) in ("Project", "Dataset")))
 
 
 def parse(ref: str) -> Target:
