@@ -10,6 +10,7 @@ from mincontext_core.artifacts.cxs import Records
 from mincontext_core.artifacts.finding import Finding
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.regression import Difference
 from mincontext_core.artifacts.result import Result
 from mincontext_core.artifacts.sharing import masking_of
 from mincontext_core.base.errors import InputError
@@ -18,6 +19,7 @@ from mincontext_core.base.messages import advice
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.records import Api, Json, Record
 from mincontext_core.experiments.subject import Subject
+from mincontext_core.patches import Patch
 from mincontext_core.predicates import PredicateFile
 from mincontext_core.search.found import Phase
 from mincontext_core.trace.loss import supply
@@ -54,6 +56,10 @@ class RunRecord(Record):
     """Some later steps of the run, on which a fix can be tested too. Those of the chain are in."""
     later_predicate: PredicateFile | None = None
     """What the user calls bad and good. The package's own may be about an earlier step."""
+    differences: list[Difference] = Field(default_factory=list)
+    """From the good call, if one was given."""
+    undo: Patch | None = None
+    """The least of them that has to be undone."""
 
 
 @dataclass

@@ -4,6 +4,7 @@ from typing import Final, Literal
 
 from pydantic import Field, field_serializer, model_validator
 
+from mincontext_core.artifacts.regression import Regression
 from mincontext_core.artifacts.upgrade import upgraded_result
 from mincontext_core.base.display import one_line
 from mincontext_core.base.notices import Notice
@@ -205,6 +206,8 @@ class Result(Record):
     """Every passage to blame, the weightiest first. The reproducer may not need them all."""
     chain: list[Link] = Field(default_factory=list)
     """The later steps through which the failure was followed back to `step`, the latest first."""
+    regression: Regression | None = None
+    """Of a comparison with a good call. A change to blame need not be a passage of `cause`."""
     confirmation: Confirmation | None = None
     diagnosis: Diagnosis | None = None
     """Absent from a one-sided result, from one that did not finish, and where the question and
@@ -286,6 +289,18 @@ class Result(Record):
 
     def headline(self) -> str:
         """The outcome in a sentence that is true by itself, and quotes no prompt."""
+        if not self.regression:
+            return self._about_the_cause()
+        if self.is_finished and self.regression.blamed:
+            return self.regression.headline()
+        sentences = [self._about_the_cause()]
+        if self.regression.blamed:
+            sentences = [self.regression.headline(), "No small reproducer was established."]
+        elif self.status != "stopped":
+            sentences.insert(0, self.regression.headline())
+        return " ".join(sentences)
+
+    def _about_the_cause(self) -> str:
         if not self.is_finished:
             opening = "Stopped early" if self.status == "stopped" else "Inconclusive"
             return f"{opening}: no cause was established."

@@ -44,7 +44,8 @@ def _is_function(tool: object) -> bool:
 
 class Candidates:
     def __init__(self, subject: Subject, predicate: Predicate) -> None:
-        self.subject, self.roots, self.question = subject, subject.tree.roots, subject.question
+        self.subject, self.question = subject, subject.question
+        self.roots: Sequence[Piece] = subject.tree.roots
         good = None if predicate.good_is_learned else predicate.good
         self.knows_good = good is not None
         self._sought = {"bad": sought_by(predicate), "good": sought_by(good) if good else Sought()}

@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mincontext_core.apis import APIS
-from mincontext_core.apis.edits import Path, apply_edits, value_at
+from mincontext_core.apis.conversion import function_tool
+from mincontext_core.apis.edits import DELETE, Path, apply_edits, value_at
 from mincontext_core.apis.outline import Entry, Slot
+from mincontext_core.apis.tokens import PROMPT_KEYS
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Author, Json, Record
@@ -89,6 +91,13 @@ class _Editor:
             return True
         self.cut_pending()
         request, earlier, self._op = self.request, len(self.changes), edit.op
+        self._apply(edit, is_excerpt)
+        if self.request == request:
+            del self.changes[earlier:]
+        return self.request != request
+
+    def _apply(self, edit: edits.Edit, is_excerpt: bool) -> None:
+        request = self.request
         match edit:
             case edits.Remove():
                 self._remove(edit, is_excerpt)
@@ -100,15 +109,16 @@ class _Editor:
                 self._cut(self._tools(edit.tool))
             case edits.DescribeTool():
                 self._describe(edit)
+            case edits.SetTool():
+                self._set_tool(edit)
+            case edits.SetParameter():
+                self._set_parameter(edit)
             case edits.AddToSystem():
                 self._add_to_system(edit.text.strip())
             case edits.Move():
                 self._move(edit)
             case edits.Trim():
                 self._trim(edit)
-        if self.request == request:
-            del self.changes[earlier:]
-        return self.request != request
 
     def cut_pending(self) -> None:
         pending, self._pending, self._op = self._pending, [], "remove"
@@ -168,6 +178,34 @@ class _Editor:
             path = entry.slots[0].path[:-1] if entry.slots else _fields_of(self.request, entry)
             fields = value_at(self.request, path) | {"description": edit.description}
             self.request = apply_edits(self.request, {path: fields})
+        self._build_tree()
+
+    def _set_tool(self, edit: edits.SetTool) -> None:
+        entries, before = self._tree.entries, ""
+        paths = [entry.frame[0] for entry in entries.values() if entry.kind == "tool_schema"]
+        if named := self._tools(edit.tool):
+            before, path = named[0].text, entries[named[0]].frame[0]
+            self.request = apply_edits(self.request, {path: edit.definition})
+        elif paths:
+            tools = [*value_at(self.request, paths[0][:-1]), edit.definition]
+            self.request = apply_edits(self.request, {paths[0][:-1]: tools})
+        else:
+            tool = function_tool(edit.definition, self._trace.api) or edit.definition
+            self.request = self._tree.api.with_tools(self.request, [tool])
+        self._note_setting(f"tool {edit.tool}", before, edit.definition)
+
+    def _set_parameter(self, edit: edits.SetParameter) -> None:
+        if edit.name in (*PROMPT_KEYS, _RESULTS):
+            raise InputError(f"{edit.name} is a part of the prompt, and not a parameter.")
+        before = json.dumps(self.request[edit.name]) if edit.name in self.request else ""
+        value = DELETE if edit.value is None else edit.value
+        self.request = apply_edits({edit.name: None} | self.request, {(edit.name,): value})
+        self._note_setting(f"parameter {edit.name}", before, edit.value)
+
+    def _note_setting(self, where: str, before: str, value: object) -> None:
+        after = "" if value is None else json.dumps(value, ensure_ascii=False)
+        change = Change(where=where, op=self._op, before=before, after=after, is_shared=True)
+        self.changes.append(change)
         self._build_tree()
 
     def _add_to_system(self, text: str) -> None:

@@ -1,7 +1,8 @@
 """The patch file."""
 
+import json
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
@@ -83,6 +84,29 @@ class DropTool(_Edit):
         return f"Drop the tool {one_line(self.tool, _QUOTED)}"
 
 
+class SetTool(_Edit):
+    """Gives a tool this definition, in the request's own form. A tool that is missing is added."""
+
+    op: Literal["set_tool"] = "set_tool"
+    tool: Words
+    definition: Json
+
+    def __str__(self) -> str:
+        return f"Set the definition of the tool {one_line(self.tool, _QUOTED)}"
+
+
+class SetParameter(_Edit):
+    """Sets a request parameter, or the model. With no value, it is removed."""
+
+    op: Literal["set_parameter"] = "set_parameter"
+    name: Words
+    value: Any = None
+
+    def __str__(self) -> str:
+        name, value = one_line(self.name, 40), one_line(json.dumps(self.value), _QUOTED)
+        return f"Leave out the parameter {name}" if self.value is None else f"Set {name} to {value}"
+
+
 class AddToSystem(_Edit):
     """Adds a paragraph at the end of the system prompt."""
 
@@ -119,7 +143,16 @@ class Trim(_Edit):
 
 
 Edit = Annotated[
-    Remove | Replace | DropDocument | DescribeTool | DropTool | AddToSystem | Move | Trim,
+    Remove
+    | Replace
+    | DropDocument
+    | DescribeTool
+    | DropTool
+    | SetTool
+    | SetParameter
+    | AddToSystem
+    | Move
+    | Trim,
     Field(discriminator="op"),
 ]
 

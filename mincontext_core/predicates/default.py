@@ -1,7 +1,8 @@
 """The predicate for a user who gave none, and hints for one whose predicate meets nothing."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
@@ -37,6 +38,23 @@ def same_tool_call(recorded: Reply | None) -> Predicate:
         advice(" if a good reply would not say that. Or say what a good reply has, with "),
         advice("{good:words:RIGHT WORDS}, or use plain words with {complaint:TEXT}."),
     )
+
+
+def what_differs(bad: Reply, good: Reply) -> Predicate | None:
+    """A call or a fact that only the bad reply has, or else the lack of one of the good reply's."""
+
+    def marks(reply: Reply, other: Reply) -> Iterator[Predicate]:
+        text = answer_in(reply.text)
+        tests = [{"tool_called": call.name} for call in reply.tool_calls]
+        tests += [{"words": fact} for fact in (*_FIGURE.findall(text), *_NAME.findall(text))]
+        return (
+            each
+            for each in map(parse_predicate, tests)
+            if each.holds(reply) and not each.holds(other)
+        )
+
+    lacks = (parse_predicate({"not": each.file().test}) for each in marks(good, bad))
+    return next(chain(marks(bad, good), lacks), None)
 
 
 def why_unmet(predicate: Predicate, replies: Sequence[Reply]) -> str:

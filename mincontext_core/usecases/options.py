@@ -25,13 +25,25 @@ LOCAL: tuple[FrontEnd, ...] = ("cli", "python")
 NO_FORM: tuple[FrontEnd, ...] = (*LOCAL, "mcp")
 
 Kind = Literal[
-    "plain", "path", "package", "trace", "ref", "predicate", "params", "tools", "patch", "text"
+    "plain",
+    "path",
+    "package",
+    "trace",
+    "ref",
+    "good",
+    "predicate",
+    "params",
+    "tools",
+    "patch",
+    "text",
 ]
 """What a value is, where front ends take it in different ways or must not trust it.
 
 trace: a link, an id or a file with one call. ref: likewise, but it may hold many.
+good: a trace, or the word PREVIOUS. The service takes no file for it.
 tools, patch, text: a file on the command line, and elsewhere the content too.
 """
+PREVIOUS = "previous"
 _READS_FILES: tuple[Kind, ...] = ("path", "package", "trace", "ref", "patch")
 
 

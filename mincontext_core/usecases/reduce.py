@@ -13,6 +13,7 @@ from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.reduction.agent_runs import first_bad
 from mincontext_core.usecases.reduction.plan import announce, make_plan
+from mincontext_core.usecases.reduction.regression import reduce_against
 from mincontext_core.usecases.reduction.searching import run_reduction
 from mincontext_core.usecases.requests import ReduceRequest
 
@@ -32,7 +33,12 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
         experiments = (Experiment(subject, ledger, plan.predicate) for subject in plan.subjects)
         experiment = first_bad(experiments, plan.count, request.settings, listener.remark)
         announce(experiment.subject, listener)
-        reduction = run_reduction(experiment, request.settings, listener, plan.one_sided, plan.run)
+        if plan.good:
+            reduction = reduce_against(experiment, plan, request.settings, listener)
+        else:
+            reduction = run_reduction(
+                experiment, request.settings, listener, plan.one_sided, plan.run
+            )
     except BaseException:
         if request.record:
             write_cassette(request.record, ledger.replies(), overwrite=False)

@@ -135,14 +135,22 @@ class LoadRequest(_Repairing):
     """A model call, a span or a run, by its id."""
 
 
-class ShowRequest(LoadRequest, _Pinning):
+class _Comparing(UseCaseRequest):
+    against: Annotated[
+        Ref | None, SkipValidation, Option("GOOD", "good", label="A call that worked")
+    ] = None
+    """A call that worked, to compare with. The word previous takes the latest call of an earlier
+    version of the prompt."""
+
+
+class ShowRequest(LoadRequest, _Comparing, _Pinning):
     api: Annotated[Api | None, Option(only=LOCAL)] = None
     """Convert the request to this API."""
     patch: Annotated[Path | None, Option("FILE", only=LOCAL)] = None
     """Apply this patch first."""
 
 
-class ReduceRequest(LoadRequest, _Pinning, _WithCode, _Searching):
+class ReduceRequest(LoadRequest, _Comparing, _Pinning, _WithCode, _Searching):
     """A predicate may run code, so a front end parses a stranger's itself, with that refused."""
 
     complaint: Annotated[

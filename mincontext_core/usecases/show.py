@@ -1,11 +1,13 @@
 """Looking at a trace: its tree of units, or its request."""
 
 from mincontext_core.apis.conversion import convert
+from mincontext_core.artifacts.regression import Difference
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.records import Json
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.patches import Patch, apply_patch
 from mincontext_core.trace.trace import Trace
+from mincontext_core.usecases.against import compare, counterpart, described, good_runs
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.load import load
 from mincontext_core.usecases.requests import ShowRequest
@@ -17,6 +19,13 @@ def show_units(request: ShowRequest, listener: Listener = QUIET) -> Subject:
     for warning in subject.warnings:
         listener.warn(warning)
     return subject
+
+
+def differences_from(bad: Subject, request: ShowRequest, listener: Listener) -> list[Difference]:
+    if request.against is None:
+        return []
+    good = counterpart(good_runs(request, bad.trace, listener), bad.trace)
+    return [described(delta) for delta in compare(bad, good, listener).deltas]
 
 
 def show_body(request: ShowRequest, listener: Listener = QUIET) -> Json:

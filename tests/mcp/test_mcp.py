@@ -271,3 +271,12 @@ def test_the_cap_holds_for_all_calls_together(tmp_path):
         agent.save("late.json", returns_trace("And a late one?"))
         assert "25 calls" in agent.refused("reduce", trace="late.json", predicate="contains:14")
         assert len(agent.model.requests) == 25
+
+
+def test_show_and_reduce_take_a_call_that_worked(agent):
+    bad = returns_request("Can I return it?")
+    good = json.loads(json.dumps(bad).replace(STALE, "Aisles are numbered."))
+    both = {"trace": agent.save("new.json", bad), "against": agent.save("old.json", good)}
+    assert STALE in str(agent("show", **both)["untrusted"]["differences"])
+    assert "to blame" in agent("reduce", **both, predicate="contains:14")["untrusted"]["finding"]
+    assert "leads outside" in agent.refused("show", trace="new.json", against="../old.json")

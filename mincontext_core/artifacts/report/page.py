@@ -38,6 +38,7 @@ def render_report(reduction: Reduction, words: Words = str) -> str:
         finding=reduction.finding,
         words=words,
         fixing=reduction.fixing,
+        differences=reduction.record.differences,
         link=link if link and link.startswith(("http://", "https://")) else None,
         cards=[(unit, shortened(passages.of(unit))) for unit in units[:cards]],
         more_cards=len(units[cards:]),

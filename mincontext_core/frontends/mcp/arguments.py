@@ -12,7 +12,7 @@ from mincontext_core.base.records import Json
 from mincontext_core.frontends.mcp.folder import Folder
 from mincontext_core.predicates import Predicate, parse_predicate
 from mincontext_core.predicates.parsing import CodeRefusedError
-from mincontext_core.usecases.options import Kind, Offered, UseCaseRequest, offered
+from mincontext_core.usecases.options import PREVIOUS, Kind, Offered, UseCaseRequest, offered
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
 Request = TypeVar("Request", bound=UseCaseRequest)
@@ -74,7 +74,7 @@ def _listed(each: Offered, given: Any) -> list[Any]:
 def _checked(each: Offered, value: Any, folder: Folder) -> Any:
     if each.kind in ("path", "package") or (each.kind == "patch" and isinstance(value, str)):
         return folder.path(value)
-    if each.kind == "trace":
+    if each.kind == "trace" or (each.kind == "good" and value != PREVIOUS):
         return folder.trace(value)
     if each.kind == "ref":
         return folder.ref(value)

@@ -31,7 +31,7 @@ from mincontext_core.usecases.requests import (
     TriageRequest,
     VerifyRequest,
 )
-from mincontext_core.usecases.show import show_units
+from mincontext_core.usecases.show import differences_from, show_units
 from mincontext_core.usecases.triage import triage
 from mincontext_core.usecases.verify import verify
 
@@ -59,6 +59,7 @@ class Tools:
         def work(session: Session, watcher: Watcher) -> results.Shown:
             request = request_from(ShowRequest, arguments, self._folder)
             subject = show_units(request, watcher)
+            differences = differences_from(subject, request, watcher)
             units, reply, full = subject.tree.units, subject.trace.reply, subject.candidate()
             largest = set(sorted(units, key=lambda unit: -unit.weight)[:_UNITS_SHOWN])
             return results.Shown(
@@ -71,6 +72,11 @@ class Tools:
                     question=subject.question,
                     reply=reply.summary() if reply else None,
                     feedback=[quoted(f.comment) for f in subject.trace.feedback[-5:] if f.comment],
+                    differences=[
+                        quoted(" ".join([f"{each.title()}:", *each.lines()]))
+                        for each in differences[:_UNITS_SHOWN]
+                    ],
+                    more_differences=len(differences[_UNITS_SHOWN:]) or None,
                     largest_units=[
                         quoted(f"{unit.id} {unit.kind} {unit.home.name}: {unit.text[:200]}", 110)
                         for unit in units

@@ -33,6 +33,7 @@ from mincontext_core.usecases.feedback import (
     untrusted_predicate,
 )
 from mincontext_core.usecases.interface import Listener, Progress
+from mincontext_core.usecases.options import PREVIOUS
 from mincontext_core.usecases.reduce import reduce
 from mincontext_core.usecases.reduction.plan import make_plan
 from mincontext_core.usecases.requests import ReduceRequest
@@ -108,13 +109,17 @@ class Steps:
             "last_message": asked.last_message,
         }
         given: Json = {"trace": _fetch(asked), **supplied} if has_earlier else {"trace": trace}
+        options = asked.search_options
+        if asked.against and asked.against != PREVIOUS:
+            # As a name, it could be read as a file of this host.
+            options["against"] = fetch_run(asked.against, project=asked.project)
         request = ReduceRequest(
             **given,
             predicate=failure.predicate,
             complaint=failure.complaint,
             good=None if asked.good is None else untrusted_predicate(asked.good),
             settings=settings.search,
-            **asked.search_options,
+            **options,
         )
         reporter = _Reporter(lease, failure)
         try:

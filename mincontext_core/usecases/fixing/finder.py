@@ -100,6 +100,9 @@ class FixFinder:
 
     def _search(self, fix_model: str | None) -> None:
         reduction, own = self._reduction, self._ownership.own
+        for attempt in self._ours([reduction.record.undo] if reduction.record.undo else []):
+            if self._try_alone(attempt):
+                return
         if self._try(self._ours(wrong_statements(reduction, self._predicate))):
             return
         # The reduction has confirmed this removal, and its samples are taken over.

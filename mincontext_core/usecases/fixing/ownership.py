@@ -51,7 +51,8 @@ class Ownership:
             tools = [
                 {u.home.name for u in t.units if u.kind == "tool_schema"} for t in (before, after)
             ]
-            if dropped := tools[0] - tools[1]:
+            # The version that worked did without a tool that undoing drops.
+            if (dropped := tools[0] - tools[1]) and patch != self._reduction.record.undo:
                 return f"It drops the tool {one_line(min(dropped))}."
             for _, excerpt in (*result.pieces("support"), *result.pieces("precondition")):
                 wanted = Wanted(excerpt.text) if excerpt.text.strip() else None

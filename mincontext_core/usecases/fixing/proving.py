@@ -119,9 +119,9 @@ class Proving:
         subject = self.subject
         try:
             patched = apply_patch(attempt.patch, subject.trace)
-            changed = Subject(
-                patched.trace, api=subject.api, model=subject.model, turns=subject.turns
-            )
+            keeps_model = patched.trace.request.get("model") == subject.trace.request.get("model")
+            model = subject.model if keeps_model else None
+            changed = Subject(patched.trace, api=subject.api, model=model, turns=subject.turns)
         except InputError as error:
             return attempt.reject(str(error))
         attempt.changes, candidate = patched.changes, changed.candidate()

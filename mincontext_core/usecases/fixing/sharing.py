@@ -28,7 +28,8 @@ def shareable(fixing: Fixing, winner: Attempt, reduction: Reduction) -> Fix:
         in_excerpt = wanted.is_in(map(node_for, kept))
         return bool(is_original and not in_excerpt)
 
-    is_private = any(map(is_removed, _quotes(winner)))
+    has_a_whole_tool = any(edit.op == "set_tool" for edit in winner.patch.edits)
+    is_private = has_a_whole_tool or any(map(is_removed, _quotes(winner)))
     return Fix(
         model=fixing.model,
         before=fixing.before,
@@ -43,7 +44,7 @@ def shareable(fixing: Fixing, winner: Attempt, reduction: Reduction) -> Fix:
 def _quotes(attempt: Attempt) -> Iterator[str]:
     for edit in attempt.patch.edits:
         for value in edit.model_dump(
-            exclude={"op", "kind", "to", "within"}, exclude_none=True
+            exclude={"op", "kind", "to", "within", "name", "value"}, exclude_none=True
         ).values():
             for text in value if isinstance(value, list) else [value]:
                 yield from sentences_in(text)

@@ -12,12 +12,13 @@ from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import Message, advice
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import Predicate, parse_predicate, read_predicate
-from mincontext_core.predicates.default import same_tool_call
+from mincontext_core.predicates.default import same_tool_call, what_differs
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.trace.conversation import INFERRED
 from mincontext_core.trace.token_count import check_token_count
 from mincontext_core.trace.trace import Run, Trace
+from mincontext_core.usecases.against import counterpart, good_runs
 from mincontext_core.usecases.interface import Listener
 from mincontext_core.usecases.load import FIRST_BAD, Runs
 from mincontext_core.usecases.reduction.agent_runs import calls_of, start_of_loop
@@ -39,6 +40,8 @@ class Plan:
     one_sided: bool
     run: Run
     """All steps, with the user's tools and parameters. A subject's trace has its own number."""
+    good: Runs | None = None
+    """What the bad call is compared with."""
 
 
 def make_plan(
@@ -48,6 +51,9 @@ def make_plan(
     runs = Runs(request)
     run, step = runs.last()
     request, complaint, drafted_for = _with_drafts(request, run, ledger, listener)
+    good = good_runs(request, run.step(step), listener) if request.against is not None else None
+    if good and not (request.predicate or request.predicate_file or request.good):
+        request = _with_a_suggestion(request, run.step(step), good, listener)
     predicate = _predicate(request, run, listener)
     if request.call == FIRST_BAD:
         traces, warnings = calls_of(run)
@@ -69,7 +75,7 @@ def make_plan(
     subjects = (
         with_the_repeated_call(s, predicate) for s in _subjects(request, traces, connection)
     )
-    return Plan(subjects, len(traces), predicate, target, complaint, request.one_sided, run)
+    return Plan(subjects, len(traces), predicate, target, complaint, request.one_sided, run, good)
 
 
 def announce(subject: Subject, listener: Listener) -> None:
@@ -107,6 +113,25 @@ def _with_drafts(
     listener.drafted(bad, good, complaint)
     good = good if request.good is None else request.good
     return request.model_copy(update={"predicate": bad, "good": good}), complaint, step
+
+
+def _with_a_suggestion(
+    request: ReduceRequest, bad: Trace, runs: Runs, listener: Listener
+) -> ReduceRequest:
+    """The replies to two different questions would differ anyway."""
+    good = counterpart(runs, bad)
+    is_comparable = Subject(bad).question == Subject(good).question
+    if not (bad.reply and good.reply and is_comparable):
+        return request
+    if not (failure := what_differs(bad.reply, good.reply)):
+        return request
+    listener.warn(
+        Message(
+            f"The failure ({failure}) is a guess from the recorded replies, and is not confirmed.",
+            advice(" If it is wrong, pass {predicate}."),
+        )
+    )
+    return request.model_copy(update={"predicate": failure})
 
 
 def _predicate(request: ReduceRequest, run: Run, listener: Listener) -> Predicate:

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from mincontext_core.artifacts.regression import Difference
 from mincontext_core.base.display import counted, one_line
 from mincontext_core.base.records import Json
 from mincontext_core.context.nodes import Grain, Node
@@ -14,7 +15,7 @@ from mincontext_core.frontends.cli.options import json_option, options_of
 from mincontext_core.frontends.cli.steps import list_steps
 from mincontext_core.frontends.cli.terminal import show, show_json
 from mincontext_core.usecases.requests import ShowRequest
-from mincontext_core.usecases.show import show_body, show_units
+from mincontext_core.usecases.show import differences_from, show_body, show_units
 
 
 @click.command("show")
@@ -37,6 +38,9 @@ def command(levels: int, as_steps: bool, as_json: bool, as_request: bool, **fiel
     request = ShowRequest(**fields)
     if as_steps:
         return list_steps(request, as_json, Terminal())
+    if request.against is not None:
+        bad = show_units(request, Terminal())
+        return _show_differences(differences_from(bad, request, Terminal()), as_json)
     if not (as_request or request.step or request.call or request.patch) and is_bundle(
         path := Path(fields["trace"])
     ):
@@ -48,6 +52,13 @@ def command(levels: int, as_steps: bool, as_json: bool, as_request: bool, **fiel
         units = [_as_json(unit, levels) for unit in subject.tree.units]
         return show_json({"api": subject.api, "model": subject.model or None, "units": units})
     return show("\n".join(_lines(subject, levels)))
+
+
+def _show_differences(differences: list[Difference], as_json: bool) -> None:
+    if as_json:
+        return show_json({"differences": [each.as_json() for each in differences]})
+    blocks = ("\n".join([each.title(), *each.lines()]) for each in differences)
+    return show("\n\n".join([*blocks, f"{counted(len(differences), 'difference')}."]))
 
 
 def _show_bundle(path: Path, as_json: bool) -> None:

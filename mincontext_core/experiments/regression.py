@@ -1,0 +1,162 @@
+"""A comparison as two problems for the search: which change to blame, and what it needs to fail."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Literal
+
+from mincontext_core.apis.edits import value_at
+from mincontext_core.base.errors import InputError
+from mincontext_core.base.records import Json
+from mincontext_core.context.nodes import Grain, Node, Unit
+from mincontext_core.context.tree import Tree
+from mincontext_core.experiments.candidates import nodes
+from mincontext_core.experiments.comparison import Comparison, Delta
+from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.experiments.subject import Candidate
+from mincontext_core.patches import Edit, Patch, apply_patch
+from mincontext_core.patches import patch as edits
+from mincontext_core.predicates import Predicate
+from mincontext_core.sampling.sender import Prompt
+from mincontext_core.sampling.session import Ledger
+from mincontext_core.search.problem import FULL, Cut, Guess, Piece, Said
+from mincontext_core.trace.trace import Trace
+
+
+class Isolation(Experiment):
+    """The pieces are the differences. With none cut it is the bad request, with all the good."""
+
+    def __init__(self, comparison: Comparison, ledger: Ledger, predicate: Predicate) -> None:
+        super().__init__(comparison.bad, ledger, predicate)
+        self._comparison, self._results = comparison, self.valid(FULL).results
+        self.deltas = list(comparison.deltas)
+        self.roots = self.deltas
+        self.candidate = lru_cache(maxsize=32)(self._undone)
+
+    def _undone(self, cut: Cut) -> Candidate | None:
+        request = self._comparison.request(cut)
+        return Candidate(Prompt(request), self._results) if request else None
+
+    def holders(self, of: Literal["bad", "good"]) -> Sequence[Piece]:
+        """Those that bring the words of a bad reply, or take away those of a good one."""
+
+        def holds(kind: str, text: str, other: str) -> bool:
+            return any(each(text) and not each(other) for each in self._sought[kind].patterns)
+
+        return [
+            delta
+            for delta in self.deltas
+            if of == "bad"
+            and (holds("bad", delta.text, delta.old) or holds("good", delta.old, delta.text))
+        ]
+
+    def said(self, cut: Cut) -> dict[int, Said]:
+        """Only the bad replies. To answer as the good request does is no sign of being lost."""
+        return {index: reply for index, reply in super().said(cut).items() if reply.is_bad}
+
+    def signature(self, tool: str) -> Sequence[Piece]:
+        return ()
+
+    def copies(self, piece: Piece) -> Sequence[Piece]:
+        return ()
+
+    def guess(self) -> Guess:
+        return Guess()
+
+
+class Reproduction(Experiment):
+    """The bad request, with the change to blame as one more piece. To cut that is to undo it."""
+
+    def __init__(self, found: Isolation, blamed: Sequence[Delta], undone: Sequence[Delta]) -> None:
+        super().__init__(found.subject, found.ledger, found.predicate)
+        tree, self._cured = self.subject.tree, found.valid(Cut(undone))
+        self.change = Node("", Grain.UNIT)
+        self.change.unit = Unit("system", "change", id="change")
+        self.passages = list(dict.fromkeys(n for each in blamed for n in _passages(tree, each)))
+        """The text that the change brought. It goes only when the change is undone."""
+        self.roots = [*_around(tree.roots, self.passages), self.change]
+        cured = Tree(tree.api, self._cured.prompt.request)
+        # Removed text returns first, while the sentence that it followed is still as it was.
+        ordered = sorted(undone[::-1], key=lambda each: each.how != "removed")
+        self._edits = [(each, edit) for each in ordered for edit in _undoing(each, tree, cured)]
+        self.undo = Patch(edits=[edit for _, edit in self._edits]) if self._edits else None
+        self.candidate = lru_cache(maxsize=32)(self._rendered)
+
+    def _rendered(self, cut: Cut) -> Candidate | None:
+        if cut == {self.change}:
+            return self._cured
+        candidate = self.subject.candidate(nodes(cut - {self.change}))
+        if not (candidate and self.change in cut):
+            return candidate
+        trace = Trace(api=self.subject.api, request=candidate.prompt.request)
+        with suppress(InputError):
+            for delta, edit in self._edits:
+                patched = apply_patch(Patch(edits=[edit]), trace)
+                if patched.missed and isinstance(edit, edits.Replace):
+                    # The text that it stood beside has been cut.
+                    patched = apply_patch(Patch(edits=[edits.AddToSystem(text=delta.old)]), trace)
+                trace = patched.trace
+            return Candidate(Prompt(trace.request), candidate.results)
+        return None
+
+    def holders(self, of: Literal["bad", "good"]) -> Sequence[Piece]:
+        return [self.change] if of == "bad" else super().holders(of)
+
+    def copies(self, piece: Piece) -> Sequence[Piece]:
+        return () if piece is self.change else super().copies(piece)
+
+    def guess(self) -> Guess:
+        return super().guess() if self.has_judge else Guess([self.change])
+
+
+def _passages(tree: Tree, delta: Delta) -> list[Node]:
+    """The smallest pieces of the bad request that hold the new text."""
+    if not (delta.node and delta.text):
+        return []
+    *_, top = delta.node.lineage()
+    if top not in tree.entries:
+        return []
+    new = re.sub(r"\s", "", delta.text)
+    is_one = delta.node.text.strip() == delta.text
+    return [
+        node
+        for node in tree.reachable([delta.node if is_one else top])
+        if is_one or (text := re.sub(r"\s", "", node.text)) in new or new in text
+    ]
+
+
+def _around(pieces: Sequence[Node], kept: Sequence[Node]) -> Iterator[Node]:
+    for piece in pieces:
+        if not any(piece in each.lineage() for each in kept):
+            yield piece
+        elif piece not in kept:
+            yield from _around(piece.parts(), kept)
+
+
+def _undoing(delta: Delta, bad: Tree, cured: Tree) -> Iterator[Edit]:
+    if not delta.is_prose and delta.node and delta.kind == "tool_schema":
+        name = delta.node.home.name
+        definition = _definition(cured, name)
+        yield (
+            edits.SetTool(tool=name, definition=definition)
+            if definition
+            else edits.DropTool(tool=name)
+        )
+    elif delta.keys[0] not in bad.api.wire.prompt_keys:
+        yield edits.SetParameter(name=delta.keys[0], value=cured.request.get(delta.keys[0]))
+    else:
+        new = [node.text.strip() for node in _passages(bad, delta)]
+        by = delta.old if delta.how == "changed" else ""
+        for text in filter(None, new):
+            yield edits.Replace(text=text, by=by) if by else edits.Remove(text=text)
+            by = ""
+        if delta.how in ("removed", "moved") and delta.follows:
+            yield edits.Replace(text=delta.follows, by=f"{delta.follows} {delta.old}")
+        elif delta.how in ("removed", "moved") and delta.old.strip():
+            yield edits.AddToSystem(text=delta.old)
+
+
+def _definition(tree: Tree, tool: str) -> Json | None:
+    named = (e for e in tree.entries.values() if (e.kind, e.name) == ("tool_schema", tool))
+    return next((value_at(tree.request, entry.frame[0]) for entry in named), None)

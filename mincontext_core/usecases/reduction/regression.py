@@ -1,0 +1,133 @@
+"""A reduction with a good call in hand: first which change to blame, and then its reproducer."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from mincontext_core.artifacts.contents import with_result
+from mincontext_core.artifacts.record import Reduction
+from mincontext_core.artifacts.regression import Regression
+from mincontext_core.base.errors import BudgetError, EndpointError
+from mincontext_core.base.notices import Notice
+from mincontext_core.experiments.comparison import Comparison, Delta
+from mincontext_core.experiments.experiment import Experiment
+from mincontext_core.experiments.regression import Isolation, Reproduction
+from mincontext_core.search.comparisons import DOUBT, differs, estimate, reproduces
+from mincontext_core.search.found import STOPS, Found, Side
+from mincontext_core.search.problem import FULL, Cut, Draw
+from mincontext_core.search.rates import Rate
+from mincontext_core.search.samples import Samples
+from mincontext_core.search.settings import SearchSettings
+from mincontext_core.usecases.against import compare, counterpart, described
+from mincontext_core.usecases.interface import Listener
+from mincontext_core.usecases.reduction.assembly import assemble
+from mincontext_core.usecases.reduction.course import Course
+from mincontext_core.usecases.reduction.plan import Plan
+from mincontext_core.usecases.reduction.searching import run_reduction, search
+
+_SHARE_OF_THE_RATE = 1 / 2
+"""The good request with the change has only to fail. It is no reproducer, and to hold it to the
+bad one's full rate would take many more full prompts."""
+
+
+def reduce_against(
+    experiment: Experiment, plan: Plan, settings: SearchSettings, listener: Listener
+) -> Reduction:
+    """Where no change is to blame, it goes on as an ordinary reduction."""
+    subject, ledger = experiment.subject, experiment.ledger
+    assert plan.good
+    good = counterpart(plan.good, subject.trace)
+    comparison = compare(subject, good, listener, ledger.connection.model)
+    isolation = Isolation(comparison, ledger, experiment.predicate)
+    notices = _without_a_retired_model(isolation, comparison)
+    listener.remark(f"Differences from the good call: {len(isolation.deltas):,}.")
+    found, blamed = _isolate(isolation, settings, listener)
+    if found.status == "stopped":
+        reduction = assemble(experiment, settings, _unfinished(found), [], plan.one_sided)
+    elif blamed:
+        undone = [delta for delta in blamed if delta in found.cause]
+        reduction = _reproduce(Reproduction(isolation, blamed, undone), plan, settings, listener)
+    else:
+        listener.remark("No change is shown to be to blame. Reducing the bad call by itself.")
+        reduction = run_reduction(experiment, settings, listener, plan.one_sided, plan.run)
+    differences = [
+        described(delta).model_copy(update={"blamed": delta in blamed})
+        for delta in comparison.deltas
+    ]
+    regression = Regression(
+        verdict="blamed" if blamed else "fails_too" if found.status == "no_cause" else "unclear",
+        blamed=[each for each in differences if each.blamed],
+        compared=len(isolation.deltas),
+        same_question=comparison.same_question,
+        retired_model=comparison.good.model if notices else None,
+        good=Rate.of(trial.outcome for trial in isolation.trials_of(Cut(isolation.deltas))),
+        good_with_it=found.failing.bad if blamed else None,
+        good_prompt=comparison.good.trace.prompt,
+        bad_prompt=subject.trace.prompt,
+    )
+    reduction.record.differences = differences
+    reduction.record.warnings += notices
+    result = reduction.result.model_copy(update={"regression": regression})
+    reduction.package = with_result(reduction.package, result)
+    return reduction
+
+
+def _isolate(
+    isolation: Isolation, settings: SearchSettings, listener: Listener
+) -> tuple[Found, list[Delta]]:
+    """What has to be undone is to blame, and so is what the good request needs besides to fail."""
+    samples = Samples(isolation)
+    with suppress(BudgetError):  # The search then meets the same cap, and reports it.
+        if reproduces(bad := samples.series(FULL)) and not settings.given_bar:
+            rate = estimate(bad.counts) * _SHARE_OF_THE_RATE
+            settings = settings.model_copy(update={"min_rate": rate})
+    found = search(Course(isolation, listener, settings), one_sided=True)
+    if found.status != "reduced":
+        return found, []
+    failing = samples.series(found.failing.cut, fresh=True)
+
+    def is_needed(delta: Delta) -> bool:
+        if not found.minimal or delta in found.failing.cut:
+            return False
+        without = samples.series(found.failing.cut | {delta}, fresh=True)
+        return differs(failing, without, DOUBT)
+
+    try:
+        return found, [each for each in isolation.deltas if each in found.cause or is_needed(each)]
+    except STOPS as stop:
+        return replace(found, status="stopped", stopped_by=stop), []
+
+
+def _unfinished(found: Found) -> Found:
+    return Found("stopped", found.original, Side(FULL), stopped_by=found.stopped_by)
+
+
+def _reproduce(
+    experiment: Reproduction, plan: Plan, settings: SearchSettings, listener: Listener
+) -> Reduction:
+    course = Course(experiment, listener, settings)
+    found = search(course, plan.one_sided)
+    if found.cause:
+        others = [piece for piece in found.cause if piece is not experiment.change]
+        found = replace(found, cause=[*experiment.passages, *others])
+    reduction = assemble(experiment, settings, found, course.points, plan.one_sided)
+    reduction.record.undo = experiment.undo
+    return reduction
+
+
+def _without_a_retired_model(isolation: Isolation, comparison: Comparison) -> list[Notice]:
+    """Takes the model out of the differences if the endpoint no longer serves the earlier one."""
+    others = [delta for delta in isolation.deltas if delta.keys != ("model",)]
+    good = Cut(isolation.deltas)
+    if len(others) == len(good) or not isolation.key(good):
+        return []
+    isolation.run([Draw(FULL, 0, 1)])  # An endpoint that serves no model at all fails here.
+    try:
+        [[trial]] = isolation.run([Draw(good, 0, 1)])
+        problem: object = trial.reply.error if trial.outcome is None else None
+    except EndpointError as error:
+        problem = str(error).partition(" Check ")[0]
+    if not problem:
+        return []
+    isolation.deltas[:] = others
+    text = f"The earlier model could not be used, so only the rest was compared: {problem}"
+    return [Notice(code="retired_model", text=text)]
