@@ -291,14 +291,13 @@ class Result(Record):
         """The outcome in a sentence that is true by itself, and quotes no prompt."""
         if not self.regression:
             return self._about_the_cause()
-        if self.is_finished and self.regression.blamed:
-            return self.regression.headline()
-        sentences = [self._about_the_cause()]
-        if self.regression.blamed:
-            sentences = [self.regression.headline(), "No small reproducer was established."]
-        elif self.status != "stopped":
-            sentences.insert(0, self.regression.headline())
-        return " ".join(sentences)
+        verdict = self.regression.headline()
+        if not self.regression.blamed:
+            is_stopped = self.status == "stopped" and self.regression.verdict == "unclear"
+            return self._about_the_cause() if is_stopped else f"{verdict} {self._about_the_cause()}"
+        if not self.is_finished:
+            return f"{verdict} No small reproducer was established."
+        return f"{verdict} With that undone, it still fails at times." if self.persists else verdict
 
     def _about_the_cause(self) -> str:
         if not self.is_finished:

@@ -78,7 +78,8 @@ class Reproduction(Experiment):
         self.roots = [*_around(tree.roots, self.passages), self.change]
         cured = Tree(tree.api, self._cured.prompt.request)
         # Removed text returns first, while the sentence that it followed is still as it was.
-        ordered = sorted(undone[::-1], key=lambda each: each.how != "removed")
+        ordered = [each for each in reversed(undone) if each.how == "removed"]
+        ordered += [each for each in undone if each.how != "removed"]
         self._edits = [(each, edit) for each in ordered for edit in _undoing(each, tree, cured)]
         self.undo = Patch(edits=[edit for _, edit in self._edits]) if self._edits else None
         self.candidate = lru_cache(maxsize=32)(self._rendered)

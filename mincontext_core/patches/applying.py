@@ -97,7 +97,6 @@ class _Editor:
         return self.request != request
 
     def _apply(self, edit: edits.Edit, is_excerpt: bool) -> None:
-        request = self.request
         match edit:
             case edits.Remove():
                 self._remove(edit, is_excerpt)
