@@ -122,7 +122,7 @@ class CauseFix(Record):
 
     def lines(self) -> list[str]:
         if self.is_of_another_model:
-            what = "This fix passed" if self.patch else "No fix passed"
+            what = "This patch was tested" if self.patch else "No fix passed"
             return [f"{what} on {self.model}. It was not measured on the model of this run."]
         if not self.patch:
             return [self.headline]

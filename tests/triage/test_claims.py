@@ -110,7 +110,7 @@ def test_not_bad_is_not_passed_off_as_good(said):
 
 def test_a_later_run_speaks_of_its_own_traces_and_erases_none(said, model):
     write_week("week", depot=3)
-    assert "A fix passed" in said("week", *PREDICATE, "--fix")
+    assert "Unconfirmed" in said("week", *PREDICATE, "--fix")
     write_week("next", fine=1)
     text = said("next", *PREDICATE)
     assert "explain 0 of 1 trace in this run. The folder holds 3 more" in text
@@ -122,8 +122,8 @@ def test_a_later_run_speaks_of_its_own_traces_and_erases_none(said, model):
     assert model.samples == paid
     text = said("week", *PREDICATE, "--model", "other")
     assert "1 cause explains 3 of 3 traces" in text
-    assert "A fix passed" not in text
-    assert "This fix passed on m. It was not measured" in text
+    assert "Unconfirmed" not in text
+    assert "This patch was tested on m. It was not measured" in text
 
 
 def test_every_quoted_call_costs_at_least_the_question(triage):

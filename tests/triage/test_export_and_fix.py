@@ -96,7 +96,7 @@ def test_a_patch_that_does_not_cure_another_trace_is_not_said_to(triage, model):
     assert [other.get("detail") for other in cause["fix"]["others"]] == [None, "still fails"]
     assert CAUSES["depot"] in Path("triage", cause["fix"]["patch"]).read_text()
     page = Path("triage/triage.html").read_text()
-    assert "passed on 1 of 2 other traces" in page and "No good reply is known" in page
+    assert "passed on 1 of 2 other traces" in page and "Unconfirmed" in page
     assert re.search(r"did not pass on week.depot-\d.json: still fails", page)
     assert "Side effects were not tested" in page
 

@@ -63,9 +63,9 @@ class Answer:
             assert job.result, "a job without an outcome has a result"
             outcome, message = self._export(job.result)
         if job.request.fix_of:
-            if outcome in FOUND:  # The export has added the fix to the item and to the answer.
-                fix = job.result and job.result.fix
-                outcome, message = "fixed", fix_in_words(fix) if fix else message
+            # The export has added the fix to the item and to the answer.
+            if outcome in FOUND and job.result and (fix := job.result.fix):
+                outcome, message = "fixed" if fix.good else "unconfirmed", fix_in_words(fix)
         elif outcome in FOUND or not job.request.is_scheduled:  # Nobody waits for such an answer.
             self._annotate(outcome, self._text(outcome, message))
         self._finish(outcome, message)

@@ -23,6 +23,7 @@ from mincontext_core.trace.last_message import with_last_message
 from mincontext_core.trace.loading import fetch_trace
 from mincontext_core.trace.loss import supply
 from mincontext_core.trace.trace import Trace
+from mincontext_core.usecases.feedback import untrusted_predicate
 from mincontext_core.usecases.fix import fix
 from mincontext_core.usecases.requests import FixRequest
 
@@ -75,7 +76,7 @@ class Fixes:
 
 
 def find_fix(lease: Lease, sessions: Sessions) -> None:
-    """A fix that holds goes into the package, the result and the report of the finding's job."""
+    """A fix that passed goes into the package, the result and the report of the finding's job."""
     store, request = lease.store, lease.job.request
     parent = store.get(request.fix_of or "")
     if parent is None:
@@ -93,6 +94,7 @@ def find_fix(lease: Lease, sessions: Sessions) -> None:
             package=reduction,
             protect=protected,
             patch=request.patch,
+            good=None if request.good is None else untrusted_predicate(request.good),
             fix_model=proposer,
             allow_script=True,
         )

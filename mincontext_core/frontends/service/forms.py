@@ -70,12 +70,15 @@ class Form:
         for ref in protect:
             target_of(ref)
         patch = _patch(self["patch"]) if self["patch"] else None
-        return JobRequest(via="page", fix_of=job_id, protect=protect or None, patch=patch)
+        good = _value(OPTIONS["good"], self["confirm"]) if self["confirm"] else None
+        asked = {"protect": protect or None, "patch": patch, "good": good}
+        return JobRequest.model_validate(asked | {"via": "page", "fix_of": job_id})
 
 
 def fields_of_fix(job: Job | None) -> dict[str, str]:
     asked = job.request if job else JobRequest(via="page")
     return {
+        "confirm": "",
         "protect": "\n".join(asked.protect or ()),
         "patch": _as_json(asked.patch) if asked.patch else "",
     }

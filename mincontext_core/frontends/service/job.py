@@ -34,13 +34,14 @@ JobOutcome = Literal[
     "error",
     "cancelled",
     "fixed",
+    "unconfirmed",
     "no_fix",
 ]
 ACTIVE: tuple[JobStatus, ...] = ("queued", "running")
 WAITING: tuple[JobOutcome, ...] = ("needs_predicate", "not_reproduced")
 """The outcomes after which a new comment starts the same job again."""
 _VERDICTS: tuple[JobOutcome, ...] = ("not_reproduced", "inconclusive")
-DONE: tuple[JobOutcome, ...] = (*FOUND, "fixed", "no_fix")
+DONE: tuple[JobOutcome, ...] = (*FOUND, "fixed", "unconfirmed", "no_fix")
 SCHEDULED = "triage"
 """The `via` of a job that a project's schedule started."""
 FileName = Literal["trace", "step", "package", "record", "report", "fixing"]
@@ -297,12 +298,18 @@ class Job(Record):
         return [passage.text for passage in self.result.cause] if self.result else []
 
     @property
+    def fix_badge(self) -> str | None:
+        if not (self.result and self.result.fix):
+            return None
+        return "has a fix" if self.result.fix.good else "has an unconfirmed fix"
+
+    @property
     def words(self) -> str:
         """All that a search looks in."""
         place = self.source or self.request.clicked
         ids = [place.platform, place.trace_id, place.call_id] if place else []
         said = [self.question, self.reply, self.predicate, self.message, self.project, *self.causes]
-        said += [self.request.file_name, "has a fix" if self.result and self.result.fix else None]
+        said += [self.request.file_name, self.fix_badge]
         return searchable(" ".join(" ".join(filter(None, [self.id, *ids, *said])).split()))
 
 

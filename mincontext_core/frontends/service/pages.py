@@ -158,6 +158,7 @@ class Pages:
         if not job.can_be_fixed or job.request.fix_of:
             raise InputError("This job has no finding to make a fix from.")
         asked, earlier = request.state.form.asked_fix(job.id), Fixes(self._store, job).latest
+        check_asked(asked)
         is_same = bool(earlier and earlier.request == asked)
         if earlier and (earlier.is_active or (is_same and earlier.can_retry)):
             self._store.retry(earlier.id)  # One that was cut short goes on from its replies.

@@ -26,7 +26,6 @@ from mincontext_core.usecases.triaging.survey import Survey
 
 _OTHERS_TRIED = 5
 _GOOD_FETCHED, _GOOD_PROTECTED = 30, 5
-_ONLY_NOT_BAD = " No good reply is known, so read what the model now says in the report."
 
 
 class Fixer:
@@ -86,7 +85,7 @@ class Fixer:
         fixing, result = fixed.fixing, fixed.reduction.result
         if not (winner := fixing.winner):
             return CauseFix(headline=f"{fixing.headline()} {fixing.next_step}", model=fixing.model)
-        headline = fixing.headline() + ("" if winner.good else _ONLY_NOT_BAD)
+        headline = fixing.headline()
         return CauseFix(
             headline=f"{headline} {OTHER_CAUSES}" if cause.is_further else headline,
             model=fixing.model,
