@@ -152,7 +152,7 @@ class Item:
 
 def not_fair(package: Package) -> str | None:
     lack = not_passable(package.result)
-    return str(lack) if lack else None
+    return lack.message if lack else None
 
 
 def why_skipped(package: Package) -> str | None:
