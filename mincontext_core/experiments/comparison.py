@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from typing import Any, Literal
 
@@ -36,8 +36,8 @@ class Delta:
     node: Node | None
     """What it stands in: in the bad request's tree, or in the good one's if only that has it."""
     is_prose: bool = False
-    follows: str = ""
-    """The sentence of the bad request after which the old text stood."""
+    between: tuple[str, str] = ("", "")
+    """The sentences of the bad request before and after the place of the old text."""
     id: str = ""
     weight = 1  # Every candidate is a full-size prompt, whatever it undoes.
     has_frame = False
@@ -61,12 +61,9 @@ class _Item:
     is_fixed: bool = False
     """It belongs to the conversation, which is always the bad request's."""
     name: str | None = None
-    """A tool's name or a turn's role. Items with different names are never versions of one."""
-
-    @property
-    def key(self) -> object:
-        """Equal for items that are the same. A tool is the same under any description."""
-        return (self.name,) if self.name and self.node and not self.is_prose else self.text
+    """A tool's name, a turn's role or a block's type. Two versions of an item share it."""
+    identity: str | None = None
+    """What makes two items the same one, where that is not their text."""
 
 
 class _Side:
@@ -75,9 +72,10 @@ class _Side:
     def __init__(self, subject: Subject, keeps_documents: bool) -> None:
         tree, self._keeps_documents = subject.tree, keeps_documents
         self.request = _sent(subject)
-        self.turns = self.request.get(tree.api.turns_key)
+        self.turns: Any = self.request.get(tree.api.turns_key)
         asked = ([*node.lineage()][-1] for node in tree.matching("question"))
         self.asked_at = min((tree.entries[top].turn for top in asked), default=0)
+        self.answered_at = {e.turn for e in tree.entries.values() if e.kind == "tool_result"}
         self.results = {
             (entry.name, entry.arguments.text): entry.slots[0]
             for entry in tree.entries.values()
@@ -95,7 +93,7 @@ class _Side:
         for text in (node, node.container):
             if text and text.slot:
                 self._texts.setdefault(text.text, text)
-        if isinstance(node, Group) and node.frame and piece.kind == "tool_schema":
+        if isinstance(node, Group) and node.frame and piece.kind != "tool_result":
             self._frames[id(value_at(request, node.frame[0]))] = piece
         for child in node.children() if isinstance(node, Group) else _finer(node):
             self._index(child, piece, request)
@@ -108,24 +106,29 @@ class _Side:
         text = self._texts.get(value) if isinstance(value, str) else None
         return [self._sentence(node) for node in _leaves(text)] if text else []
 
+    def _is_fixed(self, piece: Node) -> bool:
+        if any(each.pinned for each in piece.lineage()):
+            return True
+        return self._keeps_documents and piece.author not in ("application", "tool")
+
     def _sentence(self, node: Node) -> _Item:
-        piece = self._pieces.get(node)
-        is_fixed = piece is not None and (
-            any(each.pinned for each in piece.lineage())
-            or (self._keeps_documents and piece.author not in ("application", "tool"))
-        )
+        piece = self._pieces[node]
         # The last sentence has no gap after it, and needs one wherever it is not the last.
         value = (
             node.text if node.text[-1:].isspace() or not node.text.isascii() else node.text + "\n"
         )
-        return _Item(value, node.text.strip(), piece, True, is_fixed)
+        return _Item(value, node.text.strip(), piece, True, self._is_fixed(piece))
 
     def item(self, value: Any, key: str | None = None) -> _Item:
         text = json.dumps({key: value} if key else [value], ensure_ascii=False)[1:-1]
-        if tool := self._frames.get(id(value)):
-            return _Item(value, text, tool, name=tool.home.name)
+        if framed := self._frames.get(id(value)):
+            tool = framed.home.name if framed.kind == "tool_schema" else None
+            is_fixed = not tool and self._is_fixed(framed)
+            return _Item(value, text, framed, is_fixed=is_fixed, name=tool, identity=tool)
         inside = self.sentences(value)
-        name = value.get("role") if isinstance(value, dict) else None
+        name = None
+        if isinstance(value, dict):
+            name = value.get("role") or value.get("type") or min(value, default=None)
         if not inside:
             return _Item(value, text, name=name)
         is_fixed, node = any(each.is_fixed for each in inside), inside[0].node
@@ -148,6 +151,8 @@ class Comparison:
         """If not, the documents were retrieved for another question, and are not compared."""
         self._old, self._new = (_Side(each, not self.same_question) for each in (good, bad))
         self.deltas: list[Delta] = []
+        self._places: dict[int, int] = {}
+        """The number of each turn that both sides have, by the identity of either version."""
         earlier = without_bookkeeping(self._old.request)
         earlier |= {k: v for k, v in self._new.request.items() if not without_bookkeeping({k: v})}
         if isinstance(self._old.turns, list) and isinstance(self._new.turns, list):
@@ -168,27 +173,37 @@ class Comparison:
     def _earlier_turns(self, turns: list[Json]) -> list[Json]:
         old, new = self._old, self._new
         # A call that both runs made gets the result that it had in the good one.
-        shared = new.results.keys() & old.results.keys()
-        results = {new.results[call].path: old.results[call].text for call in shared}
+        calls = new.results.keys() & old.results.keys()
+        results = {new.results[call].path: old.results[call].text for call in calls}
         later = apply_edits(new.request, results)[self.bad.tree.api.turns_key]
-        if self.same_question:
-            return [*turns[: old.asked_at + 1], *later[new.asked_at + 1 :]]
-        system = [turn for turn in turns[: old.asked_at] if turn.get("role") in SYSTEM_ROLES]
-        history = [turn for turn in later[: new.asked_at] if turn.get("role") not in SYSTEM_ROLES]
-        is_templated = any(not each.is_fixed for each in old.sentences(turns[old.asked_at]))
-        asking = turns[old.asked_at] if is_templated else later[new.asked_at]
-        return [*system, *history, asking, *later[new.asked_at + 1 :]]
+        asking = turns[old.asked_at]
+        is_supplied = any(not each.is_fixed for each in old.sentences(asking))
+        if not is_supplied or old.asked_at in old.answered_at or new.asked_at in new.answered_at:
+            asking = later[new.asked_at]
+        before = turns[: old.asked_at]
+        kept = [*later[: new.asked_at], asking, *later[new.asked_at + 1 :]]
+        shared = list(range(new.asked_at, len(kept)))
+        # A call and its result span several turns, which cannot be exchanged one by one.
+        has_calls = any(at <= side.asked_at for side in (old, new) for at in side.answered_at)
+        if has_calls or not self.same_question:
+            before = [turn for turn in before if turn.get("role") in SYSTEM_ROLES]
+            history = (at for at in range(new.asked_at) if kept[at].get("role") not in SYSTEM_ROLES)
+            shared = [*history, *shared]
+        for at in shared:
+            self._places |= dict.fromkeys((id(kept[at]), id(new.turns[at])), at)
+        return [*before, *(kept[at] for at in shared)]
 
     def _versions(self, old: _Item, new: _Item, keys: tuple[str, ...], within: Node | None) -> _Mix:
         """Exactly the old value once all its differences are undone, and the new one if none is."""
         if old.value == new.value:
             return lambda _: new.value
         first, node = len(self.deltas), new.node or within
-        mix = self._inside(old.value, new.value, keys, node)
+        is_opaque = new.is_fixed and not new.is_prose
+        mix = None if is_opaque else self._inside(old.value, new.value, keys, node)
         if mix is None or (len(self.deltas) == first and not (old.is_fixed or new.is_fixed)):
             return self._either("changed", old, new, keys, within)
         own = Cut(self.deltas[first:])
-        is_exact = not (old.is_fixed or new.is_fixed) or self.same_question
+        is_exact = not (old.is_fixed or new.is_fixed)
 
         def mixed(undone: Cut) -> Any:
             if own.isdisjoint(undone):
@@ -206,7 +221,7 @@ class Comparison:
         if isinstance(old, list) and isinstance(new, list):
             if not all(isinstance(member, dict) for member in (*old, *new)):
                 return None
-            return self._list([*map(self._old.item, old)], [*map(self._new.item, new)], keys, node)
+            return self._list(self._items(self._old, old), self._items(self._new, new), keys, node)
         before, after = self._old.sentences(old), self._new.sentences(new)
         if not (isinstance(old, str) and isinstance(new, str) and (before or after)):
             return None
@@ -216,13 +231,17 @@ class Comparison:
         sentences = self._list(before, after, keys, node)
         return lambda undone: "".join(sentences(undone)).rstrip()
 
+    def _items(self, side: _Side, values: list[Json]) -> list[_Item]:
+        items = ((side.item(value), self._places.get(id(value))) for value in values)
+        return [item if at is None else replace(item, identity=f"turn {at}") for item, at in items]
+
     def _fields(self, old: Json, new: Json, keys: tuple[str, ...], within: Node | None) -> _Mix:
         mixes: dict[str, _Mix] = {}
         for key in new | old:
             # A list or a system prompt that one side lacks is compared as an empty one.
             present = new.get(key, old.get(key))
             is_divided = not keys and key in self.bad.tree.api.wire.prompt_keys
-            lacking = type(present)() if is_divided else DELETE
+            lacking = type(present)() if is_divided and not isinstance(present, dict) else DELETE
             before, after = (
                 None if (value := fields.get(key, lacking)) is DELETE else side.item(value, key)
                 for side, fields in ((self._old, old), (self._new, new))
@@ -241,10 +260,11 @@ class Comparison:
         pairs, moves = _aligned(old, new)
         mixes: list[_Mix] = []
         moved: dict[tuple[range, range], Delta] = {}
-        follows = ""
+        sentences = ["", *(each.text if isinstance(each.value, str) else "" for each in new), ""]
+        place = 0
         for i, j in pairs:
             before, after = (None if i is None else old[i]), (None if j is None else new[j])
-            first = len(self.deltas)
+            first, between = len(self.deltas), (sentences[place], sentences[place + 1])
             if move := next((each for each in moves if i in each[0] or j in each[1]), None):
                 if move not in moved:
                     text = " ".join(new[at].text for at in move[1])
@@ -253,7 +273,7 @@ class Comparison:
                         Delta("moved", text, text, keys, item.node, item.is_prose)
                     )
                 if before and i == move[0].start:
-                    moved[move].follows = follows
+                    moved[move].between = between
                 mixes.append(_switch(moved[move], before, after))
             elif before and after and before.text == after.text and isinstance(after.value, str):
                 mixes.append(_switch(None, None, after))
@@ -263,9 +283,8 @@ class Comparison:
                 how: How = "changed" if before and after else "added" if after else "removed"
                 mixes.append(self._either(how, before, after, keys, within))
                 for delta in self.deltas[first:]:
-                    delta.follows = follows
-            if after and isinstance(after.value, str):
-                follows = after.text
+                    delta.between = between
+            place += after is not None
         return lambda undone: [value for mix in mixes if (value := mix(undone)) is not DELETE]
 
     def _either(
@@ -302,7 +321,8 @@ def _aligned(
     old: list[_Item], new: list[_Item]
 ) -> tuple[list[tuple[int | None, int | None]], list[tuple[range, range]]]:
     """The positions of both sides in one order, and the runs that moved."""
-    before, after = [each.key for each in old], [each.key for each in new]
+    before: list[object] = [each.identity or each.text for each in old]
+    after: list[object] = [each.identity or each.text for each in new]
     blocks = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
     # What has a partner gets a key that matches nothing, so that the next search passes it over.
     left = [(i, j, k, n) for tag, i, j, k, n in blocks if tag == "equal"]

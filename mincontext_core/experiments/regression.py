@@ -81,7 +81,10 @@ class Reproduction(Experiment):
         ordered = [each for each in reversed(undone) if each.how == "removed"]
         ordered += [each for each in undone if each.how != "removed"]
         self._edits = [(each, edit) for each in ordered for edit in _undoing(each, tree, cured)]
-        self.undo = Patch(edits=[edit for _, edit in self._edits]) if self._edits else None
+        # Text of a tool or a turn that has lost its place is no rule for the system prompt.
+        in_place = [(d, e) for d, e in self._edits if e.op != "add_to_system" or d.kind == "system"]
+        is_whole = {delta for delta, _ in in_place} == set(undone)
+        self.undo = Patch(edits=[edit for _, edit in in_place]) if is_whole else None
         self.candidate = lru_cache(maxsize=32)(self._rendered)
 
     def _rendered(self, cut: Cut) -> Candidate | None:
@@ -94,7 +97,7 @@ class Reproduction(Experiment):
         with suppress(InputError):
             for delta, edit in self._edits:
                 patched = apply_patch(Patch(edits=[edit]), trace)
-                if patched.missed and isinstance(edit, edits.Replace):
+                if patched.missed and edit.op == "replace" and delta.old.strip():
                     # The text that it stood beside has been cut.
                     patched = apply_patch(Patch(edits=[edits.AddToSystem(text=delta.old)]), trace)
                 trace = patched.trace
@@ -136,25 +139,28 @@ def _around(pieces: Sequence[Node], kept: Sequence[Node]) -> Iterator[Node]:
 
 
 def _undoing(delta: Delta, bad: Tree, cured: Tree) -> Iterator[Edit]:
-    if not delta.is_prose and delta.node and delta.kind == "tool_schema":
+    if delta.node and delta.kind == "tool_schema" and not (delta.is_prose and delta.text):
         name = delta.node.home.name
-        definition = _definition(cured, name)
-        yield (
-            edits.SetTool(tool=name, definition=definition)
-            if definition
-            else edits.DropTool(tool=name)
-        )
+        if definition := _definition(cured, name):
+            yield edits.SetTool(tool=name, definition=definition)
+        else:
+            yield edits.DropTool(tool=name)
     elif delta.keys[0] not in bad.api.wire.prompt_keys:
         yield edits.SetParameter(name=delta.keys[0], value=cured.request.get(delta.keys[0]))
+    elif delta.how == "changed":
+        if delta.text.strip():
+            yield edits.Replace(text=delta.text, by=delta.old)
     else:
-        new = [node.text.strip() for node in _passages(bad, delta)]
-        by = delta.old if delta.how == "changed" else ""
-        for text in filter(None, new):
-            yield edits.Replace(text=text, by=by) if by else edits.Remove(text=text)
-            by = ""
-        if delta.how in ("removed", "moved") and delta.follows:
-            yield edits.Replace(text=delta.follows, by=f"{delta.follows} {delta.old}")
-        elif delta.how in ("removed", "moved") and delta.old.strip():
+        new = (node.text.strip() for node in _passages(bad, delta))
+        yield from (edits.Remove(text=text) for text in new if text)
+        before, after = delta.between
+        if delta.how == "added" or not (delta.node and delta.old.strip()):
+            return
+        if before:
+            yield edits.Replace(text=before, by=f"{before} {delta.old}")
+        elif after:
+            yield edits.Replace(text=after, by=f"{delta.old} {after}")
+        else:
             yield edits.AddToSystem(text=delta.old)
 
 

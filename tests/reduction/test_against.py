@@ -120,6 +120,14 @@ def test_documents_are_compared_only_for_the_same_question():
     assert good == retrieving("Parcels get lost.", QUESTION, "Answer at once.")
 
 
+def test_the_users_image_is_part_of_the_question():
+    def showing(name):
+        image = {"type": "image_url", "image_url": {"url": f"https://example.com/{name}.png"}}
+        return asking(OLD, [image, {"type": "text", "text": QUESTION}])
+
+    assert not compared(showing("torn"), showing("whole")).deltas
+
+
 def test_a_call_that_both_runs_made_is_compared_by_its_result():
     def tracking(call_id, **result):
         call = {"id": call_id, "type": "function", "function": {"name": "track", "arguments": "{}"}}
