@@ -93,6 +93,7 @@ class _Side:
         for text in (node, node.container):
             if text and text.slot:
                 self._texts.setdefault(text.text, text)
+                self._pieces.setdefault(text, piece)
         if isinstance(node, Group) and node.frame and piece.kind != "tool_result":
             self._frames[id(value_at(request, node.frame[0]))] = piece
         for child in node.children() if isinstance(node, Group) else _finer(node):

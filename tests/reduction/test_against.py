@@ -130,7 +130,8 @@ def test_the_users_image_is_part_of_the_question():
 
 def test_a_call_that_both_runs_made_is_compared_by_its_result():
     def tracking(call_id, **result):
-        call = {"id": call_id, "type": "function", "function": {"name": "track", "arguments": "{}"}}
+        function = {"name": "track", "arguments": '{"id": 7}'}
+        call = {"id": call_id, "type": "function", "function": function}
         request = asking(OLD, tools=[tool("track")])
         request["messages"] += [
             {"role": "assistant", "content": None, "tool_calls": [call]},
