@@ -61,6 +61,8 @@ def run_case(case: Case, seed: int, **settings: Any) -> Run:
         fault = "weaker" if found.shortfall == "weaker" else "false: degraded"
     if found.cured is None:
         fault = f"false: {found.diagnosis}"
+    elif not found.is_complete:
+        fault = fault or "in part"
     elif case.rate(problem.request(found.cured.cut)) > case.rate(case.request) / 2:
         fault = "false: not cured"
     return Run(problem, found, fault, case.excess(request), case.rate(request))
@@ -94,7 +96,7 @@ def fault_of_pair(case: PairCase, problem: Simulated, found: Found) -> str | Non
         return "degraded"
     if case.rates(passing)[1] < 0.7:
         return "the passing side is not good"
-    if found.cured and case.rates(problem.request(found.cured.cut))[0] > 0.1:
+    if found.is_complete and found.cured and case.rates(problem.request(found.cured.cut))[0] > 0.1:
         return "not cured"
     return None
 

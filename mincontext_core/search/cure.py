@@ -65,11 +65,11 @@ class Cure:
         is_as_assumed = estimate(original.counts) > rate * 3 / 4
         return "cured" if is_as_assumed else self._effect(context, residue)
 
-    def is_beyond_doubt(self, removal: Context) -> bool:
-        """The same comparison at far higher odds, for a cure that nothing else bears out."""
+    def lowers(self, removal: Context, further_odds: float = 1) -> bool:
+        """Whether the original fails less often without it, whatever is left."""
         original = self._contexts.series(self._contexts.original)
         bad = self._contexts.series(self.applied(removal), fresh=True)
-        return differs(original, bad, self._attempts.odds(bad) * DOUBT**2)
+        return differs(original, bad, self._attempts.odds(bad) * further_odds)
 
     def put_back(self, removal: Context, doubtful: Sequence[Piece]) -> Context:
         """`removal`, less those of `doubtful` that the cure does not need.

@@ -35,7 +35,7 @@ from mincontext_core.search.rates import GoodRate
 from mincontext_core.search.reproducer import Reproducer, Reproducing
 from mincontext_core.search.samples import Counts, Event
 from mincontext_core.search.settings import SearchSettings
-from mincontext_core.search.shrinking import prune, shrink
+from mincontext_core.search.shrinking import shrink
 from mincontext_core.search.support import Support
 from mincontext_core.search.wording import RARE, WordIndex
 
@@ -186,7 +186,7 @@ class _Search:
                     if found := self._conclude():
                         return found
                 elif effect == "unclear":
-                    return self._inconclusive(suspects)
+                    return self._inconclusive("not_cured")
                 elif effect == "persists" or support.is_established:
                     removed |= suspects
                     continue
@@ -194,7 +194,7 @@ class _Search:
             if self._one_sided or support.is_established or not support.find(removed | suspects):
                 return self._without_cure(removed, suspects)
             removed -= support.held
-        return self._inconclusive(removed)
+        return self._in_part(removed)
 
     def _suspects(self, removed: Context, thorough: bool) -> Context | None:
         """The fewest passages that make it go wrong as the original does without `removed`."""
@@ -218,8 +218,6 @@ class _Search:
         found = shrink(contexts, goal, self._settings, shows, thorough=thorough)
         if found is None:
             return None
-        if not self._settings.is_classic:
-            found, _ = prune(contexts, found, base, shows)
         # A search always finds something, also where `base` alone fails about as often.
         with_them, alone = (contexts.series(each, event) for each in (found, base))
         if found == base or (alone.can_grow and not differs(with_them, alone, GUESS)):
@@ -301,7 +299,7 @@ class _Search:
             support.hold(support.hints(), "text")
         reproducing = self._reproducing
         if not (reproducing.confirm(support.held) or reproducing.is_no_weaker(support.held)):
-            return self._inconclusive(removed)
+            return self._in_part(removed)
         reproducer = reproducing.of(support.held, is_minimal=True)
         return self._pair(
             "no_cause", "missing" if is_missing and not suspects else None, reproducer
@@ -312,11 +310,22 @@ class _Search:
             self._support.find(NOTHING)
         found = self._pair("reduced", "length", self._reproducing.original())
         if found.passing is None:
-            return self._inconclusive(NOTHING)
+            return self._inconclusive()
         return replace(found, shortfall=None)
 
-    def _inconclusive(self, removed: Context) -> Found:
-        return replace(self.so_far("inconclusive"), shortfall="not_cured" if removed else "diffuse")
+    def _in_part(self, removed: Context) -> Found:
+        """The original still fails without `removed`, and nothing more could be found."""
+        if not removed:
+            return self._inconclusive()
+        reproducer = self._reproducing.build(self._support.held, removed)
+        needed = removed & reproducer.context
+        if not (needed and reproducer.is_minimal and self._cure.lowers(needed)):
+            return self._inconclusive("not_cured")
+        self._cause = needed
+        return replace(self._pair("reduced", "cause", reproducer), is_complete=False)
+
+    def _inconclusive(self, shortfall: Shortfall = "diffuse") -> Found:
+        return replace(self.so_far("inconclusive"), shortfall=shortfall)
 
     def _pair(self, status: Status, diagnosis: Diagnosis | None, reproducer: Reproducer) -> Found:
         contexts, support = self.contexts, self._support
@@ -324,9 +333,10 @@ class _Search:
         is_good = self._knows_good and support.is_established and support.confirm()
         failing, passing = (contexts.series(c, fresh=True) for c in (contexts.best, support.held))
         is_better = status == "reduced" and passing.fill(2) and differs(failing, passing, DOUBT)
-        if self._cause and not (is_better or self._cure.is_beyond_doubt(self._cause)):
+        # A cure that the pair does not bear out may have been luck, so it needs far higher odds.
+        if self._cause and not (is_better or self._cure.lowers(self._cause, DOUBT**2)):
             self._cause = NOTHING
-            return self._inconclusive(NOTHING)
+            return self._inconclusive()
         has_passing_side = is_better and diagnosis != "missing" and not self._one_sided
         shortfall: Shortfall | None = None
         if reproducer.is_weaker:

@@ -6,7 +6,8 @@ import random
 from mincontext_core.search.comparisons import DOUBT, GUESS, Band, estimate, exceeds
 from mincontext_core.search.contexts import OF_A_REFERENCE, Contexts
 from mincontext_core.search.passages import Context
-from mincontext_core.search.samples import Counts
+from mincontext_core.search.problem import Cut
+from mincontext_core.search.samples import Counts, Series
 from mincontext_core.search.support import folds
 
 # To miss a failure of length is to go on searching for a passage that does not exist.
@@ -27,11 +28,14 @@ def is_length(contexts: Contexts, base: Context) -> bool:
         return False
     contexts.series(contexts.original, fresh=True).fill(OF_A_REFERENCE)
     band, luck, seen = _of_a_third(contexts), random.Random(0), Counts()
+    thirds: list[Series[Cut]] = []
     for _ in range(band.usual_samples(DOUBT)):
         shuffled = luck.sample(free, len(free))
-        thirds = [contexts.series(passages.framed(base.union(shuffled[n::3]))) for n in range(3)]
+        drawn = [contexts.series(passages.framed(base.union(shuffled[n::3]))) for n in range(3)]
+        # A third that failed gets another turn. If its passages matter, it will fail again.
+        thirds = [*filter(_has_just_failed, thirds), *drawn][:3]
         contexts.samples.draw(dict.fromkeys(thirds, 1))
-        seen += Counts(sum(each.outcomes[-1:] == [True] for each in thirds), len(thirds))
+        seen += Counts(sum(map(_has_just_failed, thirds)), len(thirds))
         if not -math.log(DOUBT) < band.evidence(seen) < _SURELY_NOT:
             break
     if band.evidence(seen) > 0:
@@ -40,6 +44,10 @@ def is_length(contexts: Contexts, base: Context) -> bool:
     removals = (contexts.series(passages.without(fold)) for fold in folds(free))
     kept = Band(rate * 0.6, rate * 0.08)
     return all(exceeds(each, kept, GUESS, DOUBT**2) is not False for each in removals)
+
+
+def _has_just_failed(series: Series[Cut]) -> bool:
+    return series.outcomes[-1:] == [True]
 
 
 def _of_a_third(contexts: Contexts) -> Band:

@@ -86,7 +86,10 @@ def exact_chances(prior, kept, hits, misses, places):
         needed = [one for one in filling if one]
         chance = math.gamma(posterior.FILLED + len(needed))
         chance *= math.gamma(posterior.EMPTY + places - len(needed))
-        chance *= math.prod(prior[passage] * posterior.SHARES[share] for passage, share in needed)
+        for place, (passage, share) in enumerate(needed):
+            alike = sum(earlier == share for _, earlier in needed[:place])
+            of_share = (posterior.SHARES[share] + alike) / (sum(posterior.SHARES.values()) + place)
+            chance *= prior[passage] * of_share
         left = np.array([math.prod(s for p, s in needed if not row[p]) for row in kept])
         for (high, a), (residue, b) in itertools.product(
             comparisons.RATES.items(), comparisons.RESIDUES.items()

@@ -24,8 +24,9 @@ MOST_NEEDED = 8
 """Each hypothesis has so many places for a passage."""
 FILLED, EMPTY = 1.6, 5.4
 """A beta prior on the share of places that are filled. One or two passages are the likeliest."""
-SHARES = {0.0: 0.85, 0.5: 0.1, 0.8: 0.05}
-"""What is left of the rate without a passage, with its prior chance. Most leave nothing."""
+SHARES = {0.0: 1.7, 0.5: 0.2, 0.8: 0.1}
+"""What may be left of the rate without a passage, with a Dirichlet prior on how common each is.
+Most leave nothing, but passages that only add a little tend to come in numbers."""
 
 _SHARES, _SHARE_PRIOR = np.array([*SHARES]), np.array([*SHARES.values()])
 
@@ -54,7 +55,8 @@ class Posterior:
         """Passages that no sample has told apart have the same number."""
         shape = HYPOTHESES, MOST_NEEDED
         self.needed = self._passages_of(np.zeros(shape, np.intp))
-        shares = _SHARES[self._choose(np.broadcast_to(np.log(_SHARE_PRIOR), (*shape, len(SHARES))))]
+        common = np.log(luck.dirichlet(_SHARE_PRIOR, (HYPOTHESES, 1)) + 1e-300)
+        shares = _SHARES[self._choose(np.broadcast_to(common, (*shape, len(SHARES))))]
         is_filled = luck.random(shape) < luck.beta(FILLED, EMPTY, (HYPOTHESES, 1))
         self.shares: Floats = np.where(is_filled, shares, 1.0)
         self._fits: Floats = np.zeros(HYPOTHESES)
@@ -98,7 +100,6 @@ class Posterior:
     def _draw_places(self, kept: Flags, class_lacks: Floats, hits: Floats, misses: Floats) -> None:
         """Each anew, given the others: empty, or a class of passages and a share."""
         mass = np.bincount(self.classes, self.prior)
-        log_prior = np.log(np.outer(_SHARE_PRIOR, mass)).ravel()
         left, points, length = (
             self._left_by_place(kept),
             self._grid[self._point],
@@ -112,9 +113,12 @@ class Posterior:
                 for share in (1, *_SHARES)
             )
             gains = (np.stack(without, axis=1) - with_it[:, None]) @ class_lacks
-            filled = (np.delete(self.shares, place, axis=1) < 1).sum(axis=1, keepdims=True)
+            alike = (np.delete(self.shares, place, axis=1)[:, :, None] == _SHARES).sum(axis=1)
+            filled = alike.sum(axis=1, keepdims=True)
+            of_share = (_SHARE_PRIOR + alike) / (_SHARE_PRIOR.sum() + filled)
+            gains += np.log(of_share)[:, :, None] + np.log(mass)
             empty = np.log((EMPTY + MOST_NEEDED - 1 - filled) / (FILLED + filled))
-            choice = self._choose(np.hstack([gains.reshape(HYPOTHESES, -1) + log_prior, empty]))
+            choice = self._choose(np.hstack([gains.reshape(HYPOTHESES, -1), empty]))
             self.shares[:, place] = np.append(_SHARES, 1)[choice // len(mass)]
             self.needed[:, place] = self._passages_of(choice % len(mass))
             left[:, place] = np.where(kept.T[self.needed[:, place]], 1, self.shares[:, place, None])

@@ -49,7 +49,7 @@ def assemble(
         step=subject.trace.step,
         cause=passages_of(subject.tree, found.cause),
         chain=list(chain),
-        confirmation=_confirmation(found.cured),
+        confirmation=_confirmation(found),
         diagnosis=found.diagnosis,
         fair=None if one_sided else found.passable,
         minimal=found.minimal,
@@ -95,11 +95,16 @@ def assemble(
     return Reduction(package, record, subject, cxs, found.stopped_by)
 
 
-def _confirmation(cured: Side | None) -> Confirmation | None:
-    if not (cured and cured.bad):
+def _confirmation(found: Found) -> Confirmation | None:
+    if not (found.cured and (rate := found.cured.bad)):
         return None
-    good = cured.good.successes if cured.good else None
-    return Confirmation(bad=cured.bad.failures, good=good, samples=cured.bad.samples, alpha=ALPHA)
+    return Confirmation(
+        bad=rate.failures,
+        good=found.cured.good.successes if found.cured.good else None,
+        samples=rate.samples,
+        alpha=ALPHA,
+        verdict="cures" if found.is_complete else "persists",
+    )
 
 
 def _passing(experiment: Experiment, side: Side | None) -> Passing | None:

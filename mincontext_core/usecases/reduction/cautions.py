@@ -66,7 +66,7 @@ def cautions(experiment: Experiment, found: Found) -> Iterator[Notice]:
                 )
     if found.diagnosis == "missing" and experiment.knows_good:
         yield from _about_no_good_reply(experiment)
-    if found.cured and not experiment.knows_good:
+    if found.cured and found.is_complete and not experiment.knows_good:
         yield _instead(experiment, found.cured.cut, found.lesson)
     if found.shortfall in _OF_A_REPRODUCER:
         yield Notice(code=found.shortfall, text=_OF_A_REPRODUCER[found.shortfall], shareable=True)
