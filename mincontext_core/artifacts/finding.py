@@ -151,7 +151,7 @@ class Finding:
         if not result.is_finished:
             return "Do not act on what is left: it is not shown to be the cause."
         if result.persists:
-            return "Find the other cause: remove this one from the request, and reduce that."
+            return "Change this text, and then look for what else is wrong: reduce the new request."
         if result.diagnosis == "length":
             return "Trim the context, or move what a good reply needs next to the question."
         support = [unit for unit, _ in result.pieces("support")]

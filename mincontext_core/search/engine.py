@@ -79,7 +79,8 @@ def shrink_failure(problem: Problem, settings: SearchSettings) -> Found:
         reproducer = Reproducing(contexts, settings).build(NOTHING)
     except STOPS as stop:
         return replace(_bare_finding(contexts, "stopped", contexts.best), stopped_by=stop)
-    found = _bare_finding(contexts, "reduced", reproducer.context)
+    status: Status = "inconclusive" if reproducer.shortfall == "under_target" else "reduced"
+    found = _bare_finding(contexts, status, reproducer.context)
     return replace(found, minimal=reproducer.is_minimal)
 
 
@@ -90,7 +91,7 @@ def baseline(contexts: Contexts, settings: SearchSettings) -> Found | None:
     shortfall: Shortfall | None = None
     if not reproduces(original, patience):
         shortfall = "too_seldom"
-    elif (bar := settings.given_bar) and exceeds(original, Band(bar, bar / 2), 2) is False:
+    elif (bar := settings.given_bar) and exceeds(original, Band(bar, bar / 2), GUESS) is False:
         shortfall = "under_target"
     if not original.counts.total:
         raise EndpointError("The full context gave errors, and no reply that could be judged.")
@@ -217,7 +218,10 @@ class _Search:
         goal = Goal(event, base, pool, self._likely, may_be_length=not (removed or thorough))
         found = shrink(contexts, goal, self._settings, shows, thorough=thorough)
         if found is None:
-            return None
+            # It may have been sought in vain, for a rate that the pool had only by luck.
+            whole, alone = (contexts.series(each, event) for each in (pool, base))
+            is_as_bad = alone.counts.hits > 2 and not differs(whole, alone, DOUBT)
+            return NOTHING if is_as_bad else None
         # A search always finds something, also where `base` alone fails about as often.
         with_them, alone = (contexts.series(each, event) for each in (found, base))
         if found == base or (alone.can_grow and not differs(with_them, alone, GUESS)):
@@ -329,6 +333,8 @@ class _Search:
 
     def _pair(self, status: Status, diagnosis: Diagnosis | None, reproducer: Reproducer) -> Found:
         contexts, support = self.contexts, self._support
+        if reproducer.shortfall == "under_target":
+            return self._inconclusive("under_target")
         contexts.best, contexts.phase = reproducer.context, "measure"
         is_good = self._knows_good and support.is_established and support.confirm()
         failing, passing = (contexts.series(c, fresh=True) for c in (contexts.best, support.held))
@@ -338,11 +344,6 @@ class _Search:
             self._cause = NOTHING
             return self._inconclusive()
         has_passing_side = is_better and diagnosis != "missing" and not self._one_sided
-        shortfall: Shortfall | None = None
-        if reproducer.is_weaker:
-            shortfall = "weaker"
-        elif not reproducer.is_minimal:
-            shortfall = "not_minimal"
         return replace(
             self.so_far(status),
             passing=self._side(support.held) if has_passing_side else None,
@@ -350,7 +351,7 @@ class _Search:
             passable=is_good,
             target=reproducer.target,
             minimal=reproducer.is_minimal,
-            shortfall=shortfall,
+            shortfall=reproducer.shortfall,
         )
 
     def so_far(self, status: Status) -> Found:

@@ -1,6 +1,6 @@
 """The failing side: a small context that fails about as often as the original."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mincontext_core.search.comparisons import (
     DOUBT,
@@ -13,6 +13,7 @@ from mincontext_core.search.comparisons import (
     scale_odds,
 )
 from mincontext_core.search.contexts import OF_A_REFERENCE, Contexts
+from mincontext_core.search.found import Shortfall
 from mincontext_core.search.passages import NOTHING, Context
 from mincontext_core.search.proposers import Goal
 from mincontext_core.search.rates import wilson_interval
@@ -33,8 +34,7 @@ class Reproducer:
     target: float
     """The rate that it was shown to exceed."""
     is_minimal: bool
-    is_weaker: bool = False
-    """It fails less often than the original, though at least half as often."""
+    shortfall: Shortfall | None = None
 
 
 class Reproducing:
@@ -61,6 +61,8 @@ class Reproducing:
         fewest, _ = prune(contexts, enough, base, self._may_fail)
         goal = Goal("bad", enough, contexts.original)
         found = next(filter(self.confirm, (fewest, enough)), None)
+        if found is None and settings.given_bar and not self.confirm(contexts.original):
+            return replace(self.original(), shortfall="under_target")
         if found is None and cause and self._is_uncertain() and self.is_no_weaker(enough):
             found = enough
         if found is None:
@@ -79,7 +81,10 @@ class Reproducing:
     def of(self, context: Context, is_minimal: bool) -> Reproducer:
         seen = self._contexts.series(context, fresh=True).counts
         lower_bound = min(self.band.low, wilson_interval(seen.hits, seen.total)[0] or 1)
-        return Reproducer(context, lower_bound, is_minimal, self._settles_for_half)
+        shortfall: Shortfall | None = None if is_minimal else "not_minimal"
+        if self._settles_for_half and context != self._contexts.original:
+            shortfall = "weaker"
+        return Reproducer(context, lower_bound, is_minimal, shortfall)
 
     def is_no_weaker(self, context: Context) -> bool:
         """Whether it fell short only of a rate that the original may not have either."""
@@ -93,6 +98,9 @@ class Reproducing:
         if self._settings.given_bar or fresh.repeats or not fresh.fill(_TO_MEASURE):
             return False
         contexts.looks_again(contexts.original, fresh)
+        if fresh.counts.rate < contexts.counts(contexts.original).rate / 2:
+            # Either rate may be off by luck. The comparison samples both until that is settled.
+            differs(contexts.series(contexts.original), fresh, DOUBT)
         return fresh.counts.rate >= contexts.counts(contexts.original).rate / 2
 
     def _is_uncertain(self) -> bool:

@@ -73,7 +73,8 @@ def test_a_run_of_the_demo_follows_the_schemas_and_cxs(cli):
     assert controls == [manifest["control_intervention_id"]]
     assert (manifest["experiment_id"], manifest["determinism"]) == (run_id, "stochastic")
     assert {trial["intervention_id"] for trial in trials} == {each["id"] for each in interventions}
-    assert len({trial["trial_id"] for trial in trials}) == manifest["totals"]["model_calls"]
+    # The one call that is no trial asks the model for its guess.
+    assert len({trial["trial_id"] for trial in trials}) + 1 == manifest["totals"]["model_calls"]
     failed = {each["trial_id"] for each in outcomes if not each["passed"]}
     assert failed == {t["trial_id"] for t in trials if "cancel_shipment" in t["response_text"]}
 

@@ -121,8 +121,8 @@ def test_the_cached_replies_of_an_endpoint(cli):
     with ModelServer(fails_with(CAUSE)) as model:
         move_replies("replies.sqlite", "replies", model)
         run = cli(*reduce_arguments(model, "--json"))
-    assert json.loads(run.stdout)["cost"]["cached_calls"] > 0
-    assert json.loads(Path("failing.json").read_text()) not in model.requests
+    cost = json.loads(run.stdout)["cost"]
+    assert cost["cached_calls"] >= 2 and cost["calls"] == len(model.requests)
     assert causes() == [CAUSE]
 
 

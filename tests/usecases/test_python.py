@@ -68,5 +68,5 @@ def test_an_error_names_arguments_and_leaves_the_users_text_alone(to):
     }
     with pytest.raises(mincontext.InputError) as raised:
         mincontext.reduce(trace, **to)
-    assert "`predicate='contains:Pass --force to it'`" in str(raised.value)
+    assert "`predicate='words:Pass --force to it'`" in str(raised.value)
     assert "--predicate" not in str(raised.value)
