@@ -8,7 +8,7 @@ unknown. A population of hypotheses is resampled as outcomes come in, and moved 
 """
 
 from collections.abc import Mapping
-from itertools import product
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indexes = NDArray[np.intp]
 
-HYPOTHESES = 128
+HYPOTHESES = 96
 MOST_NEEDED = 8
 """Each hypothesis has so many places for a passage."""
 FILLED, EMPTY = 1.6, 5.4
@@ -31,6 +31,19 @@ Most leave nothing, but passages that only add a little tend to come in numbers.
 _SHARES, _SHARE_PRIOR = np.array([*SHARES]), np.array([*SHARES.values()])
 
 
+@dataclass(frozen=True)
+class _Seen:
+    """A row for the hits of each context, and one for its misses."""
+
+    kept: Flags
+    is_miss: Flags
+    counts: Floats
+
+    def log_likelihoods(self, rates: Floats) -> Floats:
+        logs: Floats = self.counts * np.log(np.abs(rates - self.is_miss))
+        return logs
+
+
 class Posterior:
     """Arrays have a row for each hypothesis. An empty place has a share of 1, and so no effect.
 
@@ -38,37 +51,33 @@ class Posterior:
     """
 
     def __init__(
-        self,
-        prior: Floats,
-        sizes: Floats,
-        powers: Mapping[int, float],
-        luck: np.random.Generator,
+        self, prior: Floats, sizes: Floats, powers: Mapping[int, float], luck: np.random.Generator
     ) -> None:
         """`prior` is each passage's chance of being a given one of those that are needed, and
         `sizes` its share of the length. `powers` has the prior chance of each power."""
         self.prior, self._sizes, self._luck = prior, sizes, luck
-        grid = list(product(RATES.items(), RESIDUES.items(), powers.items()))
-        self._grid = np.array([[value for value, _ in point] for point in grid])
-        self._grid_prior = np.log([[chance for _, chance in point] for point in grid]).sum(axis=1)
-        self._point = self._choose(np.broadcast_to(self._grid_prior, (HYPOTHESES, len(grid))))
+        self._grids = [np.array([*grid.items()]).T for grid in (RATES, RESIDUES, powers)]
+        drawn = [luck.choice(values, HYPOTHESES, p=chances) for values, chances in self._grids]
+        self._parameters: Floats = np.stack(drawn, axis=1)
+        """The high rate, the residue and the power."""
         self.classes: Indexes = np.zeros(len(prior), np.intp)
         """Passages that no sample has told apart have the same number."""
         shape = HYPOTHESES, MOST_NEEDED
         self.needed = self._passages_of(np.zeros(shape, np.intp))
-        common = np.log(luck.dirichlet(_SHARE_PRIOR, (HYPOTHESES, 1)) + 1e-300)
-        shares = _SHARES[self._choose(np.broadcast_to(common, (*shape, len(SHARES))))]
+        common = luck.dirichlet(_SHARE_PRIOR, HYPOTHESES)
+        shares = np.array([luck.choice(_SHARES, MOST_NEEDED, p=chances) for chances in common])
         is_filled = luck.random(shape) < luck.beta(FILLED, EMPTY, (HYPOTHESES, 1))
         self.shares: Floats = np.where(is_filled, shares, 1.0)
         self._fits: Floats = np.zeros(HYPOTHESES)
 
     @property
     def high(self) -> Floats:
-        high: Floats = self._grid[self._point, 0]
-        return high
+        return self._parameters[:, 0]
 
     def rates(self, kept: Flags) -> Floats:
         """What each hypothesis expects of each context."""
-        return _rate(self._grid[self._point], self.share_left(kept), self._length(kept))
+        floor, rise = self._floor_and_rise(kept)
+        return floor + rise * self.share_left(kept)
 
     def share_left(self, kept: Flags) -> Floats:
         """Of the high rate, for the passages that each context lacks."""
@@ -84,34 +93,27 @@ class Posterior:
 
     def update(self, kept: Flags, hits: Floats, misses: Floats) -> None:
         """Take in all samples so far, as the counts of each context."""
-        gains = _log_terms(self.rates(kept), hits, misses).sum(axis=1) - self._fits
+        counts = np.concatenate([hits, misses])
+        rows = np.flatnonzero(counts)
+        seen = _Seen(kept[rows % len(kept)], rows >= len(kept), counts[rows])
+        gains = seen.log_likelihoods(self.rates(seen.kept)).sum(axis=1) - self._fits
         survivors = self._choose(np.broadcast_to(gains, (HYPOTHESES, HYPOTHESES)))
         self.needed, self.shares = self.needed[survivors], self.shares[survivors]
-        self._point = self._point[survivors]
+        self._parameters = self._parameters[survivors]
         patterns = np.ascontiguousarray(np.packbits(kept, axis=0).T)
         names = patterns.view(f"V{patterns.shape[1]}").ravel()
         _, firsts, self.classes = np.unique(names, return_index=True, return_inverse=True)
-        self._draw_places(kept, (~kept[:, firsts]).astype(float), hits, misses)
-        rates = _rate(self._grid, self.share_left(kept)[:, None], self._length(kept))
-        fits = _log_terms(rates, hits, misses).sum(axis=2)
-        self._point = self._choose(fits + self._grid_prior)
-        self._fits = fits[np.arange(HYPOTHESES), self._point]
+        self._draw_places(seen, (~seen.kept[:, firsts]).astype(float))
+        self._draw_parameters(seen)
 
-    def _draw_places(self, kept: Flags, class_lacks: Floats, hits: Floats, misses: Floats) -> None:
+    def _draw_places(self, seen: _Seen, class_lacks: Floats) -> None:
         """Each anew, given the others: empty, or a class of passages and a share."""
-        mass = np.bincount(self.classes, self.prior)
-        left, points, length = (
-            self._left_by_place(kept),
-            self._grid[self._point],
-            self._length(kept),
-        )
+        mass, kept = np.bincount(self.classes, self.prior), seen.kept
+        left, (floor, rise) = self._left_by_place(kept), self._floor_and_rise(kept)
         for place in range(MOST_NEEDED):
             left[:, place] = 1
-            others = left.prod(axis=1)
-            with_it, *without = (
-                _log_terms(_rate(points, others * share, length), hits, misses)
-                for share in (1, *_SHARES)
-            )
+            others = rise * left.prod(axis=1)
+            with_it, *without = (seen.log_likelihoods(floor + others * s) for s in (1, *_SHARES))
             gains = (np.stack(without, axis=1) - with_it[:, None]) @ class_lacks
             alike = (np.delete(self.shares, place, axis=1)[:, :, None] == _SHARES).sum(axis=1)
             filled = alike.sum(axis=1, keepdims=True)
@@ -123,36 +125,39 @@ class Posterior:
             self.needed[:, place] = self._passages_of(choice % len(mass))
             left[:, place] = np.where(kept.T[self.needed[:, place]], 1, self.shares[:, place, None])
 
+    def _draw_parameters(self, seen: _Seen) -> None:
+        share = self.share_left(seen.kept)
+        for column, (values, chances) in enumerate(self._grids):
+            fits = np.empty((HYPOTHESES, len(values)))
+            for number, value in enumerate(values):
+                self._parameters[:, column] = value
+                floor, rise = self._floor_and_rise(seen.kept)
+                fits[:, number] = seen.log_likelihoods(floor + rise * share).sum(axis=1)
+            chosen = self._choose(fits + np.log(chances))
+            self._parameters[:, column] = values[chosen]
+            self._fits = fits[np.arange(HYPOTHESES), chosen]
+
     def _left_by_place(self, kept: Flags) -> Floats:
         return np.where(kept.T[self.needed], 1.0, self.shares[:, :, None])
 
-    def _length(self, kept: Flags) -> Floats:
-        length: Floats = (kept * self._sizes).sum(axis=1)
-        return length
+    def _floor_and_rise(self, kept: Flags) -> tuple[Floats, Floats]:
+        """The rate of a context is the floor, and the rise times the share that is left."""
+        high, residue, power = self._parameters.T[:, :, None]
+        rise = high * (1 - residue)
+        if power.any():
+            rise = rise * np.einsum("kp,p->k", kept, self._sizes) ** power
+        return high * residue, rise
 
     def _choose(self, log_chances: Floats) -> Indexes:
-        """One draw for each row, along the last axis."""
-        ends = np.exp(log_chances - log_chances.max(axis=-1, keepdims=True)).cumsum(axis=-1)
-        points = self._luck.random((*ends.shape[:-1], 1)) * ends[..., -1:]
-        chosen: Indexes = (ends < points).sum(axis=-1)
+        """One draw for each row."""
+        ends = np.exp(log_chances - log_chances.max(axis=1, keepdims=True)).cumsum(axis=1)
+        chosen: Indexes = (ends < self._luck.random((len(ends), 1)) * ends[:, -1:]).sum(axis=1)
         return chosen
 
     def _passages_of(self, chosen: Indexes) -> Indexes:
         """A passage of each chosen class, drawn by the prior."""
-        classes = self.classes
-        order, mass = np.argsort(classes, kind="stable"), np.bincount(classes, self.prior)
+        order, mass = np.argsort(self.classes, kind="stable"), np.bincount(self.classes, self.prior)
         points = (mass.cumsum() - mass)[chosen] + self._luck.random(chosen.shape) * mass[chosen]
         places = np.searchsorted(self.prior[order].cumsum(), points)
         passages: Indexes = order.take(places, mode="clip")
         return passages
-
-
-def _log_terms(rates: Floats, hits: Floats, misses: Floats) -> Floats:
-    return hits * np.log(rates) + misses * np.log1p(-rates)
-
-
-def _rate(points: Floats, share: Floats, length: Floats) -> Floats:
-    """`points` has rows of a high rate, a residue and a power."""
-    high, residue, power = points.T[:, :, None]
-    rate: Floats = high * residue + high * (1 - residue) * length**power * share
-    return rate
