@@ -16,6 +16,7 @@ from mincontext_core.base.errors import EndpointError
 from mincontext_core.search.comparisons import (
     DOUBT,
     GUESS,
+    MOSTLY,
     PATIENCE_AT_BASELINE,
     Band,
     differs,
@@ -190,6 +191,8 @@ class _Search:
                     return self._inconclusive("not_cured")
                 elif effect == "persists" or support.is_established:
                     removed |= suspects
+                    if self._is_faint(removed):
+                        break
                     continue
             # It fails with nothing but what is held, or it cannot act without the suspects.
             if self._one_sided or support.is_established or not support.find(removed | suspects):
@@ -227,6 +230,13 @@ class _Search:
         if found == base or (alone.can_grow and not differs(with_them, alone, GUESS)):
             return NOTHING
         return Context(self._passages.innermost(found - base))
+
+    def _is_faint(self, removed: Context) -> bool:
+        """Whether so little goes wrong without them that a search for more would be hopeless."""
+        event: Event = "not good" if self._knows_good else "bad"
+        return self.contexts.counts(self._cure.applied(removed), event).rate < 1 / 3 and (
+            estimate(self.contexts.counts(self.contexts.original)) > MOSTLY.high
+        )
 
     def _without_preconditions(self, suspects: Context) -> Context:
         """The bad reply needs all of `suspects`, and the good one may need some of them too."""
@@ -321,12 +331,14 @@ class _Search:
         """The original still fails without `removed`, and nothing more could be found."""
         if not removed:
             return self._inconclusive()
-        reproducer = self._reproducing.build(self._support.held, removed)
-        needed = removed & reproducer.context
+        # Passages that each add a little stand out best where all of them together fail.
+        held = self._support.held
+        reproducer = self._reproducing.build(held, likely=removed)
+        needed = Context(self._passages.innermost(reproducer.context - held))
         if not (needed and reproducer.is_minimal and self._cure.lowers(needed)):
             return self._inconclusive("not_cured")
-        self._cause = needed
-        return replace(self._pair("reduced", "cause", reproducer), is_complete=False)
+        self._cause, is_complete = needed, self._cure.test(needed) == "cured"
+        return replace(self._pair("reduced", "cause", reproducer), is_complete=is_complete)
 
     def _inconclusive(self, shortfall: Shortfall = "diffuse") -> Found:
         return replace(self.so_far("inconclusive"), shortfall=shortfall)

@@ -53,13 +53,15 @@ class Reproducing:
             return Band(0.8 * rate, rate / 2)
         return Band(rate, max(rate / 2, scale_odds(rate, 1 / 4)))
 
-    def build(self, base: Context, cause: Context = NOTHING) -> Reproducer:
+    def build(
+        self, base: Context, cause: Context = NOTHING, likely: Context = NOTHING
+    ) -> Reproducer:
         """From the cause alone if that will do, and else with text that adds to its rate."""
         contexts, settings = self._contexts, self._settings
         contexts.phase = "certify"
         enough = contexts.passages.framed(base | cause)
         fewest, _ = prune(contexts, enough, base, self._may_fail)
-        goal = Goal("bad", enough, contexts.original)
+        goal = Goal("bad", enough, contexts.original, likely)
         found = next(filter(self.confirm, (fewest, enough)), None)
         if found is None and settings.given_bar and not self.confirm(contexts.original):
             return replace(self.original(), shortfall="under_target")
@@ -67,7 +69,7 @@ class Reproducing:
             found = enough
         if found is None:
             found = shrink(contexts, goal, settings, self._fails, thorough=not cause)
-        if found is None and not settings.given_bar:
+        if found is None and cause and not settings.given_bar:
             self._settles_for_half = True
             found = next(filter(self._keeps_half, (fewest, enough)), None)
         if found is None and cause:
@@ -106,7 +108,7 @@ class Reproducing:
     def _is_uncertain(self) -> bool:
         """Whether the original passes at times. Text that lifts the rate would then be sought
         for a rate that may have been luck."""
-        return self._contexts.counts(self._contexts.original).misses > 1
+        return self._contexts.counts(self._contexts.original).misses > 0
 
     def original(self) -> Reproducer:
         """Where nothing smaller was confirmed."""

@@ -16,7 +16,7 @@ Test = Callable[[Context], bool | None]
 BRIEF = 110
 """Calls, at the price of their prompts, in which the posterior nearly always finds up to three
 passages. A search that takes longer is worth a second thought."""
-THOROUGH = 600
+THOROUGH = 1200
 """The same for many passages, or for some that each add only a little."""
 
 

@@ -90,7 +90,7 @@ def exact_chances(prior, kept, hits, misses, places):
             alike = sum(earlier == share for _, earlier in needed[:place])
             of_share = (posterior.SHARES[share] + alike) / (sum(posterior.SHARES.values()) + place)
             chance *= prior[passage] * of_share
-        left = np.array([math.prod(s for p, s in needed if not row[p]) for row in kept])
+        left = np.array([max(0, 1 - sum(s for p, s in needed if not row[p])) for row in kept])
         for (high, a), (residue, b) in itertools.product(
             comparisons.RATES.items(), comparisons.RESIDUES.items()
         ):
@@ -109,7 +109,7 @@ def test_the_posterior_is_the_exact_one(monkeypatch):
     sampled, chances = posterior.Posterior(prior, prior, {0: 1.0}, np.random.default_rng(0)), []
     for _ in range(12):
         sampled.update(kept, hits, misses)
-        named = np.where(sampled.shares < 1, sampled.needed, -1)
+        named = np.where(sampled.shares > 0, sampled.needed, -1)
         chances.append([(named == passage).any(axis=1).mean() for passage in range(5)])
     exact = exact_chances(prior, kept, hits, misses, places=2)
     assert np.mean(chances[2:], axis=0) == pytest.approx(exact, abs=0.03)

@@ -1,7 +1,7 @@
 """Which passages an event needs, given all samples so far: noisy group testing.
 
 The model: a few passages are needed. A context that has them all shows the event at a high rate.
-Each one that it lacks leaves only a share of that rate, down to a residue. The rate may also grow
+Each one that it lacks takes a share of that rate away, down to a residue. The rate may also grow
 with a power of the context's length. The passages, their shares, both rates and the power are
 unknown. A population of hypotheses is resampled as outcomes come in, and moved by Gibbs sampling
 (Gilks and Berzuini, 2001).
@@ -24,9 +24,9 @@ MOST_NEEDED = 8
 """Each hypothesis has so many places for a passage."""
 FILLED, EMPTY = 1.6, 5.4
 """A beta prior on the share of places that are filled. One or two passages are the likeliest."""
-SHARES = {0.0: 1.7, 0.5: 0.2, 0.8: 0.1}
-"""What may be left of the rate without a passage, with a Dirichlet prior on how common each is.
-Most leave nothing, but passages that only add a little tend to come in numbers."""
+SHARES = {1.0: 1.7, 0.45: 0.2, 0.18: 0.1}
+"""The shares of the rate that may go with a passage, with a Dirichlet prior on how common each is.
+Most take all of it, but passages that only add a little tend to come in numbers."""
 
 _SHARES, _SHARE_PRIOR = np.array([*SHARES]), np.array([*SHARES.values()])
 
@@ -45,7 +45,7 @@ class _Seen:
 
 
 class Posterior:
-    """Arrays have a row for each hypothesis. An empty place has a share of 1, and so no effect.
+    """Arrays have a row for each hypothesis. An empty place has a share of 0, and so no effect.
 
     Contexts are the rows of `kept`, which has a column for each passage.
     """
@@ -67,7 +67,7 @@ class Posterior:
         common = luck.dirichlet(_SHARE_PRIOR, HYPOTHESES)
         shares = np.array([luck.choice(_SHARES, MOST_NEEDED, p=chances) for chances in common])
         is_filled = luck.random(shape) < luck.beta(FILLED, EMPTY, (HYPOTHESES, 1))
-        self.shares: Floats = np.where(is_filled, shares, 1.0)
+        self.shares: Floats = np.where(is_filled, shares, 0.0)
         self._fits: Floats = np.zeros(HYPOTHESES)
 
     @property
@@ -81,12 +81,11 @@ class Posterior:
 
     def share_left(self, kept: Flags) -> Floats:
         """Of the high rate, for the passages that each context lacks."""
-        share: Floats = self._left_by_place(kept).prod(axis=1)
-        return share
+        return _left(self._lost_by_place(kept).sum(axis=1))
 
     def chances(self) -> Floats:
         """For each passage, the chance that it is needed. A class shares its hypotheses."""
-        named = self.classes[self.needed[self.shares < 1]]
+        named = self.classes[self.needed[self.shares > 0]]
         mass = np.bincount(self.classes, self.prior)
         per_class = np.bincount(named, minlength=len(mass)) / HYPOTHESES
         return np.minimum(1, self.prior * (per_class / mass)[self.classes])
@@ -109,11 +108,14 @@ class Posterior:
     def _draw_places(self, seen: _Seen, class_lacks: Floats) -> None:
         """Each anew, given the others: empty, or a class of passages and a share."""
         mass, kept = np.bincount(self.classes, self.prior), seen.kept
-        left, (floor, rise) = self._left_by_place(kept), self._floor_and_rise(kept)
+        lost, (floor, rise) = self._lost_by_place(kept), self._floor_and_rise(kept)
         for place in range(MOST_NEEDED):
-            left[:, place] = 1
-            others = rise * left.prod(axis=1)
-            with_it, *without = (seen.log_likelihoods(floor + others * s) for s in (1, *_SHARES))
+            lost[:, place] = 0
+            by_others = lost.sum(axis=1)
+            with_it, *without = (
+                seen.log_likelihoods(floor + rise * _left(by_others + share))
+                for share in (0, *_SHARES)
+            )
             gains = (np.stack(without, axis=1) - with_it[:, None]) @ class_lacks
             alike = (np.delete(self.shares, place, axis=1)[:, :, None] == _SHARES).sum(axis=1)
             filled = alike.sum(axis=1, keepdims=True)
@@ -121,9 +123,9 @@ class Posterior:
             gains += np.log(of_share)[:, :, None] + np.log(mass)
             empty = np.log((EMPTY + MOST_NEEDED - 1 - filled) / (FILLED + filled))
             choice = self._choose(np.hstack([gains.reshape(HYPOTHESES, -1), empty]))
-            self.shares[:, place] = np.append(_SHARES, 1)[choice // len(mass)]
+            self.shares[:, place] = np.append(_SHARES, 0)[choice // len(mass)]
             self.needed[:, place] = self._passages_of(choice % len(mass))
-            left[:, place] = np.where(kept.T[self.needed[:, place]], 1, self.shares[:, place, None])
+            lost[:, place] = ~kept.T[self.needed[:, place]] * self.shares[:, place, None]
 
     def _draw_parameters(self, seen: _Seen) -> None:
         share = self.share_left(seen.kept)
@@ -137,8 +139,8 @@ class Posterior:
             self._parameters[:, column] = values[chosen]
             self._fits = fits[np.arange(HYPOTHESES), chosen]
 
-    def _left_by_place(self, kept: Flags) -> Floats:
-        return np.where(kept.T[self.needed], 1.0, self.shares[:, :, None])
+    def _lost_by_place(self, kept: Flags) -> Floats:
+        return ~kept.T[self.needed] * self.shares[:, :, None]
 
     def _floor_and_rise(self, kept: Flags) -> tuple[Floats, Floats]:
         """The rate of a context is the floor, and the rise times the share that is left."""
@@ -161,3 +163,7 @@ class Posterior:
         places = np.searchsorted(self.prior[order].cumsum(), points)
         passages: Indexes = order.take(places, mode="clip")
         return passages
+
+
+def _left(lost: Floats) -> Floats:
+    return np.maximum(0, 1 - lost)

@@ -46,6 +46,9 @@ def by_posterior(contexts: Contexts, goal: Goal, allowance: float) -> Iterator[C
             contexts.samples.draw({contexts.series(candidate, goal.event): SIDE_BY_SIDE})
             probing.learn()
         allowance -= probing.probe()
+    # Passages that each add a little are found long before the posterior is sure that it has all.
+    probing.learn()
+    yield probing.likeliest()
 
 
 class _Probing:
@@ -96,6 +99,9 @@ class _Probing:
         kept = self._framed(self._posterior.chances()[None] > 0.5)
         return self._context(kept[0]) if self._posterior.share_left(kept).mean() >= SURE else None
 
+    def likeliest(self) -> Context:
+        return self._context(self._framed(self._posterior.chances()[None] > 0.25)[0])
+
     def probe(self) -> float:
         """Sample the next batch, and say what it cost. A rare event is allowed to cost more."""
         contexts, event = self._contexts, self._goal.event
@@ -128,7 +134,7 @@ class _Probing:
         # Each option keeps all that some hypothesis needs, and all that has a higher priority.
         rows, chosen = np.arange(OPTIONS)[:, None], luck.integers(HYPOTHESES, size=OPTIONS)
         needs = priority[rows, posterior.needed[chosen]]
-        least = np.where(posterior.shares[chosen] < 1, needs, np.inf).min(axis=1, keepdims=True)
+        least = np.where(posterior.shares[chosen] > 0, needs, np.inf).min(axis=1, keepdims=True)
         # The leading suspects are also tried alone, and without each one of them.
         leading = chances > 0.5
         without_each = leading & (np.flatnonzero(leading)[:, None] != np.arange(len(leading)))
