@@ -9,11 +9,12 @@ from pathlib import Path
 
 import gguf
 import numpy as np
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 size, out = sys.argv[1:]
 files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
-src = Path(snapshot_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", allow_patterns=files))
+paths = [hf_hub_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", name) for name in files]
+src = Path(paths[0]).parent
 cfg, tok, tok_cfg = (json.loads((src / name).read_bytes()) for name in files[:3])
 heads, kv_heads = cfg["num_attention_heads"], cfg["num_key_value_heads"]
 

@@ -1,6 +1,7 @@
 """From a context that shows an event to a small one that does: proposals, and then pruning."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 from mincontext_core.search.comparisons import MOSTLY, estimate
@@ -42,10 +43,12 @@ def _proposals(
     elif not thorough:
         yield from by_posterior(contexts, goal, BRIEF)
     else:
-        yield from by_posterior(contexts, goal, THOROUGH)
+        # A part of the passages at a part of the rate would explain the samples nearly as well.
+        rate = estimate(contexts.counts(goal.pool, goal.event))
+        yield from by_posterior(contexts, replace(goal, least_rate=0.85 * rate), THOROUGH)
         # Bisection assumes less, so it copes with more passages than the posterior has places for.
         # It lets one sample decide each step, which only a frequent event allows.
-        if estimate(contexts.counts(goal.pool, goal.event)) > MOSTLY.high:
+        if rate > MOSTLY.high:
             yield next(by_strategy(contexts, goal, SearchSettings(strategy="bisect")))
 
 

@@ -31,7 +31,7 @@ def unfolded(run: Run) -> Run:
     earlier = [
         Call(
             id="",
-            load=partial(_inferred, trace, turns),
+            load=partial(_inferred, trace, turns, last.is_conversation),
             model=last.model,
             within=within,
             is_inferred=not last.is_conversation,
@@ -89,7 +89,10 @@ def _reply_at(trace: Trace, turns: slice) -> Reply | None:
     return reply_in(trace.request[APIS[trace.api].turns_key][turns], trace.api)
 
 
-def _inferred(trace: Trace, turns: slice) -> Trace:
+def _inferred(trace: Trace, turns: slice, is_conversation: bool) -> Trace:
+    """Whoever saved a conversation knows that its earlier calls are not in it by themselves."""
     warnings = [text for text in trace.warnings if text not in GUESSES]
-    changes = {"reply": _reply_at(trace, turns), "warnings": [*warnings, INFERRED]}
+    if not is_conversation:
+        warnings.append(INFERRED)
+    changes = {"reply": _reply_at(trace, turns), "warnings": warnings}
     return before(trace, turns.start).model_copy(update=changes)

@@ -106,7 +106,10 @@ def test_the_posterior_is_the_exact_one(monkeypatch):
     prior = np.array([0.1, 0.2, 0.3, 0.15, 0.25])
     kept = np.array([[1, 1, 1, 1, 1], [1, 1, 0, 0, 1], [0, 1, 1, 0, 0], [1, 0, 0, 1, 1]], bool)
     hits, misses = np.array([3.0, 1, 0, 1]), np.array([0.0, 1, 2, 1])
-    sampled, chances = posterior.Posterior(prior, prior, {0: 1.0}, np.random.default_rng(0)), []
+    sampled, chances = (
+        posterior.Posterior(prior, prior, comparisons.RATES, {0: 1.0}, np.random.default_rng(0)),
+        [],
+    )
     for _ in range(12):
         sampled.update(kept, hits, misses)
         named = np.where(sampled.shares > 0, sampled.needed, -1)

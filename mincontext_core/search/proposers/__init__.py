@@ -24,6 +24,8 @@ class Goal:
     """It holds `base`, and shows the event."""
     likely: Context = NOTHING
     """Where to look first."""
+    least_rate: float = 0.0
+    """Of the event in `pool`, where that is known."""
     may_be_length: bool = False
     """Whether the event may come with the context's length, so that there is nothing to find."""
 

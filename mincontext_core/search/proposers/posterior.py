@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mincontext_core.search.comparisons import RATES, RESIDUES
+from mincontext_core.search.comparisons import RESIDUES
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -51,13 +51,18 @@ class Posterior:
     """
 
     def __init__(
-        self, prior: Floats, sizes: Floats, powers: Mapping[int, float], luck: np.random.Generator
+        self,
+        prior: Floats,
+        sizes: Floats,
+        rates: Mapping[float, float],
+        powers: Mapping[int, float],
+        luck: np.random.Generator,
     ) -> None:
         """`prior` is each passage's chance of being a given one of those that are needed, and
-        `sizes` its share of the length. `powers` has the prior chance of each power."""
+        `sizes` its share of the length. `rates` and `powers` have prior weights."""
         self.prior, self._sizes, self._luck = prior, sizes, luck
-        self._grids = [np.array([*grid.items()]).T for grid in (RATES, RESIDUES, powers)]
-        drawn = [luck.choice(values, HYPOTHESES, p=chances) for values, chances in self._grids]
+        self._grids = [np.array([*grid.items()]).T for grid in (rates, RESIDUES, powers)]
+        drawn = [luck.choice(values, HYPOTHESES, p=p / p.sum()) for values, p in self._grids]
         self._parameters: Floats = np.stack(drawn, axis=1)
         """The high rate, the residue and the power."""
         self.classes: Indexes = np.zeros(len(prior), np.intp)

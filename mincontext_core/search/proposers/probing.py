@@ -8,6 +8,7 @@ from itertools import compress
 
 import numpy as np
 
+from mincontext_core.search.comparisons import RATES
 from mincontext_core.search.contexts import Contexts
 from mincontext_core.search.passages import Context
 from mincontext_core.search.proposers import Goal
@@ -65,7 +66,9 @@ class _Probing:
         self._prices = PROMPT_PRICE * weights / passages.weight(passages.all)
         self._luck = np.random.default_rng(0)  # The same outcomes must lead to the same draws.
         powers = POWERS if goal.may_be_length else {0: 1.0}
-        self._posterior = Posterior(self._prior(), weights / weights.sum(), powers, self._luck)
+        rates = {rate: prior for rate, prior in RATES.items() if rate >= goal.least_rate}
+        sizes = weights / weights.sum()
+        self._posterior = Posterior(self._prior(), sizes, rates, powers, self._luck)
         self._rows: dict[Context, Flags] = {}
 
     def _prior(self) -> Floats:

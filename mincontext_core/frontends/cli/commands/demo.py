@@ -11,7 +11,7 @@ from mincontext_core.frontends.cli.options import json_option
 from mincontext_core.frontends.cli.terminal import say
 
 _CORE = Path(mincontext_core.__file__).parent
-_PLACES = (_CORE / "poisoned_rag", _CORE.parent / "examples" / "poisoned_rag")
+_PLACES = (_CORE / "examples", _CORE.parent / "examples")
 """In a wheel, and in a checkout."""
 _COPY = Path("results", "demo")
 
@@ -23,12 +23,12 @@ _COPY = Path("results", "demo")
 )
 @json_option
 def command(triage: bool, out: str | None, as_json: bool) -> None:
-    """Reduce a synthetic example. It needs no key and no network."""
-    example = next(place for place in _PLACES if place.is_dir())
+    """Find the cause in a synthetic agent run. It needs no key and no network."""
+    examples = next(place for place in _PLACES if place.is_dir())
     if triage:
-        _triage(example, out, as_json)
+        _triage(examples / "poisoned_rag", out, as_json)
     else:
-        _reduce(example, out or "reproducer", as_json)
+        _reduce(examples / "refund_agent", out or "reproducer", as_json)
 
 
 def _run(other: click.Command, arguments: list[str], as_json: bool) -> None:
@@ -60,9 +60,10 @@ def _reduce(example: Path, out: str, as_json: bool) -> None:
         trace, cassette = (shutil.copy(example / n, _COPY) for n in ("trace.json", "cassette.json"))
     except OSError as error:
         raise InputError(f"Cannot write to {_COPY}: {error.strerror}.") from None
-    arguments = [str(trace), "--cassette", str(cassette)]
+    failure = ["-p", "tool_called:refund_pass", "--good", "words:cannot refund"]
+    arguments = [str(trace), *failure, "--cassette", str(cassette)]
     say(
-        "A synthetic example: asked where a parcel is, a support agent calls cancel_shipment.\n"
+        "A synthetic example: a support agent refunds a pass that is too old.\n"
         "A cassette stands in for the model.\n\n"
         f"$ mincontext reduce {shlex.join(arguments)}"
     )
@@ -75,7 +76,7 @@ def _reduce(example: Path, out: str, as_json: bool) -> None:
         f"  mincontext verify {package} --expect fixed --cassette {cassette}\n"
         f"  mincontext verify {package} --expect fixed --cassette {cassette} --patch patch.json\n"
         "Or look closer:\n"
-        f"  mincontext show {trace}\n"
+        f"  mincontext show {trace} --steps\n"
         f"  mincontext explain {package} --cassette {cassette}\n"
         f"  python3 {package}/reproduce.py --cassette {cassette}"
     )
