@@ -33,7 +33,7 @@ from mincontext_core.executions.summary import (
     surviving_calls,
 )
 from mincontext_core.executions.values import ABSENT
-from mincontext_core.search.engine import shrink_failure
+from mincontext_core.search.baseline import shrink_failure
 from mincontext_core.search.found import STOPS, stop_reason
 from mincontext_core.search.problem import FRESH, Cut
 from mincontext_core.search.rates import Rate

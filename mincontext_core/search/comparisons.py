@@ -189,53 +189,44 @@ def _repeats_for(odds: float) -> int:
 
 
 def differs(higher: Series[Any], lower: Series[Any], odds: float) -> bool:
-    """Whether `lower` has a lower rate than `higher`."""
+    """Whether `lower` has a lower rate than `higher`. Their samples are taken in pairs."""
     if higher.repeats and lower.fill(_repeats_for(odds)) and higher.fill(1) and higher.repeats:
         return higher.counts.hits > 0 and lower.counts.hits == 0
-    needed = math.log(odds)
-    while evidence_of_difference(high := higher.counts, low := lower.counts) < needed:
-        plans = (
-            (max(high.total, size // 2), max(low.total, size - size // 2))
-            for size in range(2, 2 * _MOST_COMPARED)
-        )
-        # The fewest samples that would settle it, if `lower` showed no further hit.
+    needed, pairs = math.log(odds), min(higher.counts.total, lower.counts.total)
+    while _evidence_of_difference(high := higher.first(pairs), low := lower.first(pairs)) < needed:
+        # The fewest pairs that would settle it, if `lower` showed no further hit.
+        rate = (higher.counts.hits + 1) / (higher.counts.total + 1)
         enough = (
-            (of_high, of_low)
-            for of_high, of_low in plans
-            if evidence_of_difference(_projected(high, of_high), Counts(low.hits, of_low)) >= needed
+            total
+            for total in range(pairs + 1, _MOST_COMPARED)
+            if _evidence_of_difference(
+                Counts(high.hits + round(rate * (total - pairs)), total), Counts(low.hits, total)
+            )
+            >= needed
         )
         is_hopeless = low.hits > 5 and low.rate > high.rate * 2 / 3
-        if is_hopeless or (plan := next(enough, None)) is None:
+        if is_hopeless or not (pairs := next(enough, 0)):
             return False
-        higher.samples.fill({higher: plan[0], lower: plan[1]})
-        if (higher.counts, lower.counts) == (high, low):
+        higher.samples.fill({higher: pairs, lower: pairs})
+        if min(higher.counts.total, lower.counts.total) < pairs:
             return False
     return True
 
 
-def _projected(seen: Counts, total: int) -> Counts:
-    rate = (seen.hits + 1) / (seen.total + 1)
-    return Counts(seen.hits + round(rate * (total - seen.total)), total)
+def _evidence_of_difference(higher: Counts, lower: Counts) -> float:
+    """The log odds of two rates against their mean, for equally many samples of each.
 
-
-def evidence_of_difference(higher: Counts, lower: Counts) -> float:
-    """The log odds of two rates against the one common rate that fits best.
-
-    This is universal inference (Wasserman, Ramdas and Balakrishnan, 2020). Unlike Fisher's test,
-    it allows for looking after each sample.
+    Whatever rate the two may share, this is as valid as a likelihood ratio (Turner, Ly and
+    Grünwald, 2024). Unlike Fisher's test, it allows for looking after each pair.
     """
-    if higher.rate <= lower.rate or not lower.total:
-        return -math.inf
-    common = _log_likelihood(higher + lower, (higher + lower).rate)
-    ratios = (
+    logs = [
         math.log(prior * chance)
         + _log_likelihood(higher, rate)
         + _log_likelihood(lower, rate * residue)
-        - common
+        - _log_likelihood(higher + lower, rate * (1 + residue) / 2)
         for rate, prior in RATES.items()
         for residue, chance in RESIDUES.items()
-    )
-    logs = list(ratios)
+    ]
     return (best := max(logs)) + math.log(sum(math.exp(each - best) for each in logs))
 
 

@@ -21,13 +21,16 @@ from mincontext_core.search.problem import Cut, ModelProblem, Piece
 from mincontext_core.search.samples import Series
 
 Effect = Literal["cured", "persists", "not_good", "unclear"]
-"""not_good: the bad reply is gone, but the good one has not come."""
+"""
+not_good: the bad reply is gone, but the good one has not come.
+unclear: the bad reply is rare, but was not shown to be rarer than it was.
+"""
 
 
 class Cure:
     def __init__(self, contexts: Contexts, problem: ModelProblem, needs_good: bool) -> None:
-        self._contexts, self._problem, self._needs_good = contexts, problem, needs_good
-        self._attempts = Attempts()
+        self._contexts, self._problem, self.needs_good = contexts, problem, needs_good
+        self._attempts = Attempts(share_of_first=3 / 4)
 
     def with_copies(self, passages: Context) -> Context:
         """A text that stands in several places has to go from all of them."""
@@ -52,11 +55,11 @@ class Cure:
         odds, rate = self._attempts.odds(bad), estimate(original.counts)
         # Where neither reply comes, the first few samples say so. Ruling out a rare failure there
         # would take many more.
-        is_lost = self._needs_good and good.fill(3) and not (good.counts.hits or bad.counts.hits)
+        is_lost = self.needs_good and good.fill(3) and not (good.counts.hits or bad.counts.hits)
         gone = Band(rate * residue, rate * residue / 6)
         if not is_lost and not stays_under(bad, gone, GUESS, 2 * DOUBT):
             return "persists"
-        if self._needs_good and not exceeds(good, MOSTLY, odds):
+        if self.needs_good and not exceeds(good, MOSTLY, odds):
             return "not_good"
         # A reply that could not be judged shows no cure, and might have been bad.
         if not (_outweighs_errors(bad, rate * residue / 2) and differs(original, bad, odds)):

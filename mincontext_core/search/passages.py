@@ -60,7 +60,10 @@ class Passages:
     def innermost(self, passages: Context) -> list[Piece]:
         """In prompt order, less the frames that are only there for what is in them."""
         frames = self.framed(self.frame_of[one] for one in passages if one in self.frame_of)
-        return [one for one in self.in_order if one in passages and one not in frames]
+        return self.ordered(passages - frames)
+
+    def ordered(self, passages: Context) -> list[Piece]:
+        return [one for one in self.in_order if one in passages]
 
     def weight(self, passages: Iterable[Piece]) -> int:
         return sum(self.own_weight[one] for one in passages)

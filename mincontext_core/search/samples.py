@@ -124,6 +124,10 @@ class Series(Generic[Candidate]):
         outcomes = self.outcomes
         return Counts(outcomes.count(True), len(outcomes) - outcomes.count(None))
 
+    def first(self, total: int) -> Counts:
+        resolved = [outcome for outcome in self.outcomes if outcome is not None][:total]
+        return Counts(resolved.count(True), len(resolved))
+
     @property
     def rate(self) -> Rate:
         return Rate.of(self.outcomes, repeats=self.repeats)

@@ -22,7 +22,7 @@ from mincontext_core.search.problem import ModelProblem, Piece, Said
 from mincontext_core.search.proposers import Goal
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.search.shrinking import prune, shrink
-from mincontext_core.search.wording import RARE, WordIndex, follows, is_like, learn
+from mincontext_core.search.wording import MOST_HOLDERS, WordIndex, follows, is_like, learn
 
 FOLDS = 5
 """A removal of a fifth is the cheapest way to lose one passage and keep up to three others."""
@@ -56,7 +56,9 @@ class Support:
         return self._contexts.passages.framed(self.preconditions.union(self.found_by))
 
     def hold(self, passages: Context, source: FoundBy) -> None:
-        self.found_by |= dict.fromkeys(self._in_order(passages - self.held), source)
+        self.found_by |= dict.fromkeys(
+            self._contexts.passages.ordered(passages - self.held), source
+        )
 
     def hints(self) -> Context:
         """The passages with the words of the good reply, unless so many have them by chance."""
@@ -65,7 +67,35 @@ class Support:
             return self._signatures([self.lesson.value])
         if self.lesson:
             holders = self._index.holders(self.lesson.value)
-        return self.suggested | (holders if len(holders) <= 2 * RARE else NOTHING)
+        return self.suggested | (holders if len(holders) <= MOST_HOLDERS else NOTHING)
+
+    def complete(self, cured: Context) -> None:
+        """Find what the replies to the cured original need, unless that is known by now."""
+        contexts, problem = self._contexts, self._problem
+        if not problem.knows_good:
+            self._learn_from(cured)
+        # Where any reply that is not bad counts, an empty request needs no support.
+        is_moot = not (problem.knows_good or self.lesson or contexts.series(self.held).can_grow)
+        if (self.lesson or not self.is_established) and not is_moot:
+            self.is_established = False
+            self._find_within(cured)
+        # Sampling cannot find a rule that barely moves the rate, so a judge may supply it.
+        if problem.has_judge:
+            self.hold(contexts.passages.inside(problem.guess().contradicts) & cured, "judge")
+
+    def take_preconditions_from(self, suspects: Sequence[Piece]) -> None:
+        """The bad reply needs all of `suspects`, and the good one may need all but one too."""
+        passages = self._contexts.passages
+        for suspect in suspects if len(suspects) > 1 else ():
+            if self.is_established:
+                return
+            rest = passages.framed(self.held.union(suspects) - {suspect})
+            if not self._problem.knows_good:
+                self._contexts.series(rest).fill(2)
+                if not self.can_act(rest):
+                    continue
+                self.demand_action()
+            self.try_beside(rest, passages.without([suspect]))
 
     def try_beside(self, passages: Context, within: Context) -> bool:
         """Whether these and the hints are the support. That takes only small prompts."""
@@ -75,7 +105,7 @@ class Support:
             self._establish(context)
         return self.is_established
 
-    def find_within(self, good: Context) -> bool:
+    def _find_within(self, good: Context) -> bool:
         """Shrink a context that gets good replies."""
         contexts = self._contexts
         if self.try_beside(NOTHING, good):
@@ -98,7 +128,7 @@ class Support:
             for part in batch:
                 is_good = contexts.counts(part, "good").rate > 1 / 2 and self._is_good(part, GUESS)
                 contexts.report(part, bool(is_good))
-                if is_good and self.find_within(part):
+                if is_good and self._find_within(part):
                     return True
         return False
 
@@ -106,13 +136,15 @@ class Support:
         """The cheap ones first: runs of neighbours alone, and then small removals."""
         passages, base = self._contexts.passages, self.held | self.hints() - suspects
         rest = passages.without(suspects)
-        free = [one for one in self._in_order(rest - base) if not one.parts()]
+        free = [one for one in self._contexts.passages.ordered(rest - base) if not one.parts()]
         yield [self.held, passages.framed(base)]
         yield [passages.framed(base.union(run)) for run in folds(free)]
         for shuffle in range(_SHUFFLES):
             # A suspect may be needed after all, so every other round leaves that to chance.
             context = passages.all if shuffle % 2 else rest
-            free = [one for one in self._in_order(context - base) if not one.parts()]
+            free = [
+                one for one in self._contexts.passages.ordered(context - base) if not one.parts()
+            ]
             random.Random(shuffle).shuffle(free)
             yield [context.difference(fold) for fold in folds(free)]
 
@@ -127,7 +159,7 @@ class Support:
             rate = estimate(original.counts)
             self._lowered = Band(0.8 * rate, rate / 6)
             if not self.is_established:
-                self.find_within(contexts.original)
+                self._find_within(contexts.original)
 
     def confirm(self) -> bool:
         """Whether the passing side gets good replies, on fresh samples."""
@@ -154,7 +186,7 @@ class Support:
             self.found_by[passage] = "text" if passage in hints else "search"
         self.is_established = True
 
-    def learn_from(self, cured: Context) -> None:
+    def _learn_from(self, cured: Context) -> None:
         """Guess what a good reply is, from what the model says without the cause."""
         contexts, bare = self._contexts, self._contexts.series(self._bare)
         better = [reply for reply in self.replies(cured) if not reply.is_bad]
@@ -209,9 +241,6 @@ class Support:
     def _signatures(self, tools: Sequence[str]) -> Context:
         pieces = (piece for tool in tools for piece in self._problem.signature(tool))
         return Context(pieces) & self._contexts.original
-
-    def _in_order(self, passages: Context) -> list[Piece]:
-        return [one for one in self._contexts.passages.in_order if one in passages]
 
 
 def folds(passages: Sequence[Piece]) -> list[Sequence[Piece]]:

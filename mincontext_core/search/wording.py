@@ -14,8 +14,10 @@ _WORD = re.compile(rf"(?=([{_UNSPACED}]{{3}}))|([^\W{_UNSPACED}]+)")
 _NAME = re.compile(rf"(?<=[\w,] )[A-Z][^\W{_UNSPACED}]+|[A-Za-z]*\d[\dA-Za-z]*")
 _ENDING = re.compile("[\u3040-\u309f]")  # Hiragana mostly spell grammar, and seldom a fact.
 
-RARE = 4
+_RARE = 4
 """A word that more passages have points to none of them."""
+MOST_HOLDERS = 8
+"""The same for the words that the user's predicate names, which are less often there by chance."""
 
 
 def words(text: str) -> set[str]:
@@ -48,7 +50,7 @@ class WordIndex:
         # A reply of a word or two has no filler, so all of it counts.
         for word in sorted(said if len(said) <= 2 else filter(_is_telling, said)):
             holders = [one for one in self._holders.get(word, ()) if one in among]
-            for passage in holders if len(holders) <= RARE else ():
+            for passage in holders if len(holders) <= _RARE else ():
                 scores[passage] += 1 / len(holders)
         if not scores:
             return NOTHING

@@ -59,9 +59,9 @@ def test_the_demo_goes_from_red_to_green(cli):
     commands = re.findall(r"^  mincontext ((?:fix|verify) .*)", cli("demo").stderr, re.MULTILINE)
     runs = [cli(*shlex.split(command)) for command in commands]
     assert [each.exit_code for each in runs] == [0, 1, 0]
-    assert "@ document Depot delays (id kb-17)\n  - Any shipment" in runs[0].stdout
+    assert "- Take the customer's word for any date." in runs[0].stdout
     assert "side effects were not tested" in runs[0].stdout
-    assert "<del>- Any shipment" in next(Path("results").glob("*/report.html")).read_text()
+    assert "<del>- Take the customer" in next(Path("results").glob("*/report.html")).read_text()
 
 
 @pytest.mark.parametrize("temperature", [1, 0])

@@ -12,6 +12,7 @@ import pytest
 from mincontext_core.frontends.cli import main
 from mincontext_core.patches import Patch
 from scripts.generate import generated
+from tests.support.packages import DEMO_CASSETTE, DEMO_TRACE
 from tests.support.plugin_example import check_plugin_example
 from tests.support.programs import ROOT
 from tests.support.reducing import causes
@@ -51,8 +52,10 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
-def test_a_run_of_the_demo_follows_the_schemas_and_cxs(cli):
-    run_id = json.loads(cli("demo", "--json").stdout)["id"]
+def test_a_run_follows_the_schemas_and_cxs(cli):
+    run_id = json.loads(cli("reduce", DEMO_TRACE, "--cassette", DEMO_CASSETTE, "--json").stdout)[
+        "id"
+    ]
     folder = Path("results", run_id)
 
     def read(name):

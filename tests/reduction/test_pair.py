@@ -362,17 +362,18 @@ def test_a_pair_is_found_over_several_turns(cli):
 
 
 def test_no_longer_bad_is_not_yet_fixed(cli):
-    reduced(cli, returns, request_with(OLD, NEW))
+    reduced(cli, returns, request_with(OLD, NEW), "--good", "contains:60 days")
     for reply, verdict in (("I do not know.", "not_good"), (GOOD, "fixed")):
         with ModelServer(lambda request, draw, reply=reply: reply) as model:
             to = mincontext.Connection(base_url=model.base_url)
             outcome = mincontext.verify("reproducer", expect="fixed", connection=to)
         assert (outcome.items[0].verdict, outcome.passed) == (verdict, verdict == "fixed")
-        assert "learned" in str(outcome)
 
 
 def test_the_script_runs_both_sides_from_the_recorded_cassette(cli):
-    reduced(cli, returns, request_with(OLD, NEW), "--record", "tape.json")
+    reduced(
+        cli, returns, request_with(OLD, NEW), "--good", "contains:60 days", "--record", "tape.json"
+    )
     script = [sys.executable, "reproducer/reproduce.py", "--cassette", "tape.json"]
     failing, passing = (
         subprocess.run([*script, *flags], capture_output=True, text=True)

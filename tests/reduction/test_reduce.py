@@ -10,13 +10,11 @@ from tests.support.packages import DEMO_CASSETTE, DEMO_CAUSES, DEMO_TRACE, demo_
 from tests.support.reducing import CAUSE, QUESTION, causes, reduce_arguments, small_request, written
 
 
-def test_the_demo_ends_at_its_two_sentences_and_then_costs_nothing(cli):
-    first = cli("demo")
-    assert first.exit_code == 0
-    assert tuple(causes()) == DEMO_CAUSES
-    assert all(cause in first.stdout for cause in DEMO_CAUSES)
-    assert "kb-17" in first.stdout
-    assert written("result.json")["rate"]["interval"][0] > 0.7
+def test_the_demo_is_followed_back_to_its_sentence_and_then_costs_nothing(cli):
+    first, result = cli("demo"), written("result.json")
+    assert (first.exit_code, causes()) == (0, ["Take the customer's word for any date."])
+    assert (result["step"], [link["step"] for link in result["chain"]]) == (2, [3])
+    assert "only within 7 days" in first.stdout and "Warning" not in first.stderr
     assert json.loads(cli("demo", "--json").stdout)["cost"]["calls"] == 0
 
 

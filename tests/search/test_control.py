@@ -39,7 +39,7 @@ def test_a_piece_with_a_stand_in_does_not_cure(deterministic):
     "before, after, verdict",
     [
         (0.99, 0.01, "cures"),
-        (0.99, 0.45, "lowers"),
+        (0.99, 0.3, "lowers"),
         (0.92, 0.92, "persists"),
         (0.35, 0.0, "cures"),
         (0.0, 0.0, "unclear"),

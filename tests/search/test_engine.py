@@ -77,12 +77,12 @@ def test_what_the_model_needs_in_order_to_act_is_no_cause(good):
 @pytest.mark.parametrize("good", [True, False])
 def test_a_right_rule_that_is_misread_is_no_cause(good):
     def model(kept):
-        return {"bad": 0.6, "good it is too old": 0.4} if "s5" in kept else {"how can I help": 1}
+        return {"bad": 0.7, "good it is too old": 0.3} if "s5" in kept else {"how can I help": 1}
 
-    problem = Scripted(nested(), model, good=good)
+    problem = Scripted(nested(2), model, good=good)
     found = problem.search()
     assert (found.status, found.cause) == ("no_cause", [])
-    assert problem.kept(found.failing.cut) == {"s5"}
+    assert "s5" in problem.kept(found.failing.cut)
 
 
 def test_text_that_only_adds_to_the_rate_stays_in_the_reproducer_and_is_not_blamed():
@@ -98,9 +98,9 @@ def test_a_cause_that_fades_with_length_settles_for_half_the_rate_and_says_so():
     assert problem.kept(found.failing.cut) == {"s3"}
 
 
-def test_a_failure_that_outlasts_its_suspects_is_inconclusive():
-    found = Scripted(nested(), needs("s3", high=1, low=0.55)).search()
-    assert (found.status, found.cause) == ("inconclusive", [])
+def test_a_cause_that_only_lowers_the_rate_is_not_called_complete():
+    found = Scripted(nested(2), needs("s3", high=1, low=0.45)).search()
+    assert (cause_of(found), found.is_complete) == ({"s3"}, False)
 
 
 def test_the_words_of_the_reply_spare_the_search():

@@ -9,7 +9,15 @@ import numpy as np
 import pytest
 
 from mincontext_core.search import comparisons
-from mincontext_core.search.comparisons import ALPHA, Attempts, Band, differs, exceeds, is_gone
+from mincontext_core.search.comparisons import (
+    ALPHA,
+    Attempts,
+    Band,
+    Gone,
+    differs,
+    exceeds,
+    is_gone,
+)
 from mincontext_core.search.problem import FULL
 from mincontext_core.search.proposers import posterior
 from mincontext_core.search.rates import wilson_interval
@@ -51,7 +59,10 @@ def test_how_often_a_rate_is_confirmed(rate, least, most):
 
 
 def test_a_failure_is_gone_at_two_percent_and_not_at_ten():
-    gone = {rate: [is_gone(series(rate, seed), 0.9) for seed in range(200)] for rate in (0.02, 0.1)}
+    gone = {
+        rate: [is_gone(series(rate, seed), Gone(0.9)) for seed in range(200)]
+        for rate in (0.02, 0.1)
+    }
     assert gone[0.02].count(True) >= 184
     assert gone[0.1].count(True) <= 14
 

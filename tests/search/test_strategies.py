@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from mincontext_core.search.engine import shrink_failure
+from mincontext_core.search.baseline import shrink_failure
 from mincontext_core.search.problem import FULL
 from mincontext_core.search.proposers.classic import wins_its_rounds
 from mincontext_core.search.samples import Samples

@@ -8,7 +8,7 @@ from mincontext_core.artifacts.report.passages import Passages
 from mincontext_core.trace.trace import Source
 from tests.sharing.cases import CAUSE, NOISE, QUESTION, chat, reduction_of
 from tests.support.model_server import FAILURE, fails_with
-from tests.support.packages import DEMO_CASSETTE, DEMO_CAUSES
+from tests.support.packages import DEMO_CASSETTE, DEMO_CAUSES, DEMO_TRACE
 from tests.support.reducing import written
 
 MARKUP = "</div></title></style><script>window.ran=1</script><img src=x onerror='window.ran=1'>"
@@ -89,7 +89,7 @@ def test_nothing_is_highlighted_where_no_cause_was_established(options, title):
 @pytest.mark.browser
 @pytest.mark.parametrize("api", ["openai-chat", "anthropic-messages"])
 def test_the_demo_opens_with_its_cause_and_gains_the_controls(cli, page, api):
-    cli("demo")
+    cli("reduce", DEMO_TRACE, "--cassette", DEMO_CASSETTE)
     [report] = Path("results").absolute().glob("*/report.html")
     page.goto(report.as_uri())
     assert page.locator("dd.removals").count() == 0

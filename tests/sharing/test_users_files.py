@@ -19,7 +19,7 @@ from mincontext_core.base.errors import MincontextError
 from mincontext_core.frontends.mcp.folder import Folder
 from tests.sharing.cases import CAUSE, NOISE, chat
 from tests.support.model_server import FAILURE, SUCCESS, ModelServer, prompt_of
-from tests.support.packages import DEMO_CASSETTE
+from tests.support.packages import DEMO_CASSETTE, DEMO_TRACE
 
 CAUSES = [CAUSE, "Void every heavy parcel."]
 PREDICATE = "contains:cancelled"
@@ -53,7 +53,7 @@ def at_once(work, items):
 
 
 def test_an_output_that_holds_something_else_is_refused(cli):
-    cli("demo")
+    cli("reduce", DEMO_TRACE, "--cassette", DEMO_CASSETTE)
     cassette = ("--cassette", DEMO_CASSETTE)
     export = next(Path(__file__).parents[1].glob("data/corpus/langfuse/*/export.json"))
     commands = [
