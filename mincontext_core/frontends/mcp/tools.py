@@ -38,8 +38,8 @@ from mincontext_core.usecases.verify import verify
 Call = Context[Any, Any]
 _UNITS_SHOWN = 40
 _FOLLOW_THE_APPLICATION = (
-    "Set APP in the file to a function from a question to the request that the application "
-    "builds. Until then the test sends the recorded request, and fails even after a fix. "
+    "Set APP in the file to a function from `question` and `history` to the application's "
+    "request. Until then the test sends the recorded one, and fails even after a fix. "
 )
 
 

@@ -51,6 +51,8 @@ def command(
         fixed = fix(request, session, terminal)
     fixing, target = fixed.fixing, fixed.reduction.export_target
     show_json(fixing.as_json()) if as_json else show(fixing_text(fixed))
+    if request.diff and fixing.winner and not fixed.diff_file:
+        say(f"{request.diff} was not written.")
     if fixing.status == "stopped":
         say(f"{fixing.reason}" + " Run the same command again to go on." * connection.cache)
         exit_unfinished(isinstance(fixed.stopped_by, KeyboardInterrupt))
