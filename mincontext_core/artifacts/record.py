@@ -91,8 +91,16 @@ class Reduction:
     @property
     def finding(self) -> Finding:
         """For a reader who may see the whole trace."""
-        private, question = self.record.warnings, self.subject.question
-        return replace(self.package.finding, private=private, asked=question)
+        cause = [
+            each.model_copy(update={"lines": self.lines.get(each.text, [])})
+            for each in self.result.cause
+        ]
+        return replace(
+            self.package.finding,
+            result=self.result.model_copy(update={"cause": cause}),
+            private=self.record.warnings,
+            asked=self.subject.question,
+        )
 
     @classmethod
     def open(

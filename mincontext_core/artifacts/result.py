@@ -98,9 +98,12 @@ class Passage(InUnit):
     author: Author
     path: str | None = None
     """Where it stands in the JSON that it is part of."""
+    lines: list[str] = Field(default_factory=list, exclude=True)
+    """Where it stands in the user's files. Their names are not shared."""
 
     def where(self) -> str:
-        return _at(self.title(), self.path)
+        where = _at(self.title(), self.path)
+        return f"{where} ({', '.join(self.lines)})" if self.lines else where
 
 
 def _at(title: str, path: str | None) -> str:

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from mincontext_core.apis.wires import is_greedy
+from mincontext_core.apis.wires import WIRES, is_greedy
 from mincontext_core.base.display import one_line
 from mincontext_core.experiments.subject import Candidate, Subject
 from mincontext_core.experiments.trials import Trial, Trials, wording
 from mincontext_core.predicates import Predicate
+from mincontext_core.sampling.sender import Prompt
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.problem import Draw, Outcome
 from mincontext_core.search.rates import GoodRate, Rate
@@ -61,7 +62,7 @@ class Replays:
         good = replace(series, event="good")
         return GoodRate.of(good.outcomes, repeats=self._is_one_reply(series))
 
-    def check_independence(self) -> None:
+    def check_independence(self, series: Series[Candidate]) -> None:
         """Raises EndpointError if a gateway's cache has answered, so that all samples are one.
 
         It takes the response to another request to tell that from a server with only one id.
@@ -69,7 +70,10 @@ class Replays:
         gateway = getattr(self._runner.sampler.provider, "gateway", None)
         if gateway and gateway.suspects_a_cache:
             gateway.minds_greedy = True
-            self._ledger.ask(self._subject.api, self._subject.model, "Reply with OK.")
+            other = WIRES[self._subject.api].question(self._subject.model, "Reply with OK.")
+            # The gateway may need the request's other fields.
+            prompt = Prompt(series.candidate.prompt.request | other)
+            self._runner.sampler.draw([(prompt, range(1))])
 
     def _drawn(self, draw: Draw[Candidate]) -> list[Trial]:
         return [self._trials[draw.candidate.key, index] for index in _indexes(draw)]

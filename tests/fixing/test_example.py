@@ -56,7 +56,9 @@ def test_over_mcp_with_the_good_reply_confirmed_afterwards(tmp_path, monkeypatch
         assert "agent.py:12" in str(reduced["untrusted"]["cause"])
         package = reduced["package"]
         offered = agent("fix", package=package)
-        assert offered["status"] == "unconfirmed" and "cannot refund" in offered["untrusted"]["reply"]
+        assert (
+            offered["status"] == "unconfirmed" and "cannot refund" in offered["untrusted"]["reply"]
+        )
         fixed = agent("fix", package=package, good=TESTS["good"], diff="fix.diff")
         assert (fixed["status"], fixed["diff_file"]) == ("fixed", "fix.diff")
         agent("export", package=package, target="pytest")

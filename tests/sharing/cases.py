@@ -31,6 +31,13 @@ def package_of(*arguments, folder="reproducer", **options):
     return package
 
 
+def passable(*arguments, **options):
+    """The package is marked so, as if the user had named a good reply that asks for nothing."""
+    package = package_of(*arguments, **options)
+    edit("reproducer/result.json", lambda result: result.update(fair=True))
+    return package
+
+
 def edit(path, change):
     document = json.loads(Path(path).read_text())
     change(document)

@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.sharing.cases import CAUSE, NOISE, chat, package_of
+from tests.sharing.cases import CAUSE, NOISE, chat, edit, package_of, passable
 from tests.support.model_server import ModelServer, fails_with
 from tests.support.packages import make_package
 from tests.support.programs import require
@@ -46,8 +47,18 @@ def test_a_jsonl_row_has_the_context_and_no_expected_output(cli):
     assert row["input"] == {"messages": package.request["messages"]}
 
 
+def test_a_frozen_test_that_nothing_is_known_to_pass_is_skipped(cli):
+    package_of()
+    assert "skipped until you set APP" in cli("export", "pytest", "reproducer").stderr
+    [test] = [v for k, v in runpy.run_path("test_mincontext.py").items() if k.startswith("test_")]
+    with pytest.raises(pytest.skip.Exception, match="not shown to be passable"):
+        test()
+    assert "commented out" in cli("export", "promptfoo", "reproducer").stderr
+    assert yaml.safe_load(Path("mincontext.tests.yaml").read_text()) is None
+
+
 def test_the_generated_pytest_fails_until_the_bug_is_fixed(cli):
-    package = package_of(chat(question=AWKWARD))
+    package = passable(chat(question=AWKWARD))
     cli("export", "pytest", "reproducer")
     for behave, summary in ((fails_with(CAUSE), "1 failed"), (fails_with("gone"), "1 passed")):
         with ModelServer(behave) as model:
@@ -65,7 +76,7 @@ def promptfoo_test(cli):
 
 
 def test_promptfoo_gets_the_exact_messages_and_no_template(cli):
-    package = package_of(chat(question=AWKWARD, temperature=0.5))
+    package = passable(chat(question=AWKWARD, temperature=0.5))
     test, _ = promptfoo_test(cli)
     assert json.loads(test["vars"]["messages"]) == package.request["messages"]
     assert not any(mark in test["vars"]["messages"] for mark in ("{{", "{%", "{#", "#}"))
@@ -74,7 +85,7 @@ def test_promptfoo_gets_the_exact_messages_and_no_template(cli):
 
 
 def test_promptfoo_gets_the_settings_or_they_are_named(cli):
-    package_of(chat(max_tokens=9, stop=["END"], logit_bias={"7": 1}))
+    passable(chat(max_tokens=9, stop=["END"], logit_bias={"7": 1}))
     test, warnings = promptfoo_test(cli)
     assert test["options"] == {"omitDefaults": True, "max_tokens": 9, "stop": ["END"]}
     assert "lacks the request's logit_bias." in warnings
@@ -93,7 +104,7 @@ def test_promptfoo_gets_the_settings_or_they_are_named(cli):
     ],
 )
 def test_promptfoo_passes_only_a_whole_answer(cli, output, ending, passes):
-    package_of()
+    passable()
     absent, whole = promptfoo_test(cli)[0]["assert"]
     given = json.dumps([output, {"providerResponse": {"finishReason": ending}}])
     code = f"""const [output, context] = {given};
@@ -105,14 +116,15 @@ def test_promptfoo_passes_only_a_whole_answer(cli, output, ending, passes):
 def test_promptfoo_gets_the_tools_and_a_test_of_the_call(cli):
     package = make_package()
     package.write("reproducer")
-    test, warnings = promptfoo_test(cli)
+    edit("reproducer/result.json", lambda result: result.update(fair=True))
+    test, _ = promptfoo_test(cli)
     assert test["options"]["tools"] == package.request["tools"]
-    assert "Thursday" in test["assert"][1]["config"]["item"] and "needs mincontext" in warnings
+    assert len(test["assert"]) == 2, "the learned good reply is not asserted"
     assert test["assert"][0]["config"] == {"tool": "cancel_shipment"}
 
 
 def test_nothing_in_a_tool_is_left_for_promptfoo_to_run_or_open(cli):
-    package = package_of()
+    package = passable()
     node = {"description": "file://notes.txt", "items": {"$ref": "#/$defs/node"}}
     schema = {"$defs": {"node": node}, "properties": {"a": {"$ref": "#/$defs/node"}}}
     function = {"name": "f", "description": "{{{ 6*7 }}", "parameters": schema}
@@ -140,7 +152,7 @@ def test_nothing_in_a_tool_is_left_for_promptfoo_to_run_or_open(cli):
     ],
 )
 def test_any_other_predicate_runs_as_a_python_assertion(cli, output, response, passes):
-    package_of(predicate="any(all(regex:(?i)CANCEL+ED, not_contains:{{x}}), error:)")
+    passable(predicate="any(all(regex:(?i)CANCEL+ED, not_contains:{{x}}), error:)")
     assertion = promptfoo_test(cli)[0]["assert"][0]
     scope, context = {}, {"config": assertion["config"], "providerResponse": response}
     exec("def check(output, context):\n " + assertion["value"].replace("\n", "\n "), scope)

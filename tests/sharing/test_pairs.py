@@ -8,6 +8,7 @@ import yaml
 
 from mincontext import evaluators
 from mincontext_core.artifacts.exporter import Destination
+from mincontext_core.artifacts.package import Package
 from mincontext_core.base import plugins
 from tests.support.packages import as_pair, make_package
 
@@ -67,6 +68,18 @@ def test_promptfoo_also_asserts_the_good_reply(package, good, kind, has):
 def test_an_evaluator_wants_the_good_reply(package, message, score, label):
     verdict = evaluators.for_phoenix(as_pair(package))(message, {})
     assert (verdict["score"], verdict["label"]) == (score, label)
+
+
+def test_a_learned_reply_is_no_expected_output_and_fails_no_model(package):
+    row = json.loads(exported("jsonl", as_pair(package))[0])
+    row["metadata"]["good_is_learned"] = True
+    Path("jsonl").write_text(json.dumps(row))
+    files = as_pair(package).files
+    result = json.loads(files["result.json"]) | {"good_is_learned": True}
+    learned = Package(files | {"result.json": json.dumps(result).encode()})
+    assert "expected_output" not in json.loads(exported("jsonl", learned)[0])
+    row["metadata"]["predicate"]["good"]["learned"] = True
+    assert evaluators.for_phoenix()({"content": "In Leeds."}, row["metadata"])["score"] == 1
 
 
 def test_an_evaluators_judge_is_shown_the_items_request():

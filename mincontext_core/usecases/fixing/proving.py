@@ -172,7 +172,7 @@ class Proving:
             attempt.verdict = self._why_not(attempt, series)
         else:
             self.check_original(self._samples.before_last_batch + 1)
-            self._replays.check_independence()
+            self._replays.check_independence(series)
             if differs(self._original, series, DOUBT):
                 attempt.verdict = self._how_good(attempt, series)
             else:

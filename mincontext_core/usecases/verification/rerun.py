@@ -87,7 +87,7 @@ class Rerun:
 
     def sample(self, count: int) -> None:
         """In batches, so that a stop loses few."""
-        while lacking := count - len(self._series.outcomes):
+        while self._series.can_grow and (lacking := count - len(self._series.outcomes)):
             self._series.samples.draw({self._series: min(lacking, self._batch)})
 
     def judge(self, count: int | None = None) -> tuple[Verdict, str | None]:
@@ -131,7 +131,7 @@ class Rerun:
         good = self.good_rate = self._replays.good_rate(series)
         if not gone:
             return "unclear"
-        self._replays.check_independence()
+        self._replays.check_independence(series)
         if good and good.successes < self._result.least_good * len(series.outcomes):
             return (
                 "not_good" if good.samples and good.value < self._result.least_good else "unclear"
