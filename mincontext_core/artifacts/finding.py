@@ -28,6 +28,7 @@ _WHAT_TO_CHANGE: dict[Author, str] = {
 _FOUND_BY = {"judge": "the judge's choice", "keep": "supplied by you, not tested"}
 _REMOVALS = {
     "cures": "Removing it cures the failure.",
+    "not_good": "The bad reply goes, but the good one does not come.",
     "lowers": "Removing it helps, but the failure still shows.",
     "persists": "The failure persists, so something else causes it too.",
     "unclear": "The samples do not settle it.",
@@ -162,6 +163,10 @@ class Finding:
             )
         if result.diagnosis == "missing":
             return "Add the fact or rule that a good reply needs, or change the model."
+        if result.fix and not result.fix.good:
+            return (
+                "Read what the model says with the fix, and confirm it before you make the change."
+            )
         if result.fix:
             return "Make the change of the fix in your application."
         if result.cause:
@@ -264,6 +269,7 @@ def fix_in_words(fix: Fix) -> str:
     what = str(fix.patch or "A patch that quotes more of the trace")
     what += f" (proposed by {fix.proposed_by})" if fix.proposed_by else ""
     outcome = f"is good in {fix.good.counts}" if fix.good else "is not known to be good"
+    what = what if fix.good else f"Unconfirmed. {what}"
     harm = "Side effects were not tested."
     if fix.protected:
         harm = f"No harm on {counted(fix.protected, 'protected trace')}."

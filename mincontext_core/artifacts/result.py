@@ -141,7 +141,7 @@ class Control(Record):
     without: list[str]
     """Ids of excerpts."""
     rate: Rate
-    verdict: Literal["cures", "lowers", "persists", "unclear"]
+    verdict: Literal["cures", "not_good", "lowers", "persists", "unclear"]
 
 
 class Controls(Record):

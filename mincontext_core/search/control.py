@@ -4,11 +4,12 @@ A reduction confirms its cause as a whole. This shows what editing only a part o
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from mincontext_core.search.comparisons import (
     DOUBT,
+    MOSTLY,
     Band,
     Gone,
     differs,
@@ -24,9 +25,10 @@ from mincontext_core.search.rates import Rate
 from mincontext_core.search.samples import Samples, Series
 from mincontext_core.search.settings import SearchSettings
 
-Effect = Literal["cures", "lowers", "persists", "unclear"]
+Effect = Literal["cures", "not_good", "lowers", "persists", "unclear"]
 """
-cures: the failure is gone.
+cures: the failure is gone, and the good reply comes if the user has named one.
+not_good: the failure is gone, but that reply does not come.
 lowers: the failure is rarer.
 persists: it keeps over half of its rate.
 unclear: the samples support none of these.
@@ -77,7 +79,9 @@ def _effect(original: Series[Cut], without: Series[Cut]) -> Effect:
         return "persists"
     if not differs(original, without, DOUBT):
         return "unclear"
-    return "cures" if is_gone(without, Gone(estimate(original.counts))) else "lowers"
+    if not is_gone(without, Gone(estimate(original.counts))):
+        return "lowers"
+    return "cures" if exceeds(replace(without, event="good"), MOSTLY, DOUBT) else "not_good"
 
 
 def other_causes(

@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from mincontext_core.artifacts.contents import with_result
-from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.package import Package, as_stated
 from mincontext_core.artifacts.record import Reduction, results_of
 from mincontext_core.artifacts.result import (
     Control,
@@ -97,7 +97,9 @@ def _open(
     folder = given if isinstance(given, Path) and given.is_dir() else None
     results = request.results or results_of(package, folder)
     reduction = Reduction.open(package, results, connection.api, connection.model, request.params)
-    predicate = parse_predicate(reduction.package.predicate, allow_script=request.allow_script)
+    predicate = parse_predicate(
+        as_stated(reduction.package.predicate), allow_script=request.allow_script
+    )
     return reduction, predicate, folder, results
 
 

@@ -297,6 +297,13 @@ def test_a_patch_that_leaves_the_model_at_a_loss_is_not_offered(run, model):
     assert attempt["verdict"] == "not_good" and "unlike" in attempt["detail"]
 
 
+def test_explain_calls_no_removal_a_cure_if_the_good_reply_does_not_come(run, model):
+    reduce(run)
+    model.behave = lambda request, draw: BAD if STALE in prompt_of(request) else UNSURE
+    [removal] = json.loads(run("explain", "reproducer", "--json").stdout)["removals"]
+    assert removal["verdict"] == "not_good"
+
+
 def test_every_carrier_goes_in_one_patch(run, model):
     model.behave = lambda r, draw: BAD if "Aisle 0" in prompt_of(r) else behave(r, draw)
     reduce(run)

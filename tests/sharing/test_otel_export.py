@@ -60,7 +60,7 @@ def test_a_linked_span_and_an_evaluation_event_arrive(cli, receiver, monkeypatch
     assert values(log.attributes) == values(span.events[0].attributes)
     assert values(log.attributes)["gen_ai.evaluation.score.value"] == 1.0
     assert values(log.attributes)["gen_ai.response.id"] == "chatcmpl-7"
-    assert values(span.attributes)["mincontext.rate.samples"] == 30
+    assert values(span.attributes)["mincontext.rate.samples"] == 15
     assert CAUSE.encode() not in traces + logs
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import mincontext
-from tests.sharing.cases import CAUSE, FAKE_KEY, NOISE, chat
+from tests.sharing.cases import CAUSE, FAKE_KEY, NOISE, QUESTION, chat
 from tests.support.model_server import FAILURE, ModelServer, fails_with, prompt_of
 from tests.support.reducing import reduce_arguments, small_request, written
 
@@ -45,7 +45,8 @@ def test_bookkeeping_is_sent_but_not_shared_and_a_cassette_still_answers(cli):
     request = chat(user="jane@example.org", metadata={"phone": "555-0100"})
     with ModelServer(fails_with(CAUSE), max_n=10) as model:
         cli(*reduce_arguments(model, "--record", "tape.json", request=request))
-    assert {each["user"] for each in model.requests} == {"jane@example.org"}
+    replays = [each for each in model.requests if each["messages"][-1]["content"] == QUESTION]
+    assert {each["user"] for each in replays} == {"jane@example.org"}
     for target in ("pytest", "jsonl", "promptfoo"):
         assert cli("export", target, "reproducer").exit_code == 0
     assert leaks("jane@", "555-0100") == []

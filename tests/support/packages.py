@@ -38,7 +38,9 @@ def make_package(*arguments, **options):
 
 def as_pair(package, reply="At the depot.", good=None, fair=True):
     """`package` as if it had been found with this good reply, or with none."""
-    result = package.result.model_copy(update={"diagnosis": "cause", "fair": fair, "good": "good"})
+    result = package.result.model_copy(
+        update={"diagnosis": "cause", "fair": fair, "good": "good", "good_is_learned": False}
+    )
     predicate = package.predicate | {"good": {"test": good or {"contains": "depot"}}}
     files = {
         "result.json": to_file_bytes(result.as_json()),

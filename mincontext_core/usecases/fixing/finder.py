@@ -196,6 +196,8 @@ class FixFinder:
                 "The failure comes back at a later step, which has a cause of its own. ",
                 advice("Reduce that one too, with {step:N}."),
             )
+        if result.persists:
+            return "This package names only a part of the cause. Reduce the trace again."
         if foreign := self._ownership.foreign:
             return guard_for(foreign, f"it {in_words(self._predicate.file().test)}")
         if any(attempt.verdict == "not_good" for attempt in self._attempts):
