@@ -71,8 +71,7 @@ def _reduce(example: Path, out: str, as_json: bool) -> None:
     package = shlex.quote(out)
     say(
         "\nNext, find a fix, and see a test go from red to green with it:\n"
-        f"  mincontext fix {package} --good contains:Thursday -o patch.json "
-        f"--cassette {cassette}\n"
+        f"  mincontext fix {package} -o patch.json --cassette {cassette}\n"
         f"  mincontext verify {package} --expect fixed --cassette {cassette}\n"
         f"  mincontext verify {package} --expect fixed --cassette {cassette} --patch patch.json\n"
         "Or look closer:\n"

@@ -84,6 +84,4 @@ def reduce_and_tell(
 def _next_command(result: Result, package: Path | None) -> str:
     if not result.is_finished:
         return ""
-    verb = "explain --all-causes" if result.persists else "fix"
-    purpose = "look for it" if result.persists else "find a change and test it"
-    return f"To {purpose}: mincontext {verb} {shlex.quote(str(package))}"
+    return f"To find a change and test it: mincontext fix {shlex.quote(str(package))}"
