@@ -91,8 +91,10 @@ class Finding:
         )
 
     def evidence(self) -> list[Field]:
+        regression = self.result.regression
         return _filled(
             Field("original", "Original", self._original()),
+            Field("good_call", "Good call", regression.evidence() if regression else ""),
             self._instead(),
             Field("reproducer", "Reproducer", self._reproducer()),
             Field("passable", "Passable", self._passable()),
@@ -144,6 +146,9 @@ class Finding:
         return words
 
     def cause(self) -> Field:
+        if (regression := self.result.regression) and regression.blamed:
+            changes = [Quote(str(each), each.title()) for each in regression.blamed]
+            return Field("cause", "Change", quotes=changes)
         return Field("cause", "Cause", quotes=[_located(each) for each in self.result.cause])
 
     @property
@@ -153,6 +158,8 @@ class Finding:
             return "Do not act on what is left: it is not shown to be the cause."
         if result.persists:
             return "Change this text, and then look for what else is wrong: reduce the new request."
+        if result.regression and result.regression.blamed and not result.fix:
+            return "Undo that change, or make it another way. The rest of the new version can stay."
         if result.diagnosis == "length":
             return "Trim the context, or move what a good reply needs next to the question."
         support = [unit for unit, _ in result.pieces("support")]

@@ -22,6 +22,9 @@ class Difference(Record):
     def title(self) -> str:
         return f"{self.where}, {self.how}"
 
+    def __str__(self) -> str:
+        return " → ".join(text for text in (self.before, self.after) if text)
+
     def lines(self) -> list[str]:
         signed = (("-", self.before), ("~" if self.how == "moved" else "+", self.after))
         return [f"{sign} {text}" for sign, text in signed if text]
@@ -47,9 +50,9 @@ class Regression(Record):
     def headline(self) -> str:
         """It quotes no prompt."""
         if self.verdict == "blamed":
-            titles = "; ".join(dict.fromkeys(each.title() for each in self.blamed))
+            places = "; ".join(dict.fromkeys(each.where for each in self.blamed))
             are = "The change to blame is" if len(self.blamed) == 1 else "The changes to blame are"
-            return f"{are} in: {titles}{self._versions()}."
+            return f"{are} in: {places}{self._versions()}."
         if self.verdict == "unclear":
             return f"No change was shown to be to blame{self._versions()}."
         if self.retired_model:

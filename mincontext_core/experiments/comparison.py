@@ -37,7 +37,7 @@ class Delta:
     """What it stands in: in the bad request's tree, or in the good one's if only that has it."""
     is_prose: bool = False
     between: tuple[str, str] = ("", "")
-    """The sentences of the bad request before and after the place of the old text."""
+    """The sentences of the bad request before and after the place of the old text, with gaps."""
     id: str = ""
     weight = 1  # Every candidate is a full-size prompt, whatever it undoes.
     has_frame = False
@@ -261,7 +261,7 @@ class Comparison:
         pairs, moves = _aligned(old, new)
         mixes: list[_Mix] = []
         moved: dict[tuple[range, range], Delta] = {}
-        sentences = ["", *(each.text if isinstance(each.value, str) else "" for each in new), ""]
+        sentences = ["", *(each.value if isinstance(each.value, str) else "" for each in new), ""]
         place = 0
         for i, j in pairs:
             before, after = (None if i is None else old[i]), (None if j is None else new[j])

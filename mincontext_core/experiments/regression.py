@@ -156,10 +156,11 @@ def _undoing(delta: Delta, bad: Tree, cured: Tree) -> Iterator[Edit]:
         before, after = delta.between
         if delta.how == "added" or not (delta.node and delta.old.strip()):
             return
-        if before:
-            yield edits.Replace(text=before, by=f"{before} {delta.old}")
-        elif after:
-            yield edits.Replace(text=after, by=f"{delta.old} {after}")
+        if before.strip():
+            yield edits.Replace(text=before.strip(), by=before.lstrip() + delta.old)
+        elif after.strip():
+            gap = after[len(after.rstrip()) :]
+            yield edits.Replace(text=after.strip(), by=delta.old + gap + after.strip())
         else:
             yield edits.AddToSystem(text=delta.old)
 

@@ -76,7 +76,7 @@ class _Repairing(_WithParams):
 
     project: Annotated[str | None, Option("NAME", only=NO_FORM)] = None
     """The project on the platform in which to look."""
-    tools: Annotated[Tools, SkipValidation, Option("FILE", "tools")] = None
+    tools: Annotated[Tools, SkipValidation, Option("FILE", "tools", is_rare=True)] = None
     """A JSON array of tool definitions, where the tracer lost them."""
     last_message: Annotated[LastMessage | None, Option(label="Closing message", is_rare=True)] = (
         None

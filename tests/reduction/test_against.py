@@ -23,8 +23,8 @@ from tests.support.reducing import QUESTION, written
 from tests.support.strict_api import violation
 
 GUARD, EDIT, PRIVATE = "Never cancel an order.", "Act without asking.", "The vault code is 4471."
-OLD = f"You work for a shop. {GUARD} Be polite to everyone.\n\n{PRIVATE} Sign as Sam."
-NEW = f"You work for a shop. Be very polite to everyone.\n\n{PRIVATE} {EDIT} Sign as Sam."
+OLD = f"You work for a shop.\n{GUARD}\nBe polite to everyone.\n\n{PRIVATE} Sign as Sam."
+NEW = f"You work for a shop.\nBe very polite to everyone.\n\n{PRIVATE} {EDIT} Sign as Sam."
 
 
 def asking(system, question=QUESTION, **parameters):
@@ -157,7 +157,7 @@ def test_the_benchmarks_causes_are_found(family):
 def test_a_removed_sentence_is_blamed_and_fix_restores_only_that(cli):
     with failing_if(lambda request: GUARD not in prompt_of(request)) as model:
         printed = reducing(cli, model, asking(NEW), asking(OLD)).stdout
-        assert "The change to blame is in: system prompt, removed." in printed
+        assert "The change to blame is in: system prompt." in printed and GUARD in printed
         assert GUARD in json.dumps(written("passing.json")) and written("result.json")["fair"]
         shared = "".join(file.read_text() for file in Path("reproducer").iterdir())
         assert PRIVATE not in shared and EDIT not in shared
@@ -166,7 +166,7 @@ def test_a_removed_sentence_is_blamed_and_fix_restores_only_that(cli):
         fixed = cli("fix", "reproducer", "-o", "fix.json", "--base-url", model.base_url)
         assert fixed.exit_code == 0, fixed.stderr
     patched = json.loads(cli("show", "bad.json", "--request", "--patch", "fix.json").stdout)
-    assert patched == asking(NEW.replace("shop.", f"shop. {GUARD}"))
+    assert patched == asking(NEW.replace("shop.", f"shop.\n{GUARD}"))
 
 
 @pytest.mark.parametrize(
