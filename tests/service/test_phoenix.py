@@ -74,7 +74,13 @@ def test_a_complaint_that_is_typed_slowly_gives_one_job_the_answer_and_the_item(
     assert result["explanation"].startswith(
         f"Cause, in system prompt, your application's text: {STALE} ·\nDataset: {dataset}"
     )
-    for said in ("contains:14 days", "contains:60 days", "Drafted by fake", f"{job['id']}/report"):
+    for said in (
+        COMPLAINT,
+        "words:14 days",
+        "words:60 days",
+        "drafted by fake",
+        f"{job['id']}/report",
+    ):
         assert said in result["explanation"]
     assert answer(phoenix, span_id, project, STATUS_KEY)["label"] == "finished"
 
