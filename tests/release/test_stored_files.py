@@ -10,6 +10,7 @@ import pytest
 
 from mincontext import Package, Result, load
 from mincontext_core.experiments.subject import Subject
+from mincontext_core.frontends.service.causes import listed_causes
 from mincontext_core.frontends.service.database import Database
 from mincontext_core.frontends.service.store import Store
 from mincontext_core.sampling.cassette import CassetteProvider
@@ -112,7 +113,9 @@ def test_known_causes():
     database.prepare()
     store = Store(database, max_queue=1)
     finder, member = (store.get(job["id"]) for job in saved("jobs")["known"])
+    [listed] = listed_causes(store)
     database.close()
+    assert [job.id for job in listed.members] == [member.id, finder.id]
     assert (finder.is_recognised, member.is_recognised) == (False, True)
     assert finder.causes == member.causes == [CAUSE]
 
