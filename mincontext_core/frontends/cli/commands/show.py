@@ -10,6 +10,7 @@ from mincontext_core.base.records import Json
 from mincontext_core.context.nodes import Grain, Node
 from mincontext_core.executions import is_bundle
 from mincontext_core.experiments.subject import Subject
+from mincontext_core.frontends.cli.help import Sectioned
 from mincontext_core.frontends.cli.listener import Terminal
 from mincontext_core.frontends.cli.options import json_option, options_of
 from mincontext_core.frontends.cli.steps import list_steps
@@ -18,7 +19,7 @@ from mincontext_core.usecases.requests import ShowRequest
 from mincontext_core.usecases.show import differences_from, show_body, show_units
 
 
-@click.command("show")
+@click.command("show", cls=Sectioned)
 @click.option(
     "--levels",
     type=click.IntRange(min=1),
