@@ -101,7 +101,7 @@ def _previous(bad: Trace) -> Trace:
         is_find = seen is not None and until == start
         until = end if is_find else start + (end - start) / 2
     if not found:
-        raise InputError(f"The project has no call of a version before {prompt}.", remedy)
+        raise InputError(f"No call of a version before {prompt} was found.", remedy)
     return found
 
 
