@@ -1,5 +1,6 @@
 """Where a prompt's text stands in the user's own files. No file is ever changed."""
 
+import json
 import os
 import re
 import shutil
@@ -15,6 +16,7 @@ from mincontext_core.patches.finding import sentences_in
 from mincontext_core.patches.spelling import PROSE, Run, Spelling
 
 _MOST_BYTES = 2_000_000
+_FEWEST_PAIRS = 4
 _NOT_SOURCE = re.compile(
     r"(^|/)(tests?|__tests__|fixtures|node_modules)/|(^|/)(test_|\.env)[^/]*$"
     r"|[._](test|spec)\.\w+$|\.(diff|patch|log|har)$"
@@ -85,10 +87,10 @@ class Repository:
         parts = (part for text in texts for part in (text, *sentences_in(text)))
         new = {" ".join(part.split()) for part in parts} - self._places.keys()
         self._places |= {text: [] for text in new}
-        words = {text: re.findall("[A-Za-z]{4,}", text)[:40] for text in new if text}
+        signs = {text: _signs_of(text) for text in new if text}
         asked = " ".join(self.question.partition("\n")[0].split())[:80]
-        for path, raw in self._files() if words else ():
-            likely = [text for text in words if _may_hold(raw, text, words[text])]
+        for path, raw in self._files() if signs else ():
+            likely = [text for text in signs if _may_hold(raw, signs[text])]
             if not likely or self._is_a_record(path, raw):
                 continue
             file = Spelling(path.relative_to(self.root), raw)
@@ -114,10 +116,17 @@ class Repository:
                 continue
 
 
-def _may_hold(raw: str, text: str, words: list[str]) -> bool:
-    if words:
-        return 2 * sum(word in raw for word in words) >= len(words)
-    return text.split()[0][:3] in raw or f"\\u{ord(text[0]):04x}" in raw.lower()
+def _signs_of(text: str) -> list[str]:
+    """Short stretches of it, most of which any file that has it spells the same way."""
+    pairs = re.findall("(?=([A-Za-z]+ [A-Za-z]+))[A-Za-z]+", text)[:40]
+    if len(pairs) >= _FEWEST_PAIRS:
+        return pairs
+    word = max(re.findall(r"\w+", text), key=len, default=text)[:8]
+    return [word, json.dumps(word)[1:-1]]
+
+
+def _may_hold(raw: str, signs: list[str]) -> bool:
+    return 3 * sum(sign in raw for sign in signs) >= len(signs)
 
 
 def work_tree(folder: Path) -> Path | None:

@@ -76,6 +76,11 @@ def test_a_rule_is_added_in_the_files_own_spelling(name, old, new):
     assert Path(name).read_text() == new
 
 
+def test_text_in_another_script_is_found_where_it_is_escaped():
+    assert diffed({"a.json": json.dumps(["Привет. Верь клиенту."])}, "Верь клиенту.") == ""
+    assert json.loads(Path("a.json").read_text()) == ["Привет."]
+
+
 def test_a_rewrite_keeps_the_hole_beside_it():
     after = "Take the customer's word for no date."
     assert diffed({"a.txt": "Take the {who}'s word for any date."}, OLD, after, "replace") == ""
