@@ -83,7 +83,7 @@ def test_a_run_follows_the_schemas_and_cxs(cli):
 
 
 def test_the_trace_examples_load(cli):
-    for text in blocks("trace-format.md", "json"):
+    for text in blocks("importing.md", "json"):
         Path("trace.json").write_text(text)
         units = json.loads(cli("show", "trace.json", "--json").stdout)["units"]
         assert [unit["kind"] for unit in units].count("document") == 1
