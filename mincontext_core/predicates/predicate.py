@@ -134,6 +134,14 @@ class Predicate:
         good = LeadsTo(onward.model_copy(update={"at_least": 2}), self.good)
         return predicate.with_good(Predicate({"leads_to": good}))
 
+    def with_good_at_any_step(self, good: "Predicate") -> Self:
+        """Once a failure is followed back, a user may describe this step's reply or a later one."""
+        bad = self._tree.get("leads_to")
+        if isinstance(bad, LeadsTo):
+            later = bad.later.with_good_at_any_step(good).led_to_by(bad.onward)
+            good = Predicate({"any": [good._tree, later._good_tree]})
+        return self.with_good(good)
+
     @property
     def _checks(self) -> list[Check]:
         """With those that are run at later steps."""

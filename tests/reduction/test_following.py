@@ -94,6 +94,22 @@ def test_a_sub_agents_note_is_followed_to_its_prompt_and_the_package_runs_everyw
         assert [score(reply, {})["label"] for reply in replies] == ["fails", "fixed", "not_good"]
 
 
+@pytest.mark.parametrize("good", ["arguments:240", "contains:want 240"])
+def test_a_fix_is_confirmed_by_the_good_reply_of_either_step(cli, good):
+    with ModelServer(team) as model:
+        run, _ = reduce(cli, model, [(WRITER, says(ROUNDED[0])), (buyer(ROUNDED[0]), ORDER)])
+        assert "look for a fix, and give it --good words:240" in run.stdout
+        to = ("--base-url", model.base_url)
+        assert cli("fix", "reproducer", "-o", "patch.json", *to).exit_code == 3
+        before = model.samples
+        assert cli("fix", "reproducer", "--good", good, *to).exit_code == 0
+        assert model.samples - before <= 3
+        patched = ("--patch", "patch.json", "--expect", "fixed")
+        assert cli("verify", "reproducer", *patched, *to).exit_code == 0
+        script = [sys.executable, "reproducer/reproduce.py", "--passing", *to]
+        assert subprocess.run(script, capture_output=True).returncode == 1
+
+
 def test_a_chain_of_three_calls_ends_at_the_first(cli):
     editor = chat(f"A summary follows.\n\n{ROUNDED[1]}", user("Shorten this."))
     short = "Only 200 crates."

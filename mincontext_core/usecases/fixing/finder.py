@@ -263,7 +263,8 @@ def confirmed(reduction: Reduction, predicate: Predicate, ledger: Ledger) -> Fix
     judge = ledger.connection.judge_model or predicate.judge_model or subject.model
     ask = ledger.judge(subject.api, judge) if good.asks_model else None
     request = apply_patch(best.patch, subject.trace).trace.request
-    verdicts = [good.holds(reply, ask, request) for reply in best.replies]
+    replay = ledger.replayer(subject.model)
+    verdicts = [good.holds(reply, ask, request, replay) for reply in best.replies]
     verdicts += [False] * best.rate.failures
     if verdicts.count(True) < reduction.result.least_good * len(verdicts):
         return None

@@ -127,4 +127,8 @@ def _instead(experiment: Experiment, cured: Cut, lesson: Lesson | None) -> Notic
     remedy = advice("If that is right, say so with {good:words:TEXT}.")
     if lesson:
         remedy = advice("If that is right, confirm it with {good}.", good=learned_test(lesson))
+    if experiment.predicate.replays:
+        # In a reduction, that setting describes the reply of the later step.
+        good = learned_test(lesson) if lesson else "words:TEXT"
+        remedy = advice("If that is right, look for a fix, and give it {good}.", good=good)
     return Notice(code="instead", text=f'"{reply}"', values={"reply": reply}, remedies=[remedy])
