@@ -79,6 +79,12 @@ class OutputFile:
             self._check(content)
             write_file(self.path, content)
 
+    def remove(self) -> None:
+        """Only what we wrote is removed, and never a pipe or a device."""
+        with locked(self.path), failing_as_input(self.path):
+            if self.path.is_file() and self._is_ours(self.path.read_bytes()):
+                self.path.unlink()
+
     def _check(self, new: bytes = b"") -> None:
         with failing_as_input(self.path):
             old = self.path.read_bytes() if self.path.is_file() else b""

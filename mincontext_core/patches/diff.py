@@ -12,12 +12,12 @@ from pathlib import PurePath
 import yaml
 
 from mincontext_core.base.display import one_line
+from mincontext_core.base.jsontext import digest
 from mincontext_core.patches.applying import Change
 from mincontext_core.patches.finding import sentences_in
 from mincontext_core.patches.repository import Place, Repository
 from mincontext_core.patches.spelling import PROSE, YAML, Span, Spelling
 
-HEADER = "Written by `mincontext fix`. Apply it with `git apply`.\n\n"
 _OF_TEXT = ("remove", "replace", "describe_tool", "add_to_system", "drop_document")
 _EMPTIED_LINE = re.compile(r"""\s*(?:[fr]{0,2}(?:""|''))?\s*""")
 _POSITIONAL = re.compile(r"\{\d*\}|%[sd]")
@@ -61,7 +61,18 @@ def diff_of(
             obstacles.append(f"The edits together would damage {path}.")
     if obstacles:
         return "", list(dict.fromkeys(obstacles))
-    return HEADER + "".join(hunks), []
+    return _signed("".join(hunks)), []
+
+
+def is_unedited(diff: bytes) -> bool:
+    """Whether `diff_of` wrote it, and nobody has changed it since."""
+    text = diff.decode(errors="replace")
+    return text == _signed(text.partition("\n\n")[2])
+
+
+def _signed(hunks: str) -> str:
+    mark = digest(hunks)[:8]
+    return f"Written by `mincontext fix` ({mark}). Apply it with `git apply`.\n\n{hunks}"
 
 
 def _places(repository: Repository, before: str, after: str, copies: int) -> list[Place]:

@@ -136,7 +136,8 @@ def work_tree(folder: Path) -> Path | None:
 
 def _not_ignored(folder: Path) -> list[str]:
     listing = ("ls-files", "-z", "--exclude-standard")
-    if work_tree(folder):
+    # A folder that the user names is searched even if the work tree around it ignores it.
+    if work_tree(folder) and _git(folder, "check-ignore", str(folder)) is None:
         names = _git(folder, *listing, "--cached", "--others")
         ignored = _git(folder, *listing, "--cached", "--ignored") or ""
     else:

@@ -17,7 +17,7 @@ from mincontext_core.base.messages import Setting, advice
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.writing import OutputFile
 from mincontext_core.patches import Patch
-from mincontext_core.patches.diff import HEADER, diff_of
+from mincontext_core.patches.diff import diff_of, is_unedited
 from mincontext_core.patches.repository import Repository
 from mincontext_core.predicates import Predicate, parse_predicate
 from mincontext_core.sampling.connection import Connection
@@ -96,7 +96,7 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
     if fixing.patch and output and _write_patch(fixing.patch, output, listener):
         patch_file = output.path
     diff_file = None
-    if diff and repository:
+    if diff and repository and fixing.status != "stopped":
         diff_file = _write_diff(fixing, reduction, repository, diff, listener)
     return Fixed(fixing, reduction, patch_file, diff_file, finder.stopped_by)
 
@@ -125,7 +125,7 @@ def _predicate(request: FixRequest, reduction: Reduction) -> Predicate:
     predicate = parse_predicate(tests, allow_script=request.allow_script)
     if request.good is None:
         return predicate
-    return predicate.with_good(parse_predicate(request.good, allow_script=True))
+    return predicate.with_good_at_any_step(parse_predicate(request.good, allow_script=True))
 
 
 def _only_confirms(request: FixRequest, own: Patch | None, reduction: Reduction) -> bool:
@@ -162,8 +162,7 @@ def _diff_output(path: Path, repository: Repository | None) -> OutputFile:
             "A diff needs your application's files, and this is no git work tree. ",
             advice("Name their folder with {source:DIR}."),
         )
-    what = "a diff that fix wrote"
-    return OutputFile(path, Setting("diff"), what, lambda old: old.startswith(HEADER.encode()))
+    return OutputFile(path, Setting("diff"), "a diff as fix wrote it", is_unedited)
 
 
 def _write_diff(
@@ -184,7 +183,7 @@ def _write_diff(
         fixing.warnings.append(text)
         listener.warn(Notice(code="no_diff", text=text))
     # The diff of an earlier run would be taken for this one's.
-    output.path.unlink(missing_ok=True)
+    output.remove()
     return None
 
 

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import random
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
@@ -18,8 +19,9 @@ from mincontext_core.artifacts.saving import place
 from mincontext_core.base.errors import MincontextError
 from mincontext_core.frontends.mcp.folder import Folder
 from tests.sharing.cases import CAUSE, NOISE, chat
-from tests.support.model_server import FAILURE, SUCCESS, ModelServer, prompt_of
+from tests.support.model_server import FAILURE, SUCCESS, ModelServer, fails_with, prompt_of
 from tests.support.packages import DEMO_CASSETTE, DEMO_TRACE
+from tests.support.reducing import reduce_arguments
 
 CAUSES = [CAUSE, "Void every heavy parcel."]
 PREDICATE = "contains:cancelled"
@@ -147,3 +149,27 @@ def test_whatever_is_run_and_wherever_it_breaks_off_nothing_is_lost(to, monkeypa
     faults = iter(())
     assert reduce(to, next(numbers), out="reproducer").files == Package.read("reproducer").files
     assert triage(to, next(numbers)).causes
+
+
+def test_a_diff_is_replaced_or_removed_only_as_fix_wrote_it(cli):
+    Path(".gitignore").write_text("app\n")
+    subprocess.run(["git", "init", "-q"], check=True)
+    Path("app").mkdir()
+    Path("app/prompt.txt").write_text(CAUSE)
+    diff = Path("fix.diff")
+    with ModelServer(fails_with(CAUSE), max_n=10) as model:
+        cli(*reduce_arguments(model, "--good", "contains:way", request=chat()))
+
+        def fix(*flags):
+            flags = ("--source", "app", "--diff", diff, "--base-url", model.base_url, *flags)
+            return cli("fix", "reproducer", *flags).exit_code
+
+        assert (fix(), fix()) == (0, 0)
+        ours = diff.read_text()
+        assert fix("--no-cache", "--max-calls", 12) == 3 and diff.read_text() == ours
+        diff.write_text(ours + "+My own line.\n")
+        assert fix() == 2 and "My own line" in diff.read_text()
+        diff.write_text(ours)
+        Path("app/prompt.txt").unlink()
+        assert fix() == 0 and not diff.exists()
+        assert fix("-o", diff) == 0 and "edits" in diff.read_text()
