@@ -149,7 +149,8 @@ class Finding:
         if (regression := self.result.regression) and regression.blamed:
             changes = [Quote(str(each), each.title()) for each in regression.blamed]
             return Field("cause", "Change", quotes=changes)
-        return Field("cause", "Cause", quotes=[_located(each) for each in self.result.cause])
+        label = "Cause" if self.result.is_finished else "Suspect"
+        return Field("cause", label, quotes=[_located(each) for each in self.result.cause])
 
     @property
     def next_step(self) -> str:

@@ -12,6 +12,7 @@ from mincontext_core.base.files import check_depth
 from mincontext_core.base.jsontext import to_bytes, to_file_bytes
 from mincontext_core.base.messages import advice
 from mincontext_core.base.notices import Notice
+from mincontext_core.sampling.playback import without_bookkeeping
 
 MASKED = "masked"
 """The code of the notice in a package whose credentials were masked, with no new samples."""
@@ -68,6 +69,20 @@ def shareable(package: Package) -> Package:
     clean = redacted(package, [each.value for each in found])
     warnings = [*clean.result.warnings, notice]
     return with_result(clean, clean.result.model_copy(update={"warnings": warnings}))
+
+
+def without_private_text(package: Package) -> Package:
+    """`package` itself, unless an earlier release put into it what is now kept private."""
+    result, changed = package.result, {}
+    for name in ("request.json", "passing.json"):
+        request = package.document(name) if name in package.files else {}
+        if (clean := without_bookkeeping(request)) != request:
+            changed[name] = to_file_bytes(clean)
+    has_words = result.complaint and result.complaint.text
+    if not (changed or has_words or any(not each.shareable for each in result.warnings)):
+        return package
+    files = {name: content for name, content in package.files.items() if name != "README.md"}
+    return with_result(Package(files | changed, package.origin), result)
 
 
 def masking_of(package: Package) -> Notice | None:

@@ -23,6 +23,7 @@ def _from_version_1(old: Json) -> Json:
     survivors = [_with_roles(unit) if is_reduced else unit for unit in old["survivors"]]
     blamed = list(_blamed(survivors)) if is_reduced else []
     new = old | {"version": 2, "survivors": survivors, "cause": blamed}
+    new["warnings"] = warnings = [_notice(text) for text in old.get("warnings", [])]
     settings = old.get("settings", {})
     # The default method was stored under the name of another.
     is_default = (settings.get("strategy"), settings.get("stats_mode")) == ("bisect", "adaptive")
@@ -43,8 +44,13 @@ def _from_version_1(old: Json) -> Json:
     if copies := sum(passage.get("copies") or 0 for passage in blamed):
         text = f"The cause also stands in {counted(copies, 'more place')}. Remove every copy."
         notice = {"code": "copies", "text": text, "values": {"copies": copies}, "shareable": True}
-        new["warnings"] = [*old.get("warnings", []), notice]
+        warnings.append(notice)
     return new
+
+
+def _notice(text: str) -> Json:
+    """One warning quoted a reply to the whole context."""
+    return {"code": "other", "text": text, "shareable": "neither bad nor good: " not in text}
 
 
 def _got_a_stated_good_reply(old: Json) -> bool:

@@ -151,6 +151,11 @@ def _beside(folder: Path, package: Package) -> Path:
 
 def _groups(experiment: Experiment, result: Result) -> list[Cut]:
     """By id, or by text where another release or API numbers the pieces differently."""
+    if result.regression and result.regression.blamed and not result.cause:
+        raise InputError(
+            f"{result.headline()} That is no passage which could be removed. "
+            "`mincontext fix` tests undoing the change."
+        )
     if result.status != "reduced" or not result.cause:
         raise InputError(f"There is no cause to explain. {result.headline()}")
     tree = experiment.subject.tree

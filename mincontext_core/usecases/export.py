@@ -13,6 +13,7 @@ from mincontext_core.artifacts.sharing import (
     find_credentials,
     masking_of,
     redacted,
+    without_private_text,
 )
 from mincontext_core.base import plugins
 from mincontext_core.base.errors import InputError
@@ -54,7 +55,8 @@ def preview_export(request: ExportRequest, listener: Listener = QUIET) -> Json:
 def _opened(given: Package | Path) -> Package:
     """With any credentials that were masked, so that the user decides what becomes of them."""
     package = Package.of(given)
-    return unmasked(package, results_of(package, given if isinstance(given, Path) else None))
+    results = results_of(package, given if isinstance(given, Path) else None)
+    return without_private_text(unmasked(package, results))
 
 
 def _cleared(package: Package, allow_secrets: bool, redact: bool) -> tuple[Package, list[str]]:

@@ -58,6 +58,7 @@ def test_a_run_that_stopped_early_stays_in_the_private_record(cli):
         run = cli(*reduce_arguments(model, "--max-calls", 3, request=small_request()))
     [private] = Path("results").glob("*/reproducer")
     assert (run.exit_code, shared()) == (3, {}) and str(private) in run.stdout
+    assert "Cause:" not in run.stdout
     assert "not exported" in cli("export", "jsonl", private).stderr
 
 
@@ -97,3 +98,16 @@ def test_a_triage_masks_credentials_and_still_knows_the_cause(cli, leaky):
     [cause] = json.loads(run.stdout)["causes"]
     assert [member["reduced"] for member in cause["traces"]] == [True, False]
     assert "triage/triage.html" in shared() and leaks(FAKE_KEY) == []
+
+
+def test_what_an_earlier_release_left_in_a_package_is_not_exported(cli, leaky):
+    cli(*reduce_arguments(leaky, "--allow-secrets", request=chat(f"{NOISE} {LEAKY}")))
+    warning = f"A reply that was neither bad nor good: {PATIENT}"
+    old = {"version": 1, "warnings": [warning], "complaint": {"text": "Ask Dr Who."}}
+    for name, fields in (("result.json", old), ("request.json", {"user": "jane@example.org"})):
+        Path("reproducer", name).write_text(json.dumps(written(name) | fields))
+    Path("reproducer/README.md").write_text(warning)
+    Path(".gitignore").write_text("reproducer\n")
+    for target in ("pytest", "jsonl"):
+        assert cli("export", target, "reproducer", "--allow-secrets").exit_code == 0
+    assert leaks("Jane Roe", "Dr Who", "jane@") == [] and len(leaks(LEAKY)) == 2
