@@ -76,7 +76,7 @@ class Draft(NamedTuple):
 
 def draft(case: Case, ask: Ask) -> Draft:
     """The first bad and the first good predicate that pass the checks. Neither can run code."""
-    answer = object_in(ask(_prompt(case)), "bad", "good", "good_reply")
+    answer = object_in(ask(_prompt(case)), "step", "bad", "good", "good_reply")
     named = next((step for step in case.replies if str(step) == str(answer.get("step"))), None)
     for step in sorted(case.replies, key=lambda step: step != named):
         # Most steps lack the good reply, so a lack can only bear out the step that was named.
