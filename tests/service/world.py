@@ -61,12 +61,12 @@ class Watching(ModelServer):
 
     def __init__(self, store, trigger, clicked):
         super().__init__(returns.behave)
-        self._store, self._trigger, self._clicked = store, trigger, clicked
+        self._store, self._trigger, self.clicked = store, trigger, clicked
 
     def poll(self):
         """As a watcher that sees nothing else."""
         clicks = self._trigger.poll()
-        return [c for c in clicks if self._clicked in (c.place.call_id, c.place.trace_id)]
+        return [c for c in clicks if self.clicked in (c.place.call_id, c.place.trace_id)]
 
     def work(self):
         """The jobs that ran."""
