@@ -125,7 +125,9 @@ def test_the_cached_replies_of_an_endpoint(cli):
         move_replies("replies.sqlite", "replies", model)
         run = cli(*reduce_arguments(model, "--json"))
     cost = json.loads(run.stdout)["cost"]
-    assert cost["cached_calls"] >= 2 and cost["calls"] == len(model.requests)
+    assert cost["cached_calls"] >= 2 and cost["calls"] == model.samples
+    # This server refuses the one request that asks for several choices.
+    assert cost["calls"] + cost["failed_calls"] == len(model.requests)
     assert causes() == [CAUSE]
 
 
