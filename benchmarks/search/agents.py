@@ -4,9 +4,8 @@ shipped?
     python -m benchmarks.search.agents --command PATH [--seeds 10] [--family promise] [--cut]
 
 With --cut, the run is first cut by hand at the reply that the user complains of. A patch is
-judged by
-the true rates of the call in which the run first went wrong. Exits 1 if a target is missed.
-Standard library only.
+judged by the true rates of the call in which the run first went wrong. Exits 1 if a target is
+missed. Standard library only.
 """
 
 from __future__ import annotations
@@ -15,7 +14,6 @@ import argparse
 import json
 import random
 import re
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -28,6 +26,7 @@ from statistics import geometric_mean, mean
 from benchmarks.search.agent_cases import FAMILIES, AgentCase, View
 from benchmarks.search.cases import Request, prompt_text, prompt_tokens
 from benchmarks.search.model_server import ModelServer
+from benchmarks.search.options import command_parser
 
 MIN_RIGHT, MAX_FALSE = 0.9, 0.01
 MEAN_SAMPLES, MEAN_PROMPTS = 280, 100
@@ -149,17 +148,12 @@ def run_once(case: AgentCase, seed: int, options: argparse.Namespace) -> Result:
 
 
 def main(families: Mapping[str, Family] = FAMILIES) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--command", type=shlex.split, default=["mincontext"])
+    parser = command_parser(__doc__, seeds=10)
     parser.add_argument("--family", action="append", choices=list(families))
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument(
         "--cut", action="store_true", help="hand over only the call that the user complains of"
     )
     options = parser.parse_args()
-    if Path(options.command[0]).is_file():
-        options.command[0] = str(Path(options.command[0]).absolute())
 
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     everything: list[Result] = []

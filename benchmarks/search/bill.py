@@ -14,7 +14,6 @@ import hashlib
 import json
 import os
 import random
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -26,6 +25,7 @@ from statistics import mean
 
 from benchmarks.search.cases import Context, Request
 from benchmarks.search.model_server import ModelServer
+from benchmarks.search.options import command_parser
 from benchmarks.search.pair_cases import BAD, GOOD, NEITHER, SAYS_BAD, SAYS_GOOD
 
 MOST_DOLLARS, MOST_WAITS, MOST_REFUSED = 2.0, 36, 0.25
@@ -169,14 +169,9 @@ def run_once(seed: int, options: argparse.Namespace) -> tuple[float, int, float,
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--command", type=shlex.split, default=["mincontext"])
-    parser.add_argument("--seeds", type=int, default=4)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser = command_parser(__doc__, seeds=4)
     parser.add_argument("--tokens-a-second", type=float)
     options = parser.parse_args()
-    if Path(options.command[0]).is_file():
-        options.command[0] = str(Path(options.command[0]).absolute())
     runs = [
         run_once(seed, options)
         for seed in range(options.first_seed, options.first_seed + options.seeds)

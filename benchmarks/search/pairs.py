@@ -11,7 +11,6 @@ from __future__ import annotations
 import argparse
 import json
 import random
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -23,6 +22,7 @@ from statistics import geometric_mean, mean
 
 from benchmarks.search.cases import Request, prompt_text, prompt_tokens
 from benchmarks.search.model_server import ModelServer
+from benchmarks.search.options import command_parser
 from benchmarks.search.pair_cases import FAMILIES, PairCase
 
 MIN_RIGHT, MAX_FALSE, MAX_EXCESS = 0.9, 0.01, 1.0
@@ -112,15 +112,10 @@ def run_once(case: PairCase, seed: int, options: argparse.Namespace) -> Result:
 
 
 def main(families: Mapping[str, Family] = FAMILIES) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--command", type=shlex.split, default=["mincontext"])
+    parser = command_parser(__doc__, seeds=10)
     parser.add_argument("--family", action="append", choices=list(families))
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--fix", action="store_true", help="judge and count `fix` instead")
     options = parser.parse_args()
-    if Path(options.command[0]).is_file():
-        options.command[0] = str(Path(options.command[0]).absolute())
 
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     everything: list[Result] = []

@@ -10,7 +10,6 @@ from __future__ import annotations
 import argparse
 import json
 import random
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -24,6 +23,7 @@ from benchmarks.search import baseline
 from benchmarks.search.cases import FAMILIES, PREDICATE, Case
 from benchmarks.search.hard_cases import ALL_FAMILIES
 from benchmarks.search.model_server import ModelServer
+from benchmarks.search.options import command_parser
 
 SAMPLES_RATIO, TOKENS_RATIO, WORST_RATIO = 6.0, 7.0, 2.0
 MAX_EXCESS, MIN_SOLVED, MAX_DEGRADED = 1.0, 0.9, 0.005
@@ -80,18 +80,12 @@ def baseline_cost(family: Family, first_seed: int) -> tuple[float, float] | None
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--command", type=shlex.split, default=["mincontext"])
+    parser = command_parser(__doc__, seeds=10)
     parser.add_argument("--family", action="append", choices=list(ALL_FAMILIES))
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--latency", type=float, default=0.0, help="seconds a reply; adds 'waits'")
     parser.add_argument("--allow-n", action="store_true", help="bill n samples as one prompt")
     parser.add_argument("flags", nargs="*", help="after --, passed on to `reduce`")
-    options = parser.parse_args()
-    if Path(options.command[0]).is_file():
-        options.command[0] = str(Path(options.command[0]).absolute())
-    return options
+    return parser.parse_args()
 
 
 def main() -> int:

@@ -8,11 +8,9 @@ hold a sentence that breaks other traces but not them. Exits 1 if a target is mi
 
 from __future__ import annotations
 
-import argparse
 import json
 import random
 import re
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -33,6 +31,7 @@ from benchmarks.search.cases import (
     says,
 )
 from benchmarks.search.model_server import ModelServer
+from benchmarks.search.options import command_parser
 
 MIN_PLACED, MAX_MISPLACED = 0.95, 0.01
 SAMPLES_EACH, PROMPTS_EACH = 18, 5.0
@@ -149,14 +148,9 @@ def run_once(fleet: Fleet, seed: int, command: list[str]) -> list[str]:
 
 
 def main(shared: Sequence[tuple[Cause, float, int]] = SHARED) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--command", type=shlex.split, default=["mincontext"])
+    parser = command_parser(__doc__, seeds=3)
     parser.add_argument("--traces", type=int, default=200)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
-    if Path(options.command[0]).is_file():
-        options.command[0] = str(Path(options.command[0]).absolute())
     misses: set[str] = set()
     for seed in range(options.first_seed, options.first_seed + options.seeds):
         fleet = Fleet(random.Random(seed), options.traces, shared)
