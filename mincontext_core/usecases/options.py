@@ -101,6 +101,10 @@ class Offered:
         return self.option.flag or self.name
 
     @property
+    def is_switch(self) -> bool:
+        return self.value_type is bool
+
+    @property
     def label(self) -> str:
         return self.option.label or self.name.replace("_", " ").capitalize()
 

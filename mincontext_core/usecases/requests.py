@@ -83,7 +83,7 @@ class _Repairing(_WithParams):
     )
     """What a closing assistant message is: the bad reply, or a prefill that the model goes on
     from. Default: reply, or prefill for Claude."""
-    allow_incomplete: Annotated[bool, Option(only=NO_FORM, is_rare=True)] = False
+    allow_incomplete: Annotated[bool, Option(is_rare=True)] = False
     """Replay a call even if the provider counted far more tokens than were recorded."""
 
 
@@ -129,7 +129,7 @@ class LoadRequest(_Repairing):
     trace: Annotated[Ref, SkipValidation, Option("TRACE", "trace", positional=True)]
     """A link from LangSmith, Langfuse or Phoenix, SOURCE:ID, or a file."""
     source: Annotated[str | None, _INTERNAL] = None
-    step: Annotated[int | None, Field(ge=1), Option(only=NO_FORM)] = None
+    step: Annotated[int | None, Field(ge=1), Option()] = None
     """A model call by its number in the run, counted from 1."""
     call: Annotated[str | None, Option("ID", only=NO_FORM, is_rare=True)] = None
     """A model call, a span or a run, by its id."""

@@ -278,6 +278,22 @@ def test_the_log_holds_no_prompt_reply_or_key(world, service):
         assert private not in service.log
 
 
+def test_the_form_gets_past_an_unrecorded_last_call_and_a_high_token_count(world, service):
+    usage = {"prompt_tokens": 40_000, "completion_tokens": 5, "total_tokens": 40_005}
+    bad = world.langsmith.add_call(quick_request(), completion() | {"usage": usage})
+    root = world.langsmith.runs[bad]["trace_id"]
+    world.langsmith.add_call({"model": "fake", "messages": "[hidden]"}, {}, parent=root)
+    page = service.http.post("/new", data={"ref": f"langsmith:{root}", "predicate": PREDICATE})
+    job_id = page.headers["location"].rpartition("/")[2]
+    typed = {"predicate": PREDICATE}
+    for label, field in [("“Step”", {"step": "1"}), ("“Allow", {"allow_incomplete": "true"})]:
+        assert label in service.finished(job_id)["message"]
+        typed |= field
+        service.http.post(f"/jobs/{job_id}/again", data=typed)
+    result = service.finished(job_id)["result"]
+    assert (result["status"], result["source"]["call_id"]) == ("reduced", bad)
+
+
 def test_a_click_on_a_whole_run_takes_the_step_that_shows_the_failure(world, service):
     bad = world.langsmith.add_call(quick_request(), completion())
     root = world.langsmith.runs[bad]["trace_id"]

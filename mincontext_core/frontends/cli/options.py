@@ -55,7 +55,7 @@ def _option(each: Offered) -> Any:
     option = each.option
     names = [*filter(None, [option.short]), str(Setting(each.setting)), each.name]
     kind = Rare if option.is_rare else click.Option
-    if each.value_type is bool:
+    if each.is_switch:
         return click.option(*names, cls=kind, is_flag=True, help=each.help)
     is_many = each.is_many or each.kind in ("predicate", "params")
     default = option.suggested or (each.field.default if _choices(each) else None)

@@ -7,8 +7,9 @@ from mincontext_core.artifacts.result import FOUND, Complaint
 from mincontext_core.artifacts.trigger import load_trigger
 from mincontext_core.base.credentials import masked
 from mincontext_core.base.display import one_line
-from mincontext_core.base.errors import EndpointError, MincontextError
+from mincontext_core.base.errors import EndpointError, InputError, MincontextError
 from mincontext_core.base.jsontext import digest
+from mincontext_core.base.messages import advice
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.records import Json
 from mincontext_core.experiments.experiment import Experiment
@@ -33,10 +34,11 @@ from mincontext_core.usecases.feedback import (
     untrusted_predicate,
 )
 from mincontext_core.usecases.interface import Listener, Progress
+from mincontext_core.usecases.load import load
 from mincontext_core.usecases.options import PREVIOUS
 from mincontext_core.usecases.reduce import reduce
 from mincontext_core.usecases.reduction.plan import make_plan
-from mincontext_core.usecases.requests import ReduceRequest
+from mincontext_core.usecases.requests import LoadRequest, ReduceRequest
 
 
 def _is_decided(job: Job) -> bool:
@@ -52,12 +54,14 @@ class Steps:
         request = lease.job.request
         if _is_decided(lease.job) or request.fix_of:
             return
+        if request.step and request.brought_trace:
+            raise InputError("Of a file, only the last call is kept. A step needs a link.")
         # Only for its comments is a trace worth fetching a second time.
         is_enough = request.brought_trace or request.says_failure or request.is_scheduled
         if content := is_enough and lease.store.file(lease.job.id, "trace"):
             trace = restored(content)
         else:
-            trace = last_call(_fetch(request))
+            trace = _call_to_store(_fetch(request), request.step)
         lease.update({"trace": stored(trace)}, question=question_of(trace), reply=reply_of(trace))
         if trace.source and not request.brought_trace:
             source = trace.source
@@ -90,6 +94,8 @@ class Steps:
         has_causes = source and source.project_id and settings.known_causes
         if has_causes and asked.is_scheduled and lease.join_placed():
             return
+        run = _fetch(asked) if asked.step else None
+        trace = load(LoadRequest(trace=run, step=asked.step)) if run else trace
         failure = self._failure(lease, trace, config.predicate(settings))
         if failure is None or (job.call and lease.join_twin(_work(job, failure))):
             return
@@ -103,12 +109,13 @@ class Steps:
         )
         # Only the last call is stored, and the failure or its cause may be in an earlier one.
         has_earlier = (trace.step or 1) > 1 and not asked.brought_trace
+        run = run or (_fetch(asked) if has_earlier else None)
         supplied = {
             "tools": asked.tools,
             "params": asked.params,
             "last_message": asked.last_message,
         }
-        given: Json = {"trace": _fetch(asked), **supplied} if has_earlier else {"trace": trace}
+        given: Json = {"trace": run, **supplied} if run else {"trace": trace}
         options = asked.search_options
         if asked.against and asked.against != PREVIOUS:
             # As a name, it could be read as a file of this host.
@@ -173,6 +180,18 @@ def _fetch(request: JobRequest) -> Run:
     place = request.clicked
     ref = load_trigger(place.platform).ref(place) if place else request.ref
     return fetch_run(ref or "", source=place.platform if place else None, project=request.project)
+
+
+def _call_to_store(run: Run, step: int | None) -> Trace:
+    try:
+        return last_call(run)
+    except InputError as error:
+        if step:
+            return load(LoadRequest(trace=run, step=step))
+        if len(run) == 1:
+            raise
+        remedy = advice(" If an earlier step shows the failure, name it with {step}.")
+        raise InputError(error, remedy) from None
 
 
 def _work(job: Job, failure: Failure) -> str:
