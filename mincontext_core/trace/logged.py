@@ -26,6 +26,8 @@ REPLY_KEYS = (
 _BODY_KEYS = ("request", "body", "params", "request_body", "modelInput", "full_request")
 _SPAN_FIELDS = {"id", "run_id", "traceId", "trace_id", "startTime", "start_time", "output"}
 _CLIENT_OPTIONS = {"extra_body", "extra_headers", "extra_query", "timeout"}
+_UNSET = re.compile(r"NOT_GIVEN|<[\w.]+\.(Omit|NotGiven) object at \w+>")
+"""How a log spells the value with which an SDK marks an argument that it does not send."""
 _MODEL_IN_URL = re.compile(r"/models/([^/?]+):\w+(?:\?|$)|/model/([^/?]+)/(?:converse|invoke)")
 _BODY_MARKS = {"model", "messages", "choices", "usage", "contents", "candidates"}
 """They tell a request or a response from a reply that is itself JSON."""
@@ -56,7 +58,11 @@ def _as_sent(body: Any) -> Any:
     if not isinstance(body, dict):
         return body
     extra = body.get("extra_body")
-    sent = {name: value for name, value in body.items() if name not in _CLIENT_OPTIONS}
+    sent = {
+        name: value
+        for name, value in body.items()
+        if name not in _CLIENT_OPTIONS and not (isinstance(value, str) and _UNSET.fullmatch(value))
+    }
     if betas := _member(body, "extra_headers", "anthropic-beta"):
         sent["betas"] = betas
     return sent | extra if isinstance(extra, dict) else sent

@@ -106,3 +106,9 @@ def test_the_results_of_an_evaluation_are_named(content, name):
     Path("results.json").write_text(json.dumps(content))
     with pytest.raises(InputError, match=f"{name} evaluation"):
         load_trace("results.json")
+
+
+@pytest.mark.parametrize("unset", ["NOT_GIVEN", "<openai.Omit object at 0x7f3c>"])
+def test_an_sdks_mark_for_an_unset_argument_is_not_sent_from_a_log(unset):
+    body = {"model": "m", "messages": [{"role": "user", "content": "NOT_GIVEN"}]}
+    assert load_trace({"request": body | {"temperature": unset, "timeout": 3}}).request == body
