@@ -8,6 +8,8 @@ from mincontext_core.predicates.checks import checks_in
 
 _END = "<!-- mincontext rewrites what is above this line ({}). Notes below it are kept. -->\n"
 
+EARLIER_TEXT = "# The earlier text of this page"
+
 
 def readme(finding: Finding, earlier: str = "") -> str:
     """Whatever a person has added to the `earlier` page is kept below the new one."""
@@ -26,7 +28,7 @@ def _notes_in(earlier: str) -> str:
         if line.startswith("<!--") and line == _end_of(above):
             return earlier[len(above + line) :]
         above += line
-    return f"\n# The earlier text of this page\n\n{earlier}" if earlier.strip() else ""
+    return f"\n{EARLIER_TEXT}\n\n{earlier}" if earlier.strip() else ""
 
 
 def _page(finding: Finding) -> str:

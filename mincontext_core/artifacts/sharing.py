@@ -6,6 +6,7 @@ from typing import Any
 
 from mincontext_core.artifacts.contents import with_result
 from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.readme import EARLIER_TEXT
 from mincontext_core.base.credentials import credentials_in, masked, own_credentials, replace_all
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import check_depth
@@ -79,7 +80,10 @@ def without_private_text(package: Package) -> Package:
         if (clean := without_bookkeeping(request)) != request:
             changed[name] = to_file_bytes(clean)
     has_words = result.complaint and result.complaint.text
-    if not (changed or has_words or any(not each.shareable for each in result.warnings)):
+    has_quotes = any(not each.shareable for each in result.warnings)
+    # After a fix, the result is clean and only the README still has the old text.
+    has_old_page = EARLIER_TEXT.encode() in package.files.get("README.md", b"")
+    if not (changed or has_words or has_quotes or has_old_page):
         return package
     files = {name: content for name, content in package.files.items() if name != "README.md"}
     return with_result(Package(files | changed, package.origin), result)

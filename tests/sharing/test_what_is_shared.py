@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import mincontext
+from mincontext_core.artifacts.contents import with_result
+from mincontext_core.artifacts.sharing import without_private_text
 from tests.sharing.cases import CAUSE, FAKE_KEY, NOISE, QUESTION, chat
 from tests.support.model_server import FAILURE, ModelServer, fails_with, prompt_of
 from tests.support.reducing import reduce_arguments, small_request, written
@@ -111,3 +113,7 @@ def test_what_an_earlier_release_left_in_a_package_is_not_exported(cli, leaky):
     for target in ("pytest", "jsonl"):
         assert cli("export", target, "reproducer", "--allow-secrets").exit_code == 0
     assert leaks("Jane Roe", "Dr Who", "jane@") == [] and len(leaks(LEAKY)) == 2
+    package = mincontext.Package.read("reproducer")
+    cleaned = without_private_text(package)
+    amended = mincontext.Package(cleaned.files | {"README.md": warning.encode()})
+    assert without_private_text(with_result(amended, amended.result)).files == cleaned.files
