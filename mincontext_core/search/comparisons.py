@@ -176,10 +176,10 @@ def _decide(
         to_high = math.ceil((top - evidence) / band.per_hit)
         to_low = math.ceil((bottom - evidence) / band.per_miss)
         # Once the samples lean the way that was hoped for, all that the claim needs is drawn at
-        # once. Until then, no more is drawn than could end the test.
-        batch = min(to_high, to_low)
-        if seen.total and (evidence > 0) == hoped:
-            batch = to_high if hoped else to_low
+        # once. Until then, hardly more is drawn than could end the test.
+        batch, to_claim = min(to_high, to_low), to_high if hoped else to_low
+        if (seen.total and (evidence > 0) == hoped) or to_claim == batch + 1:
+            batch = to_claim
         series.samples.draw({series: 1 if repeats else batch})
 
 

@@ -56,6 +56,9 @@ class Cure:
         # Where neither reply comes, the first few samples say so. Ruling out a rare failure there
         # would take many more.
         is_lost = self.needs_good and good.fill(3) and not (good.counts.hits or bad.counts.hits)
+        if self.needs_good and not good.counts.misses:
+            # This takes the more samples of the two tests, so drawing for it first saves a wait.
+            exceeds(good, MOSTLY, odds)
         gone = Band(rate * residue, rate * residue / 6)
         if not is_lost and not stays_under(bad, gone, GUESS, 2 * DOUBT):
             return "persists"

@@ -147,6 +147,7 @@ class _Search:
         support, cured = self._support, self._cure.applied(self._cause)
         if not self._one_sided:
             support.complete(cured)
+        self._sample_both_sides()
         reproducer = self._reproducing.build(support.held, self._cause)
         # Where the model fails it also passes at times, and those replies show what acting is.
         witnesses = (reproducer.context, self._contexts.original)
@@ -159,6 +160,16 @@ class _Search:
         doubtful = self._cause - essential(self._contexts, reproducer.context - shared, shared)
         self._cause = self._cure.put_back(self._cause, self._by_weight(doubtful))
         return self._pair("reduced", "cause", reproducer)
+
+    def _sample_both_sides(self) -> None:
+        """Their confirmations will need these samples, and side by side they are one wait."""
+        contexts, held = self._contexts, self._support.held
+        if len(self._cause) == 1 and not self._problem.repeats:
+            sides = {
+                held: 7 if self._knows_good else 3,
+                self._passages.framed(held | self._cause): 3,
+            }
+            contexts.samples.fill({contexts.series(c, fresh=True): n for c, n in sides.items()})
 
     def _without_cure(self, removed: Context, suspects: Context) -> Found:
         """No part of the context is mostly good, or the support fails as often as the original."""

@@ -65,7 +65,7 @@ class Reproducing:
         found = next(filter(self.confirm, (fewest, enough)), None)
         if found is None and settings.given_bar and not self.confirm(contexts.original):
             return replace(self.original(), shortfall="under_target")
-        if found is None and cause and self._is_uncertain() and self.is_no_weaker(enough):
+        if found is None and cause and self._was_unlucky(enough):
             found = enough
         if found is None:
             found = shrink(contexts, goal, settings, self._fails, thorough=not cause)
@@ -105,10 +105,16 @@ class Reproducing:
             differs(contexts.series(contexts.original), fresh, DOUBT)
         return fresh.counts.rate >= contexts.counts(contexts.original).rate / 2
 
-    def _is_uncertain(self) -> bool:
-        """Whether the original passes at times. Text that lifts the rate would then be sought
-        for a rate that may have been luck."""
-        return self._contexts.counts(self._contexts.original).misses > 0
+    def _was_unlucky(self, context: Context) -> bool:
+        """If so, a search for text that lifts its rate would chase nothing."""
+        contexts = self._contexts
+        if not self._keeps_half(context):
+            return False
+        original, fresh = contexts.counts(contexts.original), contexts.series(context, fresh=True)
+        if fresh.counts.rate >= _NEAR * original.rate:
+            return True
+        # An original that passes at times may itself have run high by luck.
+        return original.misses > 0 and self.is_no_weaker(context)
 
     def original(self) -> Reproducer:
         """Where nothing smaller was confirmed."""

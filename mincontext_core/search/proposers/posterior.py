@@ -19,7 +19,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indexes = NDArray[np.intp]
 
-HYPOTHESES = 96
+HYPOTHESES = 192
 MOST_NEEDED = 8
 """Each hypothesis has so many places for a passage."""
 FILLED, EMPTY = 1.6, 5.4
