@@ -318,7 +318,7 @@ class Result(Record):
         if self.step and (self.chain or self.step > 1):
             place = f"at step {self.step}, {place}"
         if self.persists:
-            return f"One cause is {place}. The original still fails without it: there is another."
+            return f"One cause is {place}. Removing it is not enough to cure the original."
         is_confirmed = self.confirmation and self.confirmation.verdict == "cures"
         return f"The {'cause' if is_confirmed else 'likely cause'} is {place}."
 
