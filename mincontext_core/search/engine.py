@@ -180,8 +180,8 @@ class _Search:
         if suspects and is_missing and self._knows_good:
             # The suspects bring the bad reply, although nothing is there to take its place.
             self._cure.needs_good = False
-            if self._cure.test(removed | suspects) == "cured":
-                self._cause = self._cure.put_back(removed | suspects, self._by_weight(removed))
+            if self._cure.test(removal := removed | suspects) == "cured":
+                self._cause = self._cure.put_back(removal, self._by_weight(removal))
                 reproducer = reproducing.build(support.held, self._cause)
                 return self._pair("reduced", "missing", reproducer)
         support.hold(suspects, "search")

@@ -49,7 +49,9 @@ def essential(contexts: Contexts, base: Context, together: Context) -> Context:
 
     The rest only add to the rate. So many that the posterior cannot hold them are filler.
     """
-    rate = estimate(contexts.counts(contexts.original))
+    # Where they fail less often than the original, a few passes without one of them mean less.
+    own_rate = contexts.counts(contexts.passages.framed(base | together)).rate or 1
+    rate = min(estimate(contexts.counts(contexts.original)), own_rate)
     band = Band(rate / 2, rate / 10)
 
     def is_essential(passage: Piece) -> bool:
@@ -65,6 +67,6 @@ def essential(contexts: Contexts, base: Context, together: Context) -> Context:
         contexts.passages.framed(base | together - {one})
         for one in contexts.passages.ordered(together)
     )
-    count = 1 if contexts.samples.source.repeats else band.usual_samples(GUESS) // 2
+    count = 1 if contexts.samples.source.repeats else band.usual_samples(GUESS) * 2 // 3
     contexts.samples.fill({contexts.series(context): count for context in without_each})
     return Context(filter(is_essential, together))

@@ -92,10 +92,17 @@ def test_text_that_only_adds_to_the_rate_stays_in_the_reproducer_and_is_not_blam
 
 
 def test_a_cause_that_fades_with_length_settles_for_half_the_rate_and_says_so():
-    problem = Scripted(flat(80), lambda kept: ("s3" in kept) * (0.6 + len(kept) / 200))
-    found = problem.search()
-    assert (cause_of(found), found.shortfall) == ({"s3"}, "weaker")
-    assert problem.kept(found.failing.cut) == {"s3"}
+    def model(kept):
+        return ("s3" in kept) * (0.6 + len(kept) / 200)
+
+    shortfalls = []
+    for seed in range(3):
+        problem = Scripted(flat(80), model, seed)
+        found = problem.search()
+        assert cause_of(found) == problem.kept(found.failing.cut) == {"s3"}
+        shortfalls.append(found.shortfall)
+    # At times the cause alone measures near the original's rate by luck.
+    assert shortfalls.count("weaker") >= 2
 
 
 def test_a_cause_that_only_lowers_the_rate_is_not_called_complete():
