@@ -30,9 +30,8 @@ def good_runs(request: ReduceRequest | ShowRequest, bad: Trace, listener: Listen
     if isinstance(ref, str) and ref == PREVIOUS:
         ref = _previous(bad)
         listener.remark(f"Comparing with the latest call of {ref.prompt}.")
-    return Runs(
-        request.model_copy(update={"trace": ref, "step": None, "call": None, "source": None})
-    )
+    unnamed = {"step": None, "call": None, "source": None}
+    return Runs(request.model_copy(update={"trace": ref, **unnamed}), bad.request.get("model"))
 
 
 def counterpart(runs: Runs, bad: Trace) -> Trace:

@@ -1,8 +1,8 @@
 """Loading a run and one of its steps, and listing the model calls that a reference has."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 
 from mincontext_core.base.display import counted, one_line
@@ -23,8 +23,9 @@ _RUNS_NAMED = 5
 class Runs:
     """The runs that a request may mean, as the user says that they were. Most files have one."""
 
-    def __init__(self, request: LoadRequest) -> None:
-        self._request = request
+    def __init__(self, request: LoadRequest, model: str | None = None) -> None:
+        """`model` stands in where a trace names none."""
+        self._request, self._model = request, model
         call = None if request.call == FIRST_BAD else request.call
         found = load_run(request.trace, source=request.source, project=request.project, call=call)
         self._runs = runs_in(found, call)
@@ -70,15 +71,15 @@ class Runs:
     def _prepared(self, run: Run) -> Run:
         request, closing = self._request, run.calls[run.meant[-1] - 1]
 
-        def loader(call: Call) -> Callable[[], Trace]:
+        def load(call: Call) -> Trace:
             choice = request.last_message if call is closing else None
-            return cache(
-                lambda: supply(
-                    with_last_message(call.load(), choice), request.tools, request.params
-                )
-            )
+            trace = supply(with_last_message(call.load(), choice), request.tools, request.params)
+            if self._model and "model" in trace.unrecorded:
+                return supply(trace, None, {"model": self._model})
+            return trace
 
-        return unfolded(replace(run, calls=[replace(c, load=loader(c)) for c in run.calls]))
+        calls = [replace(call, load=cache(partial(load, call))) for call in run.calls]
+        return unfolded(replace(run, calls=calls))
 
     def _check_step(self, step: int) -> None:
         if len(self) > 1:

@@ -196,6 +196,22 @@ def test_nothing_is_blamed_if_the_good_request_fails_too(cli, good):
     assert [each["text"] for each in written("result.json")["cause"]] == ["Sign as Sam."]
 
 
+def test_a_good_call_that_was_recorded_failing_is_pointed_out(cli):
+    good = {"format": "mincontext.trace", "api": "openai-chat", "request": asking(OLD)}
+    with failing_if(lambda request: "Sign as Sam" in prompt_of(request)) as model:
+        for reply, is_told in ((FAILURE, True), (SUCCESS, False)):
+            run = reducing(cli, model, asking(NEW), good | {"reply": {"text": reply}})
+            assert ("did not work either" in run.stderr) == is_told
+
+
+def test_a_model_that_was_supplied_is_not_asked_for(cli):
+    bad, good = (asking(system)["messages"] for system in (NEW, OLD))
+    with failing_if(lambda request: EDIT in prompt_of(request)) as model:
+        run = reducing(cli, model, bad, good, "-p", "contains:cancelled", "--model", "fake")
+    assert "does not name the model" not in run.stderr + Path("reproducer/README.md").read_text()
+    assert "The change to blame" in run.stdout
+
+
 def test_a_retired_model_is_named_and_the_rest_is_compared(cli):
     def behave(request, _):
         if request["model"] == "retired":

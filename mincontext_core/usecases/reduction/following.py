@@ -21,6 +21,7 @@ from mincontext_core.search.found import Found
 from mincontext_core.search.passages import Passages
 from mincontext_core.trace.conversation import unfolded
 from mincontext_core.trace.trace import Call, Run, Trace
+from mincontext_core.usecases.reduction.steps import shows_the_failure
 from mincontext_core.usecases.reduction.survivors import passages_of
 
 Path = list[str | int]
@@ -63,8 +64,9 @@ def step_back(experiment: Experiment, found: Found, run: Run) -> StepBack | None
         if any(passage.id == each.node.id for each in written):
             passage.author = "model"
     link = Link(step=subject.trace.step, passages=passages)
+    # An agent in a loop copies its own calls, and the first of them is wrong in the same way.
     for each in written:
-        if _shows_the_failure(each.trace, predicate):
+        if shows_the_failure(each.trace, predicate):
             return StepBack(each.trace, predicate, link)
     kept = Passages(subject.tree.roots).without(found.failing.cut)
     for each in written:
@@ -125,17 +127,6 @@ def _parts(value: Any, path: Path | None = None) -> Iterator[tuple[Path, str]]:
             yield from _parts(inner, [*(path or ()), key])
     elif path and path != ["json"]:
         yield path, value if isinstance(value, str) else to_bytes(value).decode()
-
-
-def _shows_the_failure(trace: Trace, predicate: Predicate) -> bool:
-    """An agent in a loop copies its own calls, and the first of them is wrong in the same way."""
-    if predicate.asks_model or predicate.replays or trace.reply is None:
-        return False
-    with suppress(InputError):
-        # Nearly any earlier reply lacks what the last one should have had.
-        is_a_lack = predicate.holds(trace.reply.model_copy(update={"text": ".", "tool_calls": []}))
-        return not is_a_lack and bool(predicate.holds(trace.reply, None, trace.request))
-    return False
 
 
 def _onward(experiment: Experiment, found: Found, written: Written, others: list[Node]) -> Onward:

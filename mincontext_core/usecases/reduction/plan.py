@@ -48,7 +48,7 @@ def make_plan(
     request: ReduceRequest, connection: Connection, listener: Listener, ledger: Ledger | None = None
 ) -> Plan:
     """With a `ledger`, a complaint costs one model call. A quote has none."""
-    runs = Runs(request)
+    runs = Runs(request, connection.model)
     run, step = runs.last()
     request, complaint, drafted_for = _with_drafts(request, run, ledger, listener)
     good = good_runs(request, run.step(step), listener) if request.against is not None else None

@@ -23,10 +23,16 @@ from mincontext_core.usecases.reduction.assembly import assemble
 from mincontext_core.usecases.reduction.course import Course
 from mincontext_core.usecases.reduction.plan import Plan
 from mincontext_core.usecases.reduction.searching import run_reduction, search
+from mincontext_core.usecases.reduction.steps import shows_the_failure
 
 _SHARE_OF_THE_RATE = 1 / 2
 """The good request with the change has only to fail. It is no reproducer, and to hold it to the
 bad one's full rate would take many more full prompts."""
+_NEVER_WORKED = Notice(
+    code="good_call_failed",
+    text="The good call's recorded reply shows the failure, so that call did not work either. "
+    "Check that the two are not swapped.",
+)
 
 
 def reduce_against(
@@ -36,6 +42,8 @@ def reduce_against(
     subject, ledger = experiment.subject, experiment.ledger
     assert plan.good
     good = counterpart(plan.good, subject.trace)
+    if shows_the_failure(good, experiment.predicate):
+        listener.warn(_NEVER_WORKED)
     comparison = compare(subject, good, listener, ledger.connection.model)
     isolation = Isolation(comparison, ledger, experiment.predicate)
     notices = _without_a_retired_model(isolation, comparison)

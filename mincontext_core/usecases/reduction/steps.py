@@ -55,6 +55,17 @@ def first_failing(
     return last_run, last
 
 
+def shows_the_failure(trace: Trace, predicate: Predicate) -> bool:
+    """Whether its recorded reply does, as far as that can be told without a model."""
+    if predicate.asks_model or predicate.replays or trace.reply is None:
+        return False
+    with suppress(InputError):
+        # Nearly any other reply lacks what the bad one should have had.
+        is_a_lack = predicate.holds(trace.reply.model_copy(update={"text": ".", "tool_calls": []}))
+        return not is_a_lack and bool(predicate.holds(trace.reply, None, trace.request))
+    return False
+
+
 def with_the_repeated_call(subject: Subject, predicate: Predicate) -> Subject:
     """Without the earlier call the same reply would be no repeat, which would pass for a cure."""
     reply, tree = subject.trace.reply, subject.tree
