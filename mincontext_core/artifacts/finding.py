@@ -83,7 +83,8 @@ class Finding:
             Field("bad_reply", "Bad reply", quotes=_quoted(self.bad_reply)),
             Field("failure", "Wrong if", self.failure),
             self.cause(),
-            Field("chain", "Led to", quotes=self._chain()),
+            Field("chain", "Led to", quotes=self._chain(by_model=True)),
+            Field("later_cause", "Also blamed", quotes=self._chain(by_model=False)),
             Field("support", "Goes against", quotes=self._with_role("support")),
             Field("reason", "Reason", result.reason.message if result.reason else ""),
             Field("fix", "Fix", fix_in_words(result.fix) if result.fix else ""),
@@ -97,6 +98,7 @@ class Finding:
             Field("good_call", "Good call", regression.evidence() if regression else ""),
             self._instead(),
             Field("reproducer", "Reproducer", self._reproducer()),
+            Field("later", "Also holds", self._later_requests()),
             Field("passable", "Passable", self._passable()),
             self.removals(),
         )
@@ -144,6 +146,12 @@ class Finding:
         if words and self.result.good_is_learned:
             return f"{words} (learned from the model's replies, and not confirmed)"
         return words
+
+    def _later_requests(self) -> str:
+        """They are shared with the package, and no other field shows their text."""
+        if "leads_to" not in self.tests.get("test", {}):
+            return ""
+        return "what the test replays of later steps, with the user's words, in predicate.json"
 
     def cause(self) -> Field:
         if (regression := self.result.regression) and regression.blamed:
@@ -196,11 +204,13 @@ class Finding:
         whole = f"With nothing removed, it fails {controls.original}." if controls else ""
         return Field("removals", "Without", whole, quotes)
 
-    def _chain(self) -> list[Quote]:
+    def _chain(self, *, by_model: bool) -> list[Quote]:
+        """The cause can have led only to text that a model wrote."""
         return [
             Quote(passage.text, f"{_step(link.step)}, {_located(passage).where}")
             for link in reversed(self.result.chain)
             for passage in link.passages
+            if (passage.author == "model") == by_model
         ]
 
     def _with_role(self, role: Role) -> list[Quote]:

@@ -11,6 +11,7 @@ from mincontext_core.base.errors import InputError, MincontextError
 from mincontext_core.base.records import Api, Json, Record
 from mincontext_core.predicates.checks import checks_in, evaluate, with_context
 from mincontext_core.predicates.onward import LATER_SAMPLES, leads_to
+from mincontext_core.predicates.words import in_words
 from mincontext_core.trace.reply import Reply
 
 Ask = Callable[[str], str]
@@ -210,6 +211,10 @@ class Predicate:
             cut_replies_count=self.cut_replies_count,
             judge_model=self.judge_model,
         )
+
+    def in_words(self) -> str:
+        """For a reader who did not write it, such as: it calls refund."""
+        return f"it {in_words(_stored(self._tree))}"
 
     def __str__(self) -> str:
         return _described(self._tree)

@@ -84,7 +84,7 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
     tests = None
     if request.good is not None and fixing.status == "fixed":
         # From now on, the package's own test asks for that reply too.
-        changes |= {"good": fixing.good, "good_is_learned": False}
+        changes |= {"good": str(predicate.good), "good_is_learned": False}
         tests = predicate.file()
     patch_file = None
     if results:

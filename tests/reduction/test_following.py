@@ -11,6 +11,7 @@ import mincontext
 from benchmarks.search.agent_cases import calls, export
 from benchmarks.search.cases import says
 from mincontext import evaluators
+from mincontext_core.artifacts.finding import Finding
 from mincontext_core.base.errors import InputError
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.predicates.onward import PLACEHOLDER, leads_to
@@ -80,6 +81,7 @@ def test_a_sub_agents_note_is_followed_to_its_prompt_and_the_package_runs_everyw
         assert [passage["author"] for passage in link["passages"]] == ["model"]
         assert "at step 1" in run.stdout and "leads step 2 to a reply that" in run.stdout
         assert MAIL in prompt_of(written("passing.json"))
+        assert TASK in json.dumps(written("predicate.json")) and "in predicate.json" in run.stdout
 
         script = [sys.executable, "reproducer/reproduce.py", "--base-url", model.base_url]
         sides = [
@@ -108,6 +110,28 @@ def test_a_fix_is_confirmed_by_the_good_reply_of_either_step(cli, good):
         assert cli("verify", "reproducer", *patched, *to).exit_code == 0
         script = [sys.executable, "reproducer/reproduce.py", "--passing", *to]
         assert subprocess.run(script, capture_output=True).returncode == 1
+
+
+def test_fix_and_verify_say_the_tests_in_the_words_of_the_finding(cli):
+    with ModelServer(team) as model:
+        reduce(cli, model, [(WRITER, says(ROUNDED[0])), (buyer(ROUNDED[0]), ORDER)])
+        to = ("reproducer", "--base-url", model.base_url)
+        assert cli("fix", *to).exit_code == 3
+        runs = [cli("fix", *to, *FLAGS), cli("verify", *to)]
+    for run in runs:
+        assert run.exit_code == 0 and "leads_to" not in run.stdout
+        assert "leads step 2 to a reply that makes a call that matches 240" in run.stdout
+    assert written("result.json")["good"].count("arguments:240") == 2
+
+
+def test_the_applications_text_at_a_later_step_is_not_what_the_cause_led_to(cli):
+    with ModelServer(team) as model:
+        reduce(cli, model, [(WRITER, says(ROUNDED[0])), (buyer(ROUNDED[0]), ORDER)], *FLAGS)
+    result = mincontext.Package.read("reproducer").result
+    [note] = (blamed := result.chain[0].passages)
+    blamed.append(note.model_copy(update={"text": "Be quick.", "author": "application"}))
+    shown = {each.label: [quote.text for quote in each.quotes] for each in Finding(result).lead()}
+    assert (shown["Led to"], shown["Also blamed"]) == ([note.text], ["Be quick."])
 
 
 def test_a_chain_of_three_calls_ends_at_the_first(cli):

@@ -24,7 +24,7 @@ def junit_xml(verification: Verification, suite_name: str) -> bytes:
     for item in verification.items:
         case = SubElement(suite, "testcase", name=_legal(item.name), classname=_legal(suite_name))
         facts = {
-            "Failure": item.failure,
+            "Wrong if": item.failure,
             "Before": item.before,
             "After": item.after,
             "Reply": item.reply,

@@ -13,7 +13,6 @@ from mincontext_core.base.messages import Message, advice
 from mincontext_core.patches import Patch, apply_patch
 from mincontext_core.patches.repository import Repository
 from mincontext_core.predicates import Predicate, parse_predicate
-from mincontext_core.predicates.words import in_words
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.comparisons import MAX_RATE
 from mincontext_core.search.found import STOPS, stop_reason
@@ -199,7 +198,7 @@ class FixFinder:
         if result.persists:
             return "This package names only a part of the cause. Reduce the trace again."
         if foreign := self._ownership.foreign:
-            return guard_for(foreign, f"it {in_words(self._predicate.file().test)}")
+            return guard_for(foreign, self._predicate.in_words())
         if any(attempt.verdict == "not_good" for attempt in self._attempts):
             if self._predicate.good:
                 return "Removing the bad reply is not enough. Add what a good reply needs."
@@ -223,8 +222,8 @@ class FixFinder:
             reason=stop_reason(self.stopped_by) if self.stopped_by else None,
             model=self._reduction.subject.model,
             fix_model=self._asked,
-            failure=str(self._predicate),
-            good=str(good) if good else None,
+            failure=self._predicate.in_words(),
+            good=good.in_words() if good else None,
             before=self._proving.before,
             good_before=None if self.stopped_by else self._proving.good_before,
             gone_below=round(self._proving.gone.limit, 4),
@@ -270,7 +269,7 @@ def confirmed(reduction: Reduction, predicate: Predicate, ledger: Ledger) -> Fix
         return None
     best.good = GoodRate.of(verdicts, repeats=not best.rate.interval)
     best.verdict, best.replies = "holds", []
-    changes = {"status": "fixed", "good": str(good), "next_step": None}
+    changes = {"status": "fixed", "good": good.in_words(), "next_step": None}
     return fixing.model_copy(update=changes | {"cost": ledger.account.cost})
 
 

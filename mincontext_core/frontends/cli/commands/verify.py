@@ -62,7 +62,7 @@ def command(
 def package_text(outcome: Verification) -> str:
     [item] = outcome.items
     rows = {
-        "Failure": item.failure,
+        "Wrong if": item.failure,
         "Model": item.model,
         "Before": item.before and f"fails {item.before}, as the package records",
         "After": item.after and f"fails {item.after}",
@@ -75,7 +75,7 @@ def package_text(outcome: Verification) -> str:
 
 
 def dataset_text(outcome: Verification) -> str:
-    rows = [("ITEM", "VERDICT", "BEFORE", "AFTER", "FAILURE")]
+    rows = [("ITEM", "VERDICT", "BEFORE", "AFTER", "WRONG IF")]
     rows += [
         (i.name, i.verdict, _counts(i.before), _counts(i.after), one_line(i.failure or "", 60))
         for i in outcome.items
