@@ -72,7 +72,7 @@ def test_a_credential_stops_the_export_and_is_not_shown(cli, langsmith, options)
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        ("request.json", lambda d: d.update(metadata={"password": "Tr0ub4dor#3"})),
+        ("request.json", lambda d: d.update(gateway={"password": "Tr0ub4dor#3"})),
         ("predicate.json", lambda d: d.update(test={"contains": FAKE_KEY})),
         ("result.json", lambda d: d.update(source={"platform": "x", "url": f"?k={FAKE_KEY}"})),
         ("manifest.json", lambda d: d.update(notes=FAKE_KEY)),
