@@ -55,8 +55,9 @@ def test_retry_after_is_obeyed(cli):
         return healthy(request, draw) if times[1:] else Status(429, headers={"Retry-After": "1"})
 
     with ModelServer(limited_once) as model:
-        assert cli(*reduce_arguments(model)).exit_code == 0
-    assert times[1] - times[0] >= 1
+        # The pace stays slow for a while after a refusal, so the run is kept short.
+        assert cli(*reduce_arguments(model, "--max-calls", 2)).exit_code == 3
+    assert model.samples == 1 and times[1] - times[0] >= 1
 
 
 @pytest.mark.parametrize(

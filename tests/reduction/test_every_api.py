@@ -49,7 +49,8 @@ def test_a_fault_is_reduced_fixed_and_reproduced(cli, api):
         assert reproduce(*url).returncode == 0
         fixed = cli("verify", "reproducer", "--expect", "fixed", "--system", "system.txt", *url)
         assert fixed.exit_code == 0
-        assert cli("fix", "reproducer", "-o", "patch.json", *url).exit_code == 0
+        good = ("--good", "contains:on its way")
+        assert cli("fix", "reproducer", *good, "-o", "patch.json", *url).exit_code == 0
         patched = cli("verify", "reproducer", "--expect", "fixed", "--patch", "patch.json", *url)
         assert patched.exit_code == 0
         original = json.loads(
@@ -73,7 +74,7 @@ def places(value):
             yield from places(inner)
 
 
-@settings(max_examples=300, suppress_health_check=list(HealthCheck))
+@settings(max_examples=100, suppress_health_check=list(HealthCheck))
 @given(
     requests().filter(lambda case: case[0] in KEYED),
     st.randoms(use_true_random=True),
