@@ -145,7 +145,7 @@ def test_an_interrupted_run_pays_for_nothing_twice(cli, stop, status):
         model.closing.wait()
         return Status(500)
 
-    with ModelServer(after(8, hangs)) as model:
+    with ModelServer(after(18, hangs)) as model:
         command = [MINCONTEXT, *reduce_arguments(model, "--concurrency", 1)]
         # A background shell hands its children an ignored SIGINT, and nohup an ignored SIGHUP.
         with subprocess.Popen(
@@ -165,7 +165,7 @@ def test_an_interrupted_run_pays_for_nothing_twice(cli, stop, status):
             )
         model.behave = healthy
         assert cli(*reduce_arguments(model)).exit_code == 0
-        assert written("result.json")["cost"]["cached_calls"] == 8
+        assert written("result.json")["cost"]["cached_calls"] == 18
         assert model.samples == calls_of_a_whole_run(cli)
 
 

@@ -47,11 +47,11 @@ def test_a_dry_run_calls_nothing_and_holds_the_cost(cli, model, command):
 def test_the_default_caps_grow_with_the_quote_and_a_given_one_does_not(
     cli, model, monkeypatch, command
 ):
-    monkeypatch.setattr("mincontext_core.sampling.budget.DEFAULT_CALLS", 10)
+    monkeypatch.setattr("mincontext_core.sampling.budget.DEFAULT_CALLS", 4)
     monkeypatch.setattr("mincontext_core.sampling.budget.DEFAULT_USD", 0)
     shutil.copytree("reproducer", "copy")
     arguments = [*command.split(), "--base-url", model.base_url, "--no-cache"]
-    assert cli(*arguments, "--max-calls", 10).exit_code == 3
+    assert cli(*arguments, "--max-calls", 4).exit_code == 3
     assert cli(*arguments).exit_code == 0
 
 

@@ -6,7 +6,7 @@ from tests.support.packages import make_package
 
 @pytest.fixture(scope="session")
 def demo_package():
-    return make_package()
+    return make_package(good="words:Thursday")
 
 
 @pytest.fixture(

@@ -54,13 +54,12 @@ def test_numbers_that_a_database_refuses_are_stored_as_text(target, demo_package
     exported = target.export(package)
     [(context, *_)] = target.items()
     assert context["tools"][0]["function"]["parameters"] == {"maximum": str(2**64)}
-    assert any("numbers" in warning for warning in exported.warnings)
+    assert "numbers" in exported.warnings[0]
     assert target.exporter.pull(exported.location).files == package.files
 
 
 def test_an_item_says_that_its_input_is_only_the_first_turn(smith, demo_package):
-    exported = smith.export(edited(demo_package, turns=3))
-    assert any("only the first turn" in warning for warning in exported.warnings)
+    assert "only the first turn" in smith.export(edited(demo_package, turns=3)).warnings[0]
 
 
 def test_the_annotation_opens_with_the_finding(target, package):
@@ -129,7 +128,7 @@ def test_a_large_langfuse_item_sheds_its_copies_and_a_larger_one_is_named(fuse, 
     fuse.server.body_limit = 100_000
     package = edited(demo_package, asking("word " * 12_000))
     exported = fuse.export(package)
-    assert any("too large" in warning for warning in exported.warnings)
+    assert "too large" in exported.warnings[0]
     assert fuse.exporter.pull(exported.item_id).files == package.files
     with pytest.raises(EndpointError, match="too large"):
         fuse.export(edited(demo_package, asking("word " * 30_000)))

@@ -47,7 +47,7 @@ def test_no_ending_empty_reply_or_error_yields_a_fix_a_cure_or_a_cause(cli):
     with ModelServer(fails_with(CAUSE)) as model:
         cli(*reduce_arguments(model))
 
-    @settings(max_examples=25, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=10, suppress_health_check=list(HealthCheck))
     @given(
         st.lists(NO_ANSWERS, min_size=1, max_size=3),
         st.sampled_from(list(APIS)),

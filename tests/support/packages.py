@@ -22,14 +22,14 @@ demo_model = fails_with(*DEMO_CAUSES, reply=Call("cancel_shipment", {"order_id":
 
 
 def make_reduction(
-    trace=DEMO_TRACE, predicate="tool_called:cancel_shipment", source=None, **connection
+    trace=DEMO_TRACE, predicate="tool_called:cancel_shipment", source=None, good=None, **connection
 ):
     """`connection` are fields of Connection. Without a base_url, the example's cassette answers."""
     trace = load_trace(trace)
     trace = trace.model_copy(update={"source": source}) if source else trace
     cassette = None if "base_url" in connection else DEMO_CASSETTE
     with Session(Connection(**{"cassette": cassette, "cache": False, **connection})) as session:
-        return reduce(ReduceRequest(trace=trace, predicate=predicate), session)
+        return reduce(ReduceRequest(trace=trace, predicate=predicate, good=good), session)
 
 
 def make_package(*arguments, **options):
