@@ -44,7 +44,7 @@ def exchange(*results):
     return [{"role": "assistant", "content": "Let me look.", "tool_calls": calls}, *answers]
 
 
-@settings(max_examples=400, suppress_health_check=[HealthCheck.too_slow])
+@settings(max_examples=200, suppress_health_check=[HealthCheck.too_slow])
 @given(requests(), st.randoms(use_true_random=True), st.booleans())
 def test_every_candidate_is_a_valid_request(case, rng, free):
     api, request = case

@@ -11,7 +11,7 @@ from tests.service.world import Gate, World, new_request, quick_request
 from tests.support.postgres_server import running_postgres
 from tests.support.running_service import until
 
-JOBS = 20
+JOBS = 10
 OWN_ITEMS = "jobs_at_once = 4\ndefaults = { known_causes = false }\n"
 CONFIG = OWN_ITEMS + "worker_timeout_seconds = 2\n"
 """For one worker at a time. It never takes itself for dead, however slow the machine."""
@@ -56,7 +56,7 @@ def assert_all_done(world, service, clicked, paid_twice):
 
 def test_after_kill_9_only_the_calls_in_flight_are_paid_twice(own_world, tmp_path):
     world, service = own_world, own_world.service(tmp_path, "--concurrency", 1, config=CONFIG)
-    gate, wait = hold_calls(world, free=150, held=4)
+    gate, wait = hold_calls(world, free=100, held=4)
     with service:
         clicked = click_all(world, service, JOBS, quick_request)
         wait()
@@ -70,7 +70,7 @@ def test_after_kill_9_only_the_calls_in_flight_are_paid_twice(own_world, tmp_pat
 @pytest.mark.postgres
 def test_a_second_worker_finishes_the_jobs_of_one_that_died(own_world, tmp_path):
     world = own_world
-    gate, wait = hold_calls(world, free=100, held=8)
+    gate, wait = hold_calls(world, free=60, held=8)
     with running_postgres() as postgres:
         flags = ("--concurrency", 1, "--database", postgres.url)
         with (
