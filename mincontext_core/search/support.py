@@ -220,7 +220,8 @@ class Support:
         """Whether the model has replies here that are neither bad nor like the bare question's."""
         passing = [reply for reply in self.replies(context) if not reply.is_bad]
         unlike = self._unlike_the_bare(passing)
-        return len(unlike) > max(1, len(passing) / 2)
+        # An empty request cannot be sampled, and then there is nothing to be unlike.
+        return bool(self.replies(self._bare)) and len(unlike) > max(1, len(passing) / 2)
 
     def demand_action(self) -> None:
         """From now on, a reply like the bare question's does not count as good."""
