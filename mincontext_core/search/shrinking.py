@@ -42,14 +42,15 @@ def _proposals(
         yield from by_strategy(contexts, goal, settings)
     elif not thorough:
         yield from by_posterior(contexts, goal, BRIEF)
+    elif (rate := estimate(contexts.counts(goal.pool, goal.event))) <= MOSTLY.high:
+        # A lower rate is known too roughly to hold the search to it.
+        yield from by_posterior(contexts, goal, THOROUGH)
     else:
         # A part of the passages at a part of the rate would explain the samples nearly as well.
-        rate = estimate(contexts.counts(goal.pool, goal.event))
         yield from by_posterior(contexts, replace(goal, least_rate=0.85 * rate), THOROUGH)
         # Bisection assumes less, so it copes with more passages than the posterior has places for.
         # It lets one sample decide each step, which only a frequent event allows.
-        if rate > MOSTLY.high:
-            yield next(by_strategy(contexts, goal, SearchSettings(strategy="bisect")))
+        yield next(by_strategy(contexts, goal, SearchSettings(strategy="bisect")))
 
 
 def prune(contexts: Contexts, context: Context, base: Context, shows: Test) -> tuple[Context, bool]:

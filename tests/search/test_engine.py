@@ -6,7 +6,12 @@ from benchmarks.search.hard_cases import ALL_FAMILIES
 from benchmarks.search.hard_pairs import ALL_PAIRS
 from benchmarks.search.simulate import run_case, run_pair
 from mincontext_core.base.errors import BudgetError, EndpointError
+from mincontext_core.search.contexts import Contexts
+from mincontext_core.search.passages import NOTHING
 from mincontext_core.search.problem import FRESH, Guess
+from mincontext_core.search.proposers import Goal
+from mincontext_core.search.settings import SearchSettings
+from mincontext_core.search.shrinking import shrink
 from tests.search.problems import MODES, STRATEGIES, Scripted, flat, needs, nested, node, texts
 
 
@@ -257,3 +262,19 @@ def test_a_large_context_takes_few_samples():
     assert cause_of(problem.search()) == {"s1234", "s4321"}
     assert len(problem.drawn) < 110
     assert problem.full_prompts < 20
+
+
+def test_a_thorough_search_is_not_held_to_a_rare_failures_lucky_rate():
+    # The original happens to fail in 5 of 12, and the cause truly fails 30% of the time.
+    lucky, cause = iter([1] * 5 + [0] * 7), needs("s3", "s8", high=0.3, low=0.01)
+    problem = Scripted(flat(12), lambda kept: next(lucky, cause(kept)))
+    contexts = Contexts(problem)
+    contexts.series(contexts.original).fill(12)
+    assert contexts.counts(contexts.original).hits == 5
+
+    def is_the_cause(context):
+        return texts(context) == {"s3", "s8"}
+
+    goal = Goal("bad", NOTHING, contexts.original)
+    assert shrink(contexts, goal, SearchSettings(), is_the_cause, thorough=True)
+    assert len(problem.drawn) < 400
