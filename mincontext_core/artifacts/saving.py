@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from mincontext_core.artifacts.contents import json_lines, with_result
+from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package, check_destination, files_in
 from mincontext_core.artifacts.record import FIXING, PACKAGE, PATCH, REPORT, RESULTS, Reduction
 from mincontext_core.artifacts.report import render_report
@@ -17,7 +18,8 @@ from mincontext_core.artifacts.sharing import (
     without_credentials,
 )
 from mincontext_core.base.errors import InputError
-from mincontext_core.base.jsontext import to_file_bytes
+from mincontext_core.base.files import read_json
+from mincontext_core.base.jsontext import digest, to_file_bytes
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.writing import failing_as_input, locked, write_file
 from mincontext_core.predicates import PredicateFile
@@ -90,6 +92,16 @@ def _put_aside(files: dict[str, bytes], results: Path) -> tuple[Path, bool]:
     return kept, was_there
 
 
+def keep_copy(what: str, name: str, content: bytes, results: Path = RESULTS) -> Notice:
+    """Keep what a person may have edited, before it is replaced. The notice says where it is."""
+    folder = results / "replaced"
+    _make_private(folder)
+    copy = folder / f"{digest(content.hex())[:8]}-{name}"
+    write_file(copy, content)
+    text = f"Replacing {what}, which may have edits of yours. The earlier one is now in {copy}."
+    return Notice(code="replaced", text=text, values={"kept": str(copy)})
+
+
 def save(reduction: Reduction, results: Path) -> None:
     """A new run's private folder, with the report and the package as it is."""
     folder = results / reduction.result.id
@@ -116,6 +128,7 @@ def amend(
     reduction: Reduction,
     results: Path,
     folder: Path | None,
+    tell: Tell,
     tests: PredicateFile | None = None,
     **changes: object,
 ) -> None:
@@ -129,13 +142,27 @@ def amend(
         for each in filter(None, [run / PACKAGE, folder] if changes else []):
             _amend_package(each, reduction.result.id, changes, tests)
         with locked(run), failing_as_input(run):
-            if fixing := reduction.fixing:
-                write_file(run / FIXING, to_file_bytes(fixing.as_json()))
-                if fixing.patch:
-                    write_file(run / PATCH, to_file_bytes(fixing.patch.as_json()))
-                else:
-                    (run / PATCH).unlink(missing_ok=True)
+            if reduction.fixing:
+                _write_fixing(reduction.fixing, run, tell)
             write_file(run / REPORT, render_report(reduction).encode())
+
+
+def _write_fixing(fixing: Fixing, run: Path, tell: Tell) -> None:
+    """The user is shown the patch's path, and may have edited it there to test a variant."""
+    record, patch = run / FIXING, run / PATCH
+    if patch.is_file():
+        earlier = Fixing.parse(read_json(record), str(record)) if record.is_file() else None
+        if not earlier or patch.read_bytes() != _patch_file(earlier):
+            tell(keep_copy(str(patch), PATCH, patch.read_bytes(), run.parent))
+    write_file(record, to_file_bytes(fixing.as_json()))
+    if content := _patch_file(fixing):
+        write_file(patch, content)
+    else:
+        patch.unlink(missing_ok=True)
+
+
+def _patch_file(fixing: Fixing) -> bytes | None:
+    return to_file_bytes(fixing.patch.as_json()) if fixing.patch else None
 
 
 def _amend_package(

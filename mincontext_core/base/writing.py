@@ -103,3 +103,14 @@ def check_folder(folder: Path, setting: Setting) -> None:
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         problem = "cannot be written to" if existing.is_dir() else "is a file"
         raise InputError(f"{existing} {problem}. Choose another place with ", setting, ".")
+
+
+def with_checksum(text: str) -> str:
+    """`text` and a last line, a # comment, by which `has_checksum` later tells an edit."""
+    return f"{text}# mincontext checksum: {digest(text)[:12]}\n"
+
+
+def has_checksum(text: str) -> bool:
+    """Whether `with_checksum` returned this text, and nobody has edited it since."""
+    text = text.replace("\r\n", "\n")
+    return text == with_checksum(text.rpartition("# mincontext checksum: ")[0])

@@ -10,7 +10,7 @@ from mincontext_core.artifacts.exporter import Exported
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_json
 from mincontext_core.base.messages import Setting, advice
-from mincontext_core.base.writing import OutputFile
+from mincontext_core.base.writing import OutputFile, has_checksum, with_checksum
 from mincontext_core.executions.bundle import Bundle
 from mincontext_core.executions.replayer import check_function_name
 from mincontext_core.executions.stand_ins import replacements, rivals, substituted
@@ -90,15 +90,14 @@ def write_test(
         entrypoint=repr(entrypoint),
         **_assertions(recorded, expected),
     )
-    what = "a test that was exported and has no answers of yours"
-    OutputFile(path, Setting("output"), what, _is_an_unanswered_test).write(text.encode())
+    what = "an unedited test that export wrote"
+    OutputFile(path, Setting("output"), what, _is_unedited).write(with_checksum(text).encode())
     warning = advice("Without {expect_output}, any answer passes the test.")
     return Exported(str(path), warnings=[] if expect_output else [warning])
 
 
-def _is_an_unanswered_test(content: bytes) -> bool:
-    text = content.decode(errors="replace").replace("\r\n", "\n")
-    return text.startswith(_TEST.template.partition("\n")[0]) and "\nANSWERS = []\n" in text
+def _is_unedited(content: bytes) -> bool:
+    return has_checksum(content.decode(errors="replace"))
 
 
 def _assertions(bundle: Bundle, expected: Any) -> dict[str, str]:

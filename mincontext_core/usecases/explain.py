@@ -63,7 +63,7 @@ def explain(request: ExplainRequest, session: Session, listener: Listener = QUIE
     if stop:
         reduction.package = changed_package(reduction.package, {"controls": controls})
     else:
-        amend(reduction, results, folder, controls=controls)
+        amend(reduction, results, folder, listener.warn, controls=controls)
     if request.all_causes and not stop:
         experiment = Experiment(reduction.subject, ledger, predicate)
         others, stop = _further_causes(experiment, reduction.result, listener)

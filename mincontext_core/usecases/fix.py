@@ -74,7 +74,7 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
     hunks = _hunks(fixing, reduction, repository) if diff and repository else None
     for warning in fixing.warnings:
         listener.warn(warning)
-    _put_on_record(fixing, request, reduction, predicate, results)
+    _put_on_record(fixing, request, reduction, predicate, results, listener)
     patch_file = results / reduction.result.id / PATCH if results and fixing.patch else None
     with keeping(reduction.package):
         if fixing.patch and output and _write_patch(fixing.patch, output, listener):
@@ -111,6 +111,7 @@ def _put_on_record(
     reduction: Reduction,
     predicate: Predicate,
     results: Path | None,
+    listener: Listener,
 ) -> None:
     """A fix that passed stays on record until another one does, or until it is refuted."""
     record = reduction.fixing or reduction.result.fix
@@ -127,7 +128,7 @@ def _put_on_record(
         tests = predicate.file()
     if results:
         folder = request.package if isinstance(request.package, Path) else None
-        amend(reduction, results, folder, tests, **changes)
+        amend(reduction, results, folder, listener.warn, tests, **changes)
     else:
         reduction.package = changed_package(reduction.package, changes, tests)
 

@@ -106,12 +106,12 @@ def test_a_crash_test_with_an_expected_output_refuses_a_swallowed_error(project)
     assert passes()
 
 
-def test_only_a_test_that_was_not_filled_in_is_replaced(project, cli):
+def test_only_an_unedited_test_is_replaced(project, cli):
     project.copy("invoice-exception")
     export = "export", "pytest", project.bundle, "-e", "agent:run_agent", "-o"
     test = Path("test_bug.py")
     assert [cli(*export, test).exit_code for _ in range(2)] == [0, 0]
-    test.write_text(test.read_text().replace("ANSWERS = []", 'ANSWERS = [("a", {}, 1)]'))
+    test.write_text(test.read_text().replace("text=True", "text=True, timeout=9"))
     for path in (test, Path("agent.py")):
         before = path.read_text()
         assert cli(*export, path).exit_code == 2

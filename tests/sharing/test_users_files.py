@@ -91,6 +91,40 @@ def test_an_output_that_holds_something_else_is_refused(cli):
             assert "not replaced" not in cli(*command, f"{command[0]}.out").stderr
 
 
+def test_an_imported_trace_is_replaced_only_while_it_is_unedited(cli):
+    def imported(number):
+        Path("log.json").write_text(json.dumps(failing(number)))
+        return cli("import", "otel", "log.json", "-o", trace)
+
+    trace = Path("trace.json")
+    assert [imported(number).exit_code for number in (0, 1)] == [0, 0]
+    trace.write_text(trace.read_text().replace("parcel 1", "my parcel"))
+    assert imported(1).exit_code == imported(2).exit_code == 2
+    assert mincontext.load(trace).request["messages"][-1]["content"] == "Where is my parcel?"
+
+
+@pytest.mark.parametrize("target", ["jsonl", "promptfoo", "pytest"])
+def test_an_edited_entry_is_kept_when_it_is_exported_again(cli, to, target):
+    reduce(to, 0, out="reproducer", good="contains:way")
+    export, file = ("export", target, "reproducer", "-o", "file"), Path("file")
+    assert not any("Replacing" in cli(*export).stderr for _ in range(2))
+    written = file.read_text()
+    file.write_text(written.replace("parcel 0", "my parcel"))
+    [kept] = re.findall(r"is now in (\S+)\.", cli(*export).stderr)
+    assert "my parcel" in Path(kept).read_text() and file.read_text() == written
+
+
+def test_edits_to_a_runs_patch_and_to_the_demos_trace_are_kept(cli):
+    cli("demo")
+    fix = ("fix", "reproducer", "--cassette", "results/demo/cassette.json")
+    assert not any("Replacing" in cli(*fix).stderr for _ in range(2))
+    [patch] = RESULTS.glob("*/patch.json")
+    for file, command in [(patch, fix), (RESULTS / "demo/trace.json", ["demo"])]:
+        file.write_text("Mine.")
+        kept = re.findall(r"is now in (\S+)\.", cli(*command).stderr)[0]
+        assert Path(kept).read_text() == "Mine."
+
+
 @pytest.mark.parametrize("edit", ["{page}My note.\n", "My note.\n{page}"])
 def test_fix_keeps_notes_and_the_recorded_request(to, edit):
     run = RESULTS / reduce(to, 0, out="reproducer").result.id

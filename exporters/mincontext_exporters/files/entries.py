@@ -4,16 +4,23 @@ import re
 import textwrap
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from mincontext_core.artifacts.exporter import Destination, Exported
 from mincontext_core.artifacts.finding import why_skipped
 from mincontext_core.artifacts.package import Package
+from mincontext_core.artifacts.saving import keep_copy
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import read_text
 from mincontext_core.base.records import Json
-from mincontext_core.base.writing import locked, write_file
+from mincontext_core.base.writing import has_checksum, locked, with_checksum, write_file
 from mincontext_exporters.item import Item
+
+
+class Merged(NamedTuple):
+    text: str
+    edited_entry: str | None = None
+    """The entry that was replaced, unless it is known to be as an export wrote it."""
 
 
 class FileExporter(ABC):
@@ -24,7 +31,7 @@ class FileExporter(ABC):
         """Whole lines."""
 
     @abstractmethod
-    def _merged(self, existing: str, package: Package, item: Item) -> str | None:
+    def _merged(self, existing: str, package: Package, item: Item) -> Merged | None:
         """The file with the entry added or replaced, or None if it is someone else's."""
 
     def _warnings(self, package: Package, item: Item) -> list[str]:
@@ -43,8 +50,13 @@ class FileExporter(ABC):
                 raise InputError(
                     f"{path} was not written by this export. Choose another file with -o."
                 )
-            write_file(path, merged.encode("utf-8", "backslashreplace"))
-        return Exported(str(path), item.name, self._warnings(package, item))
+            warnings = self._warnings(package, item)
+            if merged.edited_entry:
+                # As .txt, the copy is not collected as a test.
+                what, name = f"this entry of {path}", f"{item.name}.txt"
+                warnings = [*warnings, keep_copy(what, name, merged.edited_entry.encode()).message]
+            write_file(path, merged.text.encode("utf-8", "backslashreplace"))
+        return Exported(str(path), item.name, warnings)
 
 
 class MarkedFileExporter(FileExporter):
@@ -54,7 +66,7 @@ class MarkedFileExporter(FileExporter):
     """Its first line says that the file is ours."""
     gap: ClassVar[str] = "\n"
 
-    def _merged(self, existing: str, package: Package, item: Item) -> str | None:
+    def _merged(self, existing: str, package: Package, item: Item) -> Merged | None:
         text = existing if existing.strip() else self.header
         if self.header.partition("\n")[0] not in text.splitlines():
             return None
@@ -62,9 +74,9 @@ class MarkedFileExporter(FileExporter):
         notes = "".join(
             f"# {line}\n" for line in textwrap.wrap(why_skipped(package.result) or "", 96)
         )
-        name = item.name
-        block = f"# begin {name}\n{notes}{self._entry(package, item)}# end {name}"
-        earlier = re.search(rf"(?ms)^# begin {name}\r?$.*?^# end {name}(?=\r?$)", text)
-        if earlier:
-            return text[: earlier.start()] + block + text[earlier.end() :]
-        return f"{text.rstrip()}\n{self.gap}{block}\n"
+        name, entry = item.name, with_checksum(notes + self._entry(package, item))
+        earlier = re.search(rf"(?ms)^# begin {name}\n(.*?)^# end {name}$", text)
+        if not earlier:
+            return Merged(f"{text.rstrip()}\n{self.gap}# begin {name}\n{entry}# end {name}\n")
+        replaced = text[: earlier.start(1)] + entry + text[earlier.end(1) :]
+        return Merged(replaced, None if has_checksum(earlier[1]) else earlier[1])

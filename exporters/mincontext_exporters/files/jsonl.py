@@ -4,7 +4,7 @@ import json
 
 from mincontext_core.artifacts.package import Package
 from mincontext_core.base.records import Json
-from mincontext_exporters.files.entries import FileExporter
+from mincontext_exporters.files.entries import FileExporter, Merged
 from mincontext_exporters.item import Item, is_ours
 
 
@@ -18,7 +18,7 @@ class JsonlExporter(FileExporter):
         # In ASCII, since many readers take U+2028 for the end of a line.
         return json.dumps(row) + "\n"
 
-    def _merged(self, existing: str, package: Package, item: Item) -> str | None:
+    def _merged(self, existing: str, package: Package, item: Item) -> Merged | None:
         lines = [f"{line}\n" for line in existing.split("\n") if line.strip()]
         rows = list(map(_our_row, lines))
         if lines and not any(rows):
@@ -26,9 +26,12 @@ class JsonlExporter(FileExporter):
         for place, row in enumerate(rows):
             if row.get("id") == item.name:
                 item = item.over(row.get("expected_output"), row["metadata"])
-                lines[place] = self._entry(package, item)
-                return "".join(lines)
-        return "".join([*lines, self._entry(package, item)])
+                earlier, lines[place] = lines[place], self._entry(package, item)
+                # The expected output and the metadata that people added are carried over.
+                has_other_fields = row.keys() - {"id", "input", "expected_output", "metadata"}
+                is_edited = has_other_fields or row.get("input") != item.input
+                return Merged("".join(lines), earlier if is_edited else None)
+        return Merged("".join([*lines, self._entry(package, item)]))
 
 
 def _our_row(line: str) -> Json:

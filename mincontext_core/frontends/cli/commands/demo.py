@@ -1,13 +1,12 @@
 import random
 import shlex
-import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import click
 
 import mincontext_core
-from mincontext_core.base.errors import InputError
+from mincontext_core.artifacts.saving import keep_copy
 from mincontext_core.base.files import read_json
 from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.base.records import Json
@@ -52,8 +51,16 @@ def command(triage: bool, out: str | None, as_json: bool) -> None:
 def _run(other: click.Command, arguments: list[str], as_json: bool) -> None:
     """Under the top command, since click keeps the help flags of a command's first context."""
     top = click.get_current_context().find_root()
-    with other.make_context(other.name, [*arguments, *["--json"] * as_json], top) as context:
+    json_flag = ["--json"] if as_json else []
+    with other.make_context(other.name, [*arguments, *json_flag], top) as context:
         other.invoke(context)
+
+
+def _write(path: Path, content: bytes) -> None:
+    """The demo shows these paths, and people edit the files to try things out."""
+    if path.is_file() and (earlier := path.read_bytes()) != content:
+        say(keep_copy(str(path), path.name, earlier).message)
+    write_file(path, content)
 
 
 def _triage(example: Path, out: str, as_json: bool) -> None:
@@ -72,11 +79,9 @@ def _triage(example: Path, out: str, as_json: bool) -> None:
 
 
 def _reduce(example: Path, out: str, as_json: bool) -> None:
-    try:
-        _COPY.mkdir(parents=True, exist_ok=True)
-        trace, cassette = (shutil.copy(example / n, _COPY) for n in ("trace.json", "cassette.json"))
-    except OSError as error:
-        raise InputError(f"Cannot write to {_COPY}: {error.strerror}.") from None
+    trace, cassette = _COPY / "trace.json", _COPY / "cassette.json"
+    for copy in (trace, cassette):
+        _write(copy, (example / copy.name).read_bytes())
     failure = ["-p", "tool_called:refund_pass", "--good", "words:cannot refund"]
     arguments = [str(trace), *failure, "--cassette", str(cassette)]
     say(
@@ -103,7 +108,7 @@ def write_week(example: Path, folder: Path, cassette: Path) -> None:
     trace, model = (read_json(example / name) for name in ("trace.json", "cassette.json"))
     cancelling = model["rules"][0]
     model["rules"][1:1] = [cancelling | {"when": w} for w in ([_LATE, "It is late."], [_NOTE])]
-    write_file(cassette, to_file_bytes(model))
+    _write(cassette, to_file_bytes(model))
     chance = random.Random(1)
     causes = [cause for cause, count in _MIX.items() for _ in range(count)]
     chance.shuffle(causes)
@@ -111,8 +116,8 @@ def write_week(example: Path, folder: Path, cassette: Path) -> None:
         varied = load_trace(_varied(trace, cause, chance))
         time = _MONDAY + timedelta(hours=4 * number)
         varied.source = Source(platform="demo", start_time=time.isoformat())
-        write_file(folder / f"{number:02}.json", to_file_bytes(varied.as_json()))
-    write_file(folder / f"{len(causes) + 1}.json", b'{"messages": [{"role": "user", "cont')
+        _write(folder / f"{number:02}.json", to_file_bytes(varied.as_json()))
+    _write(folder / f"{len(causes) + 1}.json", b'{"messages": [{"role": "user", "cont')
 
 
 def _varied(trace: Json, cause: str, chance: random.Random) -> Json:

@@ -7,8 +7,9 @@ import click
 from click.core import ParameterSource
 
 from mincontext_core.base import plugins
-from mincontext_core.base.jsontext import decoded, to_file_bytes
+from mincontext_core.base.jsontext import decoded, digest, to_file_bytes
 from mincontext_core.base.messages import Setting
+from mincontext_core.base.records import Json
 from mincontext_core.base.writing import OutputFile
 from mincontext_core.frontends.cli.commands.reduce import reduce_and_tell
 from mincontext_core.frontends.cli.commands.show import list_steps
@@ -103,16 +104,21 @@ def _write(trace: Trace, output: Path | None, print_it: bool) -> None:
     if output is None and sys.stdout.isatty() and not print_it:
         call_id = (trace.source and trace.source.call_id) or "call"
         output = Path(f"trace-{re.sub(r'[^A-Za-z0-9-]', '_', call_id)[:64]}.json")
+    document = _with_checksum(trace.as_json())
     if print_it or output in (None, Path("-")):
-        show_json(trace.as_json())
+        show_json(document)
     if output is None or output == Path("-"):
         return
-    OutputFile(output, Setting("output"), "an imported trace", _is_imported).write(
-        to_file_bytes(trace.as_json())
-    )
+    what = "an unedited trace that import wrote"
+    OutputFile(output, Setting("output"), what, _is_unedited).write(to_file_bytes(document))
     say(f"Wrote {output}. Look at it with `mincontext show`, or run `mincontext reduce`.")
 
 
-def _is_imported(content: bytes) -> bool:
+def _with_checksum(document: Json) -> Json:
+    fields = {name: value for name, value in document.items() if name != "checksum"}
+    return fields | {"checksum": digest(fields)[:12]}
+
+
+def _is_unedited(content: bytes) -> bool:
     old = decoded(content.decode(errors="replace"))
-    return isinstance(old, dict) and old.get("format") == "mincontext.trace" and "source" in old
+    return isinstance(old, dict) and old == _with_checksum(old)
