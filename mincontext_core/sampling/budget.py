@@ -31,6 +31,8 @@ class Charge:
     """Replies that were asked for and may have been billed, but never arrived."""
     usage: Usage | None = None
     estimated: bool = False
+    has_unlisted_fees: bool = False
+    """Its price is then only a part of what it cost."""
     withdrawn: bool = False
     """It was not sent after all."""
 
@@ -64,11 +66,12 @@ class Budget:
         self.cancelled = threading.Event()
         """Set it from any thread to stop the spending."""
         self.tell: Callable[[str], object] = logging.getLogger("mincontext").warning
-        """Says why a run is waiting. It is called from any thread."""
+        """Says why a run is waiting, or what its caps do not cover. Any thread may call it."""
         self.ask: Callable[[str], bool] | None = None
         """Puts a question to the user, where there is one to answer it."""
         self._has_default_calls = self._has_default_cost = False
         self._asking, self._told_at = threading.Lock(), -math.inf
+        self._told: set[str] = set()
         self._held_up_at = -math.inf
         self._changed = threading.Condition()
         self._cost = Cost(usd=0.0)
@@ -86,8 +89,8 @@ class Budget:
         return budget
 
     @property
-    def needs_a_price(self) -> bool:
-        """The default in dollars is only for models that have one."""
+    def must_bound_cost(self) -> bool:
+        """Whether the user set the cap in dollars. The default covers only what has a price."""
         return self.max_cost is not None and not self._has_default_cost
 
     @property
@@ -119,6 +122,13 @@ class Budget:
             else:
                 self.expect(0, refusal.cap + DEFAULT_USD)
             return True
+
+    def tell_once(self, text: str) -> None:
+        with self._changed:
+            is_new = text not in self._told
+            self._told.add(text)
+        if is_new:
+            self.tell(text)
 
     @property
     def is_waiting(self) -> bool:
@@ -199,7 +209,8 @@ class Budget:
                 cost.cache_read_tokens = (cost.cache_read_tokens or 0) + usage.cache_read_tokens
             usd = price(usage) if price else 0.0
             self._used_usd += usd
-            cost.usd = cost.usd + usd if price and cost.usd is not None else None
+            is_known = price and not charge.has_unlisted_fees
+            cost.usd = cost.usd + usd if is_known and cost.usd is not None else None
 
 
 class Account(Budget):
@@ -219,8 +230,11 @@ class Account(Budget):
         return self._cost.calls + self._cost.cached_calls
 
     @property
-    def needs_a_price(self) -> bool:
-        return self._shared.needs_a_price
+    def must_bound_cost(self) -> bool:
+        return self._shared.must_bound_cost
+
+    def tell_once(self, text: str) -> None:
+        self._shared.tell_once(text)
 
     @property
     def usd_left(self) -> float:

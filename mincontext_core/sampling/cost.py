@@ -21,7 +21,7 @@ class Cost(Record):
     completion_tokens: int = 0
     tokens_estimated: bool = False
     usd: float | None = None
-    """From list prices. Absent if the model's price is unknown."""
+    """From list prices. Absent if the model's price or a hosted tool's fee is unknown."""
 
     def __str__(self) -> str:
         calls = counted(self.calls, "model call")

@@ -1,4 +1,4 @@
-"""What a model's tokens cost."""
+"""What a model's tokens and searches cost."""
 
 import re
 from collections.abc import Callable
@@ -24,12 +24,43 @@ def price_of(
     model: str, given: tuple[float, ...] | None = None, request: Json | None = None
 ) -> Price | None:
     """The user's price, else the list price. None if it is unknown, which is not free."""
-    if given:
-        return partial(_given_price, given)
+    of_tokens = partial(_given_price, given) if given else _list_price(model, _tier_of(request))
+    return partial(_with_fees, of_tokens, model) if of_tokens else None
+
+
+def _tier_of(request: Json | None) -> str:
     asked = next(
         filter(None, map((request or {}).get, ("speed", "service_tier", "serviceTier"))), ""
     )
-    return _list_price(model, str(asked.get("type") if isinstance(asked, dict) else asked).lower())
+    return str(asked.get("type") if isinstance(asked, dict) else asked).lower()
+
+
+def _with_fees(of_tokens: Price, model: str, used: Usage) -> float:
+    fees = fees_of(model) if used.web_searches or used.file_searches else Fees()
+    searches = used.web_searches * fees.web_search + used.file_searches * fees.file_search
+    return of_tokens(used) + searches
+
+
+class Fees(NamedTuple):
+    """Dollars for one use of a tool that the provider runs, or 0 where the list has none."""
+
+    web_search: float = 0
+    file_search: float = 0
+
+
+@cache
+def fees_of(model: str) -> Fees:
+    import genai_prices
+
+    if not (listed := _listed(model)):
+        return Fees()
+
+    def price(**counts: int) -> float:
+        usage = genai_prices.Usage(**counts)
+        found = genai_prices.calc_price(usage, listed.model, provider_id=listed.provider)
+        return float(found.total_price)
+
+    return Fees(price(web_searches=1) - price(), price(storage_searches=1) - price())
 
 
 def _given_price(rates: tuple[float, ...], used: Usage) -> float:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from mincontext_core.apis.effects import hosted_tools, tools_with_effects
+from mincontext_core.apis.effects import tools_with_effects
 from mincontext_core.apis.tokens import Attachment, attachments, estimate_prompt, reply_limit
 from mincontext_core.apis.wire import Wire, continued
 from mincontext_core.base.errors import BudgetError, EndpointError, InputError
@@ -20,6 +20,13 @@ from mincontext_core.base.messages import advice
 from mincontext_core.base.records import Json
 from mincontext_core.sampling.budget import Budget
 from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.fees import (
+    may_use_hosted_tools,
+    most_uses,
+    unlisted_fees,
+    why_unbounded,
+    with_uses,
+)
 from mincontext_core.sampling.limiter import Limiter, Ticket, limiter_for
 from mincontext_core.sampling.playback import without_bookkeeping
 from mincontext_core.sampling.prefixes import CACHED_SECONDS
@@ -116,6 +123,7 @@ class Sender:
         Unless `patient`, only a rate limit is waited out.
         """
         self._check_consent(prompt)
+        self._check_hosted_cost(prompt)
         limiter, attempts = self._endpoint.limiter(prompt), 0
         while True:
             ticket = self._wait_for_turn(limiter, prompt, stopping)
@@ -169,6 +177,24 @@ class Sender:
                 f"The provider would run this request's {' and '.join(tools)} for real on every "
                 "trial, which could change your data. Nothing of it was sent. ",
                 advice("If that is safe, pass {allow_hosted_tools}."),
+            )
+
+    def _runs_hosted_tools(self, prompt: Prompt) -> bool:
+        return bool(self._endpoint.wire) and may_use_hosted_tools(prompt.request)
+
+    def _check_hosted_cost(self, prompt: Prompt) -> None:
+        if not (self._runs_hosted_tools(prompt) and self._price(prompt)):
+            return
+        if not self._budget.must_bound_cost:
+            self._budget.tell_once(
+                "The provider runs tools for this request, and their cost is not known before a "
+                "reply. So only the cap on calls is sure to hold, and not the default in dollars."
+            )
+        elif reason := why_unbounded(prompt.request):
+            raise InputError(
+                advice("This request was not sent, since {max_cost} could not be kept: "),
+                reason,
+                advice(" To run it as it is, use {max_calls} with no cap in dollars."),
             )
 
     def _check_hint(self, error: TransientError) -> None:
@@ -240,12 +266,15 @@ class Sender:
             request = wire.with_limit(request, sent_limit)
         at_most = self._at_most(prompt, count, limit or self._own_limit(prompt))
         with self._budget.reserve(count, at_most, self._price(prompt)) as charge:
+            is_hosted = self._runs_hosted_tools(prompt)
+            charge.has_unlisted_fees = is_hosted and bool(unlisted_fees(request))
             try:
                 replies = self._endpoint.provider.complete(request, indexes.start, count, reused)
             except NoAnswerError:
                 said = count * self._longest_reply
                 read = self._most_tokens(prompt) if prompt.attachments else prompt.tokens
-                charge.usage = Usage(prompt_tokens=read, completion_tokens=said)
+                likely = Usage(prompt_tokens=read, completion_tokens=said)
+                charge.usage = at_most if is_hosted else likely
                 charge.unanswered, charge.estimated = count, True
                 raise
             except RejectedError as error:
@@ -273,7 +302,7 @@ class Sender:
     def _price(self, prompt: Prompt) -> Price | None:
         model = str(prompt.request.get("model"))
         price = price_of(model, self._connection.price, prompt.request)
-        if price is None and self._budget.needs_a_price:
+        if price is None and self._budget.must_bound_cost:
             raise InputError(
                 advice("{max_cost} needs a price, and none is known for "),
                 repr(model),
@@ -286,15 +315,19 @@ class Sender:
     def _at_most(self, prompt: Prompt, count: int, limit: int) -> Usage:
         """Some endpoints bill the prompt for each choice, or let thinking pass the limit."""
         tokens = self._most_tokens(prompt)
-        return Usage(
+        usage = Usage(
             prompt_tokens=count * tokens,
             cache_write_tokens=count * tokens,
             completion_tokens=count * max(limit, self._longest_reply),
             tier=self._tier,
         )
+        # This bound is so far above the usual cost that the default cap would refuse one request.
+        if self._budget.must_bound_cost and self._runs_hosted_tools(prompt):
+            return with_uses(usage, prompt.request, most_uses(prompt.request) or 0)
+        return usage
 
     def _most_tokens(self, prompt: Prompt) -> int:
-        if prompt.hash in self._counted and not hosted_tools(prompt.request):
+        if prompt.hash in self._counted and not self._runs_hosted_tools(prompt):
             return self._counted[prompt.hash]
         shown = round(prompt.tokens * self._prompt_ratio) + 1
         if not (hidden := self._most_hidden_tokens(prompt)):
@@ -306,7 +339,7 @@ class Sender:
         """Those that the request's text does not show. A cassette bills none."""
         if not self._endpoint.wire:
             return 0
-        if hosted_tools(prompt.request):
+        if self._runs_hosted_tools(prompt):
             return math.inf  # What they find is billed as prompt, and differs from call to call.
         attached, counted = prompt.attachments, self._attachments_counted.copy()
         known = (tokens for held, tokens in counted.items() if attached <= Counter(dict(held)))
@@ -320,7 +353,7 @@ class Sender:
         if prompt.attachments:
             held, counted = frozenset(prompt.attachments.items()), self._attachments_counted
             counted[held] = min(usage.prompt_tokens, counted.get(held, usage.prompt_tokens))
-        elif not hosted_tools(prompt.request):
+        elif not self._runs_hosted_tools(prompt):
             ratio = usage.prompt_tokens / max(1, prompt.tokens * count)
             self._prompt_ratio = max(ratio, self._prompt_ratio)
         self._longest_reply = max(usage.completion_tokens // count, self._longest_reply)

@@ -34,6 +34,9 @@ class Usage(Record):
     cache_write_tokens: int = 0
     tier: str | None = Field(default=None, exclude=True)
     """The service tier that the response names. It is used only for the price."""
+    web_searches: int = Field(default=0, exclude=True)
+    file_searches: int = Field(default=0, exclude=True)
+    """Uses of the provider's own tools. They too are only for the price."""
 
 
 class Reply(Record):

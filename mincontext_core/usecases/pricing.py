@@ -13,6 +13,7 @@ from mincontext_core.base.records import Record
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.connection import Connection
+from mincontext_core.sampling.fees import may_use_hosted_tools
 from mincontext_core.sampling.prefixes import CACHEABLE_TOKENS
 from mincontext_core.sampling.prices import Price, price_of
 from mincontext_core.search.comparisons import MAX_RATE
@@ -73,6 +74,19 @@ class Estimate(Record):
     """Narrower ranges, where it is not known how many tokens this model writes or thinks."""
     has_uncounted_files: bool | None = None
     """Images or files are billed whose size in tokens is not known, so it may cost far more."""
+    has_hosted_tools: bool | None = None
+    """The provider runs tools, whose fees are not in the price."""
+
+    def omissions(self) -> list[str]:
+        """Why it may cost far more, in a sentence each."""
+        sentences = []
+        if self.has_uncounted_files:
+            sentences.append(
+                "The tokens of its images or files are not known, so it may cost far more."
+            )
+        if self.has_hosted_tools:
+            sentences.append("The fees of its hosted tools are left out, so it may cost far more.")
+        return sentences
 
 
 class Quote(Estimate):
@@ -141,6 +155,7 @@ class Pricing:
         self._scale = max((counted or self.tokens) / self.tokens, 0.5)
         self._scale = self._scale if has_files else min(self._scale, 3)
         self._has_uncounted_files = has_files and not counted
+        self._has_hosted_tools = may_use_hosted_tools(request)
         written = seen.completion_tokens or usage.completion_tokens
         self._knows_length = bool(seen.completion_tokens) or (
             bool(written) and self.model == subject.trace.request.get("model")
@@ -160,6 +175,7 @@ class Pricing:
     def estimate(self, cases: Sequence[Work]) -> Estimate:
         estimate = self._estimate(cases, self._reply_tokens)
         estimate.has_uncounted_files = self._has_uncounted_files or None
+        estimate.has_hosted_tools = self._has_hosted_tools or None
         if not self._knows_length:
             estimate.by_reply_length = [
                 _at_length(tokens, self._estimate(cases, [tokens] * len(cases)))
@@ -236,6 +252,7 @@ def total(estimates: Sequence[Estimate]) -> Estimate:
     names = ("calls", "prompt_tokens", "completion_tokens", "usd", "seconds")
     whole = Estimate.model_validate(_summed(estimates, names))
     whole.has_uncounted_files = any(each.has_uncounted_files for each in estimates) or None
+    whole.has_hosted_tools = any(each.has_hosted_tools for each in estimates) or None
     if any(each.by_reply_length for each in estimates):
         whole.by_reply_length = []
         for row, tokens in enumerate(_REPLY_LENGTHS):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mincontext import BudgetError, Connection
+from mincontext import BudgetError, Connection, InputError
 from mincontext_core.apis.tokens import attachments
 from mincontext_core.apis.wires import WIRES
 from mincontext_core.sampling.budget import Budget
@@ -195,17 +195,107 @@ def test_a_file_does_not_pass_the_cap_on_its_first_send(api, part):
     assert calls == 10 and usd <= 0.5
 
 
+def test_neither_does_what_the_provider_holds():
+    request = WIRES[api := "openai-responses"].question("deployment", "Where?")
+    chained = request | {"previous_response_id": "resp_1"}
+    assert [sent_under(0.04, api, each)[0] for each in (request, chained)] == [1, 0]
+
+
+SEARCH = {"type": "web_search"}
+CLAUDES_SEARCH = {"type": "web_search_20250305", "name": "web_search"}
+SEARCHED = {
+    "openai-responses": {
+        "usage": {"input_tokens": 9},
+        "output": [{"type": "web_search_call"}] * 3 + [{"type": "file_search_call"}],
+    },
+    "anthropic-messages": {
+        "usage": {"input_tokens": 9, "server_tool_use": {"web_search_requests": 3}}
+    },
+    "gemini": {
+        "usageMetadata": {"promptTokenCount": 9},
+        "candidates": [{"groundingMetadata": {"webSearchQueries": ["a", "b", "c"]}}],
+    },
+}
+
+
+class Searching:
+    """A provider whose every reply takes three web searches. Its tokens are free."""
+
+    address, max_choices, calls = "searching", 1, 0
+
+    def __init__(self, api, model, fields, cap=None):
+        self.wire, self.body = WIRES[api], SEARCHED[api] | {"modelVersion": model}
+        self.request = self.wire.question(model, "Where?") | fields
+        connection = Connection(max_cost=cap, price=(0, 0), allow_hosted_tools=True)
+        self.budget, self.told = Budget.of(connection), []
+        self.budget.tell = self.told.append
+        self.sender = Sender(Endpoint(self, self.wire), self.budget, connection)
+
+    def complete(self, request, index, count, reused):
+        self.calls += 1
+        usage = Usage(**{name: n for name, n in self.wire.usage(self.body).items() if n})
+        return [Reply(text="Yes.", finish_reason="stop", usage=usage)]
+
+    def send(self, times):
+        for _ in range(times):
+            self.sender.send(Prompt(self.request), range(1), threading.Event())
+
+
 @pytest.mark.parametrize(
-    ("api", "fields"),
+    ("api", "model", "tools", "usd"),
     [
-        ("openai-responses", {"previous_response_id": "resp_1"}),
-        ("openai-responses", {"tools": [{"type": "web_search"}]}),
-        ("gemini", {"tools": [{"url_context": {}}]}),
+        ("openai-responses", "gpt-5", [SEARCH, {"type": "file_search"}], 0.0325),
+        ("anthropic-messages", "claude-sonnet-4-5", [CLAUDES_SEARCH], 0.03),
+        ("gemini", "gemini-3-pro-preview", [{"google_search": {}}], 0.042),
+        ("gemini", "gemini-2.5-pro", [{"google_search": {}}], 0.035),
+        ("openai-responses", "gpt-5", [{"type": "image_generation"}], None),
     ],
 )
-def test_neither_does_what_the_provider_adds(api, fields):
-    request = WIRES[api].question("deployment", "Where?")
-    assert [sent_under(0.04, api, each)[0] for each in (request, request | fields)] == [1, 0]
+def test_the_fees_of_searches_are_counted(api, model, tools, usd):
+    provider = Searching(api, model, {"tools": tools})
+    provider.send(2)
+    assert provider.budget.cost.usd == (usd and pytest.approx(2 * usd))
+    [told] = provider.told
+    assert "only the cap on calls is sure" in told
+
+
+@pytest.mark.parametrize(
+    ("api", "model", "fields"),
+    [
+        ("openai-responses", "gpt-5", {"tools": [SEARCH], "max_tool_calls": 4}),
+        ("anthropic-messages", "claude-sonnet-4-5", {"tools": [CLAUDES_SEARCH | {"max_uses": 4}]}),
+    ],
+)
+def test_a_limit_on_searches_lets_a_cap_hold(api, model, fields):
+    provider = Searching(api, model, fields, cap=0.11)
+    with pytest.raises(BudgetError):
+        provider.send(9)
+    assert (provider.calls, provider.told) == (3, []) and provider.budget.cost.usd <= 0.11
+
+
+def test_the_context_is_reserved_again_for_each_use():
+    request = WIRES[api := "anthropic-messages"].question("claude-sonnet-4-5", "Where?")
+    calls, _, refusal = sent_under(1, api, request | {"tools": [CLAUDES_SEARCH | {"max_uses": 4}]})
+    # Five windows of 200,000 tokens, each written to the cache, and four fees.
+    assert calls == 0 and "up to $1.29." in refusal
+
+
+@pytest.mark.parametrize(
+    ("api", "model", "fields", "says"),
+    [
+        ("openai-responses", "gpt-5", {"tools": [SEARCH]}, "max_tool_calls=N"),
+        ("anthropic-messages", "claude-sonnet-4-5", {"tools": [CLAUDES_SEARCH]}, "max_uses"),
+        ("gemini", "gemini-2.5-pro", {"tools": [{"url_context": {}}]}, "nothing limits"),
+        ("openai-responses", "gpt-5", {"tools": [{"type": "mcp"}], "max_tool_calls": 1}, "limits"),
+        ("openai-responses", "deployment", {"tools": [SEARCH], "max_tool_calls": 1}, "no fee"),
+        ("openai-responses", "gpt-5", {"prompt": {"id": "pmpt_1"}}, "no fee"),
+    ],
+)
+def test_a_cap_that_could_not_be_kept_is_refused(api, model, fields, says):
+    provider = Searching(api, model, fields, cap=1000)
+    with pytest.raises(InputError, match=says):
+        provider.send(1)
+    assert provider.calls == 0
 
 
 def test_a_text_document_and_a_tools_arguments_are_no_files():

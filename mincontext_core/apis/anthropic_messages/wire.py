@@ -151,6 +151,7 @@ class MessagesWire(Wire):
             "tier": used.get("speed"),
             "cache_read_tokens": read,
             "cache_write_tokens": written,
+            "web_searches": (used.get("server_tool_use") or {}).get("web_search_requests"),
         }
 
     def question(self, model: str, text: str) -> Json:

@@ -95,7 +95,12 @@ class GeminiWire(Wire):
 
         used = body["usageMetadata"]
         tier = str(used.get("serviceTier") or used.get("trafficType") or "").lower()
+        grounds = (each.get("groundingMetadata") or {} for each in dicts_in(body.get("candidates")))
+        queries = [len(each.get("webSearchQueries") or ()) for each in grounds]
+        # Before Gemini 3, the fee is for a reply that searched, however often it did.
+        is_per_reply = str(body.get("modelVersion")).startswith("gemini-2")
         return {
+            "web_searches": sum(map(bool, queries)) if is_per_reply else sum(queries),
             "prompt_tokens": count("prompt", "toolUsePrompt"),
             "completion_tokens": count("candidates", "thoughts"),
             "cache_read_tokens": count("cachedContent"),

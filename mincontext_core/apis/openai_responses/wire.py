@@ -36,6 +36,11 @@ class ResponsesWire(OpenAIWire):
         ending = cut_short or ("tool_calls" if calls else "stop")
         return [reply_of(joined(blocks), calls, ending, joined(blocks, "refusal"))]
 
+    def usage(self, body: Json) -> Json:
+        kinds = [item["type"] for item in body["output"]]
+        searches = {f"{of}_searches": kinds.count(f"{of}_search_call") for of in ("web", "file")}
+        return super().usage(body) | searches
+
     def question(self, model: str, text: str) -> Json:
         return {"model": model, "input": [{"role": "user", "content": text}], "store": False}
 

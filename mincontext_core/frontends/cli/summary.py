@@ -84,8 +84,7 @@ def _text(estimate: Estimate, about: str) -> str:
     ]
     if estimate.by_reply_length:
         notes.insert(0, "The length of this model's replies is not known. Thinking is part of it.")
-    if estimate.has_uncounted_files:
-        about += " The tokens of its images or files are not known, so it may cost far more."
+    about = " ".join([about, *estimate.omissions()])
     return "\n\n".join(
         [f"Dry run: no model was called. {about}", fields_text(fields), "\n".join(notes)]
     )

@@ -98,11 +98,9 @@ class Tools:
         def work(session: Session, watcher: Watcher) -> results.Quoted:
             estimate = quote(self._reduction(arguments), session.connection, watcher)
             step = "If that fits what is left of the cap, call reduce with the same arguments."
-            if estimate.has_uncounted_files:
-                step = f"Its images or files are not counted, so it may cost far more. {step}"
             return results.Quoted(
                 status="estimated",
-                next=step,
+                next=" ".join([*estimate.omissions(), step]),
                 calls=estimate.calls.as_json(),
                 usd=estimate.usd.as_json() if estimate.usd else None,
                 seconds=estimate.seconds.as_json() if estimate.seconds else None,

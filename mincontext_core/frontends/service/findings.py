@@ -17,7 +17,6 @@ from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.sessions import Sessions
 from mincontext_core.frontends.service.store import Store, question_of, restored, stored
 from mincontext_core.frontends.service.wording import for_reviewer, noted
-from mincontext_core.predicates import parse_predicate
 from mincontext_core.trace.last_message import with_last_message
 from mincontext_core.trace.loading import fetch_trace
 from mincontext_core.trace.loss import supply
@@ -85,9 +84,7 @@ def find_fix(lease: Lease, sessions: Sessions) -> None:
     reduction, has_record = _reopened(store, parent)
     reduction.fixing = Fixes(store, parent).passed
     protected = tuple(fetch_trace(ref) for ref in request.protect or ())
-    # Only the service's own configuration can have put code into this predicate.
-    predicate = parse_predicate(reduction.package.predicate, allow_script=True)
-    with sessions.open(lease, reduction.subject.trace, predicate) as session:
+    with sessions.open(lease, reduction.subject.trace) as session:
         proposer = session.connection.judge_model
         asked = FixRequest(
             package=reduction,

@@ -15,9 +15,7 @@ from mincontext_core.frontends.service.job import Job
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.replies import StoredReplies
 from mincontext_core.frontends.service.spending import Caps, JobBudget
-from mincontext_core.predicates import Predicate
 from mincontext_core.sampling.connection import DEFAULT_CALLS, DEFAULT_USD, Connection
-from mincontext_core.sampling.prices import price_of
 from mincontext_core.sampling.session import Session
 from mincontext_core.trace.trace import Trace
 
@@ -35,25 +33,24 @@ class Sessions:
         self._subject_freed = Condition()
 
     @contextmanager
-    def open(self, lease: Lease, trace: Trace, predicate: Predicate | None) -> Iterator[Session]:
+    def open(self, lease: Lease, trace: Trace) -> Iterator[Session]:
         connection = self._config.connection(self._flags, str(trace.request.get("model") or ""))
         subject = Subject(trace, api=connection.api, model=connection.model)
-        is_priced = _has_prices(connection, subject, predicate)
-        budget = JobBudget(lease, *self._caps(settings_of(lease.job, self._config), is_priced))
+        budget = JobBudget(lease, *self._caps(settings_of(lease.job, self._config)))
         name = digest(subject.tree.request)
         with self._turn_for(name, lease):
             replies = StoredReplies(lease, name, share=connection.cache)
             with Session(connection, replies, budget) as session:
                 yield session
 
-    def _caps(self, settings: JobSettings, is_priced: bool) -> tuple[Caps, Caps]:
+    def _caps(self, settings: JobSettings) -> tuple[Caps, Caps]:
         """Of the job and of the day. A cap in dollars that someone set is never dropped."""
         flags, day = self._flags, self._config.day
         calls = _first(settings.max_calls, flags.max_calls, DEFAULT_CALLS)
-        usd = _first(settings.max_cost, flags.max_cost, DEFAULT_USD if is_priced else None)
-        if day.max_cost is not None and usd is None:
-            usd = day.max_cost  # The job then says that it needs a price.
-        return Caps(int(calls or 0), usd), Caps(day.max_calls, _first(day.max_cost, DAY_USD))
+        usd = _first(settings.max_cost, flags.max_cost, DEFAULT_USD)
+        is_default = _first(settings.max_cost, flags.max_cost, day.max_cost) is None
+        of_the_day = Caps(day.max_calls, _first(day.max_cost, DAY_USD))
+        return Caps(int(calls or 0), usd, is_default), of_the_day
 
     @contextmanager
     def _turn_for(self, subject: str, lease: Lease) -> Iterator[None]:
@@ -74,10 +71,3 @@ class Sessions:
 
 def _first(*values: float | None) -> float | None:
     return next((value for value in values if value is not None), None)
-
-
-def _has_prices(connection: Connection, subject: Subject, predicate: Predicate | None) -> bool:
-    """A judge's model that is configured may draft, quote or propose in any job."""
-    judge = connection.judge_model or (predicate.judge_model if predicate else None)
-    is_priced = price_of(subject.model, connection.price, subject.tree.request)
-    return bool(is_priced and price_of(judge or subject.model, connection.price))

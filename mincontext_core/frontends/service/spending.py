@@ -27,6 +27,7 @@ class DayBudgetError(BudgetError):
 class Caps:
     calls: int
     usd: float | None
+    is_usd_the_default: bool = False
 
 
 def today() -> str:
@@ -54,6 +55,11 @@ class JobBudget(Budget):
         self._lease, self._day_caps, self._earlier = lease, day_caps, job.cost
         self.cancelled = lease.revoked
         self._open_days: set[str] = set()
+        self._is_usd_the_default = job_caps.is_usd_the_default
+
+    @property
+    def must_bound_cost(self) -> bool:
+        return super().must_bound_cost and not self._is_usd_the_default
 
     def with_earlier_attempts(self, cost: Cost) -> Cost:
         """Of the whole job. Replies that it paid for earlier are not counted again as cached."""
@@ -120,7 +126,7 @@ class JobBudget(Budget):
         }
         doubts = {
             "failed_calls": charge.counted - charge.replies,
-            "unpriced": int(bool(charge.usage) and price is None),
+            "unpriced": int(bool(charge.usage) and (price is None or charge.has_unlisted_fees)),
             "estimated": int(charge.estimated),
         }
         with self._lease.database.writing() as connection:

@@ -130,7 +130,7 @@ class Steps:
         )
         reporter = _Reporter(lease, failure)
         try:
-            with self._sessions.open(lease, trace, failure.predicate) as session:
+            with self._sessions.open(lease, trace) as session:
                 causes, ledger = Causes(lease) if has_causes else None, Ledger(session)
                 if causes and causes.known and not asked.wants_own_search:
                     plan = make_plan(request, session.connection, reporter, ledger)
