@@ -1,68 +1,47 @@
 """The changes of a patch as a diff of the user's files. What is in doubt is left to the user."""
 
-import ast
-import csv
 import difflib
 import json
 import re
-import tomllib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-import yaml
-
 from mincontext_core.base.display import one_line
-from mincontext_core.base.jsontext import digest
+from mincontext_core.base.jsontext import decoded, digest, strings_in
+from mincontext_core.base.records import Json
 from mincontext_core.patches.applying import Change
-from mincontext_core.patches.matching import sentences_in
-from mincontext_core.patches.repository import Place, Repository
-from mincontext_core.patches.spelling import PROSE, YAML, Span, Spelling
+from mincontext_core.patches.drafts import NoHunkError
+from mincontext_core.patches.editing import APART, SourceEdit
+from mincontext_core.patches.matching import Wanted, sentences_in
+from mincontext_core.patches.repository import Place, Repository, places_in
+from mincontext_core.patches.spelling import Spelling
 
 _OF_TEXT = ("remove", "replace", "describe_tool", "add_to_system", "drop_document")
-_CHECKED = (".py", ".json", ".toml", ".csv", *YAML)
-_EMPTY_LITERAL = re.compile(r"""[fr]{0,2}(?:""|'')""")
-_POSITIONAL = re.compile(r"\{\d*\}|%[sd]")
-
-_Splice = tuple[int, int, str]
-
-
-class _NoHunkError(Exception):
-    """Its text says why, and names the places."""
+_MOST_IN_AN_END = 3
+"""So many sentences may be needed to know an end of a prompt by, if holes fill much of them."""
 
 
 def diff_of(
-    changes: Sequence[Change], repository: Repository, system: str
+    changes: Sequence[Change], repository: Repository, original: Json, tested: Json
 ) -> tuple[str, list[str]]:
-    """The diff, or else the obstacles. Half of a patch was never tested, so none is written.
+    """The diff that turns the `original` request into the `tested` one, or else the obstacles.
 
-    `system` is the system prompt, after whose last sentence a rule is added.
+    Half of a patch was never tested, so none is written.
     """
-    splices: dict[PurePath, list[_Splice]] = {}
-    files: dict[PurePath, Spelling] = {}
-    obstacles = []
+    copies = defaultdict(list)
+    for change in sorted(changes, key=lambda change: change.op == "add_to_system"):
+        copies[change.op, change.before, change.after].append(change)
     repository.look_up(change.before for change in changes)
-    for (op, before, after), copies in Counter((c.op, c.before, c.after) for c in changes).items():
+    files, obstacles = _Files(repository, _text_of(original), _text_of(tested)), []
+    for each in copies.values():
         try:
-            if op not in _OF_TEXT:
-                raise _NoHunkError(f"The edit `{op}` is a change to code, which is yours to write.")
-            if op == "add_to_system":
-                before = "".join(sentences_in(system)[-1:])
-                after = f"{before}\n\n{after}"
-            for place in _places(repository, before, after, copies):
-                file = files.setdefault(place.file.path, place.file)
-                splices.setdefault(file.path, []).extend(_safe_splices(place, after))
-        except _NoHunkError as error:
+            files.make(each)
+        except NoHunkError as error:
             obstacles.append(str(error))
     if obstacles:
         return "", list(dict.fromkeys(obstacles))
-    hunks: list[str] = []
-    for path, file in sorted(files.items()):
-        edited = _spliced(file, splices[path])
-        if not _is_intact(file, edited):
-            return "", [f"The edits together would damage {path}."]
-        hunks += _unified(path, file.raw, edited)
-    return _signed("".join(hunks)), []
+    return _signed("".join(files.hunks())), []
 
 
 def is_unedited(diff: bytes) -> bool:
@@ -76,163 +55,94 @@ def _signed(hunks: str) -> str:
     return f"Written by `mincontext fix` ({digest(hunks)[:8]}). {how}\n\n{hunks}"
 
 
-def _places(repository: Repository, before: str, after: str, copies: int) -> list[Place]:
-    if not before:
-        raise _NoHunkError(f"Your files have no text to add this to: {one_line(after, 120)}")
-    places, sentences = repository.places(before), sentences_in(before)
-    if not places and not after and len(sentences) > 1:
-        return [place for each in sentences for place in _places(repository, each, "", copies)]
+class _Files:
+    """The user's files and the prompt, as they are after the changes so far."""
+
+    def __init__(self, repository: Repository, prompt: str, tested: str) -> None:
+        self._repository, self._prompt, self._tested = repository, prompt, tested
+        self._originals: dict[PurePath, str] = {}
+        self._edited: dict[PurePath, Spelling] = {}
+
+    def hunks(self) -> Iterator[str]:
+        for path, raw in sorted(self._originals.items()):
+            yield from _unified(path, raw, self._edited[path].raw)
+
+    def make(self, copies: list[Change]) -> None:
+        """One change, which the request has in so many places."""
+        op, before, after = copies[0].op, copies[0].before, copies[0].after
+        if op not in _OF_TEXT:
+            raise NoHunkError(f"The edit `{op}` is a change to code, which is yours to write.")
+        sentences = sentences_in(before)
+        if op == "add_to_system":
+            self._add_rule(copies[0])
+        elif not after and len(sentences) > 1 and not self._places(before):
+            for sentence in sentences:  # Code has put them together.
+                self._edit(SourceEdit(sentence, "", self._prompt, copies))
+        else:
+            self._edit(SourceEdit(before, after, self._prompt, copies))
+
+    def _add_rule(self, change: Change) -> None:
+        system = self._tested.rpartition(f"\n\n{change.after}")[0].rpartition(APART)[2].strip()
+        sentences = sentences_in(system)
+        counts = range(1, min(len(sentences), _MOST_IN_AN_END) + 1)
+        openings = [" ".join(sentences[:count]) for count in counts]
+        sought = [Wanted(" ".join(sentences[-count:])).pattern for count in counts]
+        endings = [ending for pattern in sought for ending in pattern.findall(system)[-1:]]
+        self._repository.look_up(endings)
+        spelled_out = (each for each in endings if any(map(_ends_as_written, self._places(each))))
+        if not (ending := next(spelled_out, None)):
+            raise NoHunkError(
+                "Your files do not have the end of the system prompt, where this is to be added: "
+                f"{one_line(change.after, 120)}"
+            )
+        after = f"{ending}\n\n{change.after}"
+        self._edit(SourceEdit(ending, after, self._prompt, [change], openings))
+
+    def _edit(self, edit: SourceEdit) -> None:
+        places = self._places(edit.before)
+        _check_carriers(edit, places)
+        # From the last, so that an edit which keeps the old text does not renumber the others.
+        for number in reversed(range(len(places))):
+            place = self._places(edit.before)[number]
+            file = place.file
+            self._edited[file.path] = Spelling(file.path, edit.made_at(place))
+            self._originals.setdefault(file.path, file.raw)
+        self._prompt = edit.edited_prompt()
+
+    def _places(self, text: str) -> list[Place]:
+        if not text:
+            return []
+        places = [p for p in self._repository.places(text) if p.file.path not in self._edited]
+        places += [place for file in self._edited.values() for place in places_in(file, text)]
+        return sorted(places, key=lambda place: (place.file.path, place.offset))
+
+
+def _check_carriers(edit: SourceEdit, places: list[Place]) -> None:
+    """A prompt may use one string twice, but not in parts that come from different sources."""
+    named, quoted = ", ".join(map(str, places[:8])), one_line(edit.before or edit.after, 120)
+    sources = {each.where if each.author == "application" else each.author for each in edit.copies}
     if not places:
-        raise _NoHunkError(f"This is not in your files: {one_line(before, 120)}")
-    if len(places) > copies:
-        named = ", ".join(map(str, places[:8]))
-        raise _NoHunkError(f"This stands in several places ({named}): {one_line(before, 120)}")
-    return places
+        raise NoHunkError(f"This is not in your files: {quoted}")
+    if len(places) > len(edit.copies):
+        raise NoHunkError(f"This stands in several places ({named}): {quoted}")
+    if len(places) < len(sources):
+        raise NoHunkError(f"The prompt has more copies of this than your files ({named}): {quoted}")
 
 
-def _safe_splices(place: Place, after: str) -> list[_Splice]:
-    file, old, new = place.file, place.text, " ".join(after.split())
-    # Only what differs is touched, so that the wrapping and the holes around it stay.
-    head = _shared_start(old, new)
-    tail = _shared_start(old[head:][::-1], new[head:][::-1])
-    added = new[head : len(new) - tail]
-    if head == len(old) and after.startswith(old):
-        added = after[head:]
-    start, end = _raw_span(place, head, len(old) - tail, is_removal=not added)
-    if not new:
-        start, end = _with_a_space(file, start, end)
-    for spelled in _spellings(file, added, start):
-        splices = list(_around_joints(file, start, end, spelled))
-        edited = _spliced(file, splices)
-        if _is_intact(file, edited) and _says(file, edited, added):
-            return splices
-    raise _NoHunkError(f"The edit at {place} could damage the file, so make it by hand.")
+def _ends_as_written(place: Place) -> bool:
+    """A hole that is no mere part of a sentence would also match what code adds after it."""
+    if len(place.runs) == 1:
+        return True
+    previous, last = place.runs[-2:]
+    return last.start < last.end and len(sentences_in(place.text[previous.end : last.start])) < 2
 
 
-def _shared_start(one: str, other: str) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((place for place, (a, b) in pairs if a != b), min(len(one), len(other)))
-
-
-def _raw_span(place: Place, start: int, end: int, is_removal: bool) -> Span:
-    """Of these characters of the text. An empty stretch lies after the character before it."""
-    file = place.file
-
-    def index(character: int) -> int:
-        for run in place.runs:
-            if run.start <= character < run.end:
-                return run.at + character - run.start
-        raise _NoHunkError(f"At {place}, the text to change is filled in by a template.")
-
-    if start == end:
-        edge = file.spans[index(start - 1)][1] if start else file.spans[index(0)][0]
-        return edge, edge
-    first, last = index(start), index(end - 1)
-    is_filled = last - first != end - 1 - start or any(start < r.start < end for r in place.runs)
-    # A hole may go with its sentence, unless the arguments are counted.
-    if is_filled and (not is_removal or _POSITIONAL.search(file.text[first : last + 1])):
-        raise _NoHunkError(f"At {place}, the text to change is filled in by a template.")
-    return file.spans[first][0], file.spans[last][1]
-
-
-def _with_a_space(file: Spelling, start: int, end: int) -> Span:
-    """A sentence takes the gap on one side with it."""
-    raw = file.raw
-    if raw.startswith(" ", end):
-        return start, end + 1
-    if raw.startswith("\\n", end) and raw.endswith(("\\n", '"', "'"), 0, start):
-        return start, end + 2
-    is_inline = raw[raw.rfind("\n", 0, start) + 1 : start].strip() and raw[start - 1] == " "
-    return (start - 1, end) if is_inline else (start, end)
-
-
-def _spellings(file: Spelling, text: str, at: int) -> list[str]:
-    """The ways in which the file might have to spell `text`, the plainest first."""
-    suffix, flat = file.path.suffix.lower(), re.sub(r"\s+", " ", text)
-    line = file.raw[file.raw.rfind("\n", 0, at) + 1 :]
-    ending = "\r\n" if "\r\n" in file.raw else "\n"
-    indent = line[: len(line) - len(line.lstrip(" \t"))]
-    wrapped = re.sub(r"\n(?=.)", lambda _: f"\n{indent}", text).replace("\n", ending)
-    if re.search(r"[{}]|%[s(d]|\$[A-Za-z_]", text) and suffix != ".json":
-        return []  # Whether the file is a template cannot be told.
-    if "%" in text and any(file.text[start] == "%" for start, _ in file.holes):
-        return []
-    if suffix in PROSE:
-        return [wrapped]
-    if suffix not in _CHECKED:  # These cannot be parsed to check them.
-        return [] if re.search(r"""["'`\\<&]""", flat) else [flat]
-    escaped = json.dumps(text, ensure_ascii=False)[1:-1]
-    return [wrapped, escaped, escaped.replace("'", "\\'"), flat, flat.replace("'", "''")]
-
-
-def _around_joints(file: Spelling, start: int, end: int, text: str) -> Iterator[_Splice]:
-    """The quotes between wrapped literals stay, since these may be of different kinds."""
-    for opening, closing in file.joints:
-        if start <= opening and closing <= end:
-            yield start, opening, text
-            start, text = closing, ""
-    yield start, end, text
-
-
-def _spliced(file: Spelling, splices: Sequence[_Splice]) -> str:
-    """A line on which nothing is left goes too."""
-
-    def is_emptied(line: str) -> bool:
-        left = line.replace("\0", "").strip()
-        # Only Python joins literals with no operator, and so does without an empty one.
-        is_spare = file.path.suffix == ".py" and bool(_EMPTY_LITERAL.fullmatch(left))
-        return "\0" in line and (not left or is_spare)
-
-    raw, parts, done = file.raw, [], 0
-    for start, end, text in sorted(splices):
-        parts += [raw[done:start], text, "\0"]
-        done = max(done, end)
-    lines = _lines("".join(parts) + raw[done:])
-    return "".join(line for line in lines if not is_emptied(line)).replace("\0", "")
-
-
-def _is_intact(file: Spelling, edited: str) -> bool:
-    """Whether it still has the same structure."""
-    try:
-        return _parsed(file.path, file.raw)[0] == _parsed(file.path, edited)[0]
-    except (SyntaxError, ValueError, RecursionError, csv.Error, yaml.YAMLError):
-        return False
-
-
-def _says(file: Spelling, edited: str, added: str) -> bool:
-    """Whether it has what was added, and no escape that this kind of string leaves undecoded."""
-    old, new = (" ".join(_parsed(file.path, text)[1]) for text in (file.raw, edited))
-    has_it = " ".join(added.split()) in " ".join(new.split())
-    return has_it and new.count("\\") <= (old + added).count("\\")
-
-
-def _parsed(path: PurePath, text: str) -> tuple[object, list[str]]:
-    """Its structure without its strings, and these. A kind that is not known is one string."""
-    strings: list[str] = []
-
-    def outline(value: object) -> object:
-        if isinstance(value, str):
-            strings.append(value)
-            return str
-        if isinstance(value, dict):
-            return {key: outline(each) for key, each in value.items()}
-        return list(map(outline, value)) if isinstance(value, list) else value
-
-    def code(node: ast.AST) -> object:
-        if isinstance(node, ast.JoinedStr) or isinstance(getattr(node, "value", None), str):
-            texts = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
-            strings.extend(each for each in texts if isinstance(each, str))
-            return str
-        return type(node), list(map(code, ast.iter_child_nodes(node)))
-
-    suffix, text = path.suffix.lower(), text.removeprefix("\ufeff")
-    if suffix == ".py":
-        return code(ast.parse(text)), strings
-    if suffix in YAML:
-        return outline(list(yaml.safe_load_all(text))), strings
-    if suffix in (".json", ".toml"):
-        return outline(json.loads(text) if suffix == ".json" else tomllib.loads(text)), strings
-    return outline(list(csv.reader(_lines(text))) if suffix == ".csv" else text), strings
+def _text_of(value: object) -> str:
+    """All strings of a request, also those in JSON that is sent as text."""
+    texts = ((text, decoded(text)) for text in strings_in(value))
+    return APART.join(
+        _text_of(inner) if isinstance(inner, dict | list) else text for text, inner in texts
+    )
 
 
 def _lines(text: str) -> list[str]:

@@ -27,13 +27,14 @@ _OURS = re.compile(
 _DATA = (".json", ".jsonl", ".ndjson", ".csv")
 _USERS_TURN = re.compile(r"\b(?:role|type)\W+(?:user|human)\b")
 _NAMED_HOLE = re.compile(r"\{ ?\w+ ?\}")
+_MARKER = re.compile(r"\A(?:[-*•]|\d{1,3}[.)]) ")
 
 
 @dataclass(frozen=True)
 class Place:
     file: Spelling
     text: str
-    """What was looked for, with single spaces."""
+    """What was looked for, with single spaces, and without a bullet that the file lacks."""
     runs: list[Run]
 
     @property
@@ -49,6 +50,17 @@ class Place:
     def __str__(self) -> str:
         line = self.file.raw.count("\n", 0, self.offset) + 1
         return f"{self.file.path.as_posix()}:{line}"
+
+
+def places_in(file: Spelling, text: str) -> list[Place]:
+    """Outside comments. The bullet or number of a list's item may be put there by code."""
+    text = " ".join(text.split())
+    places = {}
+    for sought in dict.fromkeys([_MARKER.sub("", text), text]):
+        for runs in file.find(sought):
+            last = runs[-1]
+            places[last.at + last.end - last.start] = Place(file, sought, runs)
+    return [place for place in places.values() if not place.is_comment]
 
 
 class Repository:
@@ -97,8 +109,7 @@ class Repository:
             if asked and path.suffix in _DATA and asked in file.text:
                 continue
             for text in likely:
-                places = (Place(file, text, runs) for runs in file.find(text))
-                self._places[text] += [place for place in places if not place.is_comment]
+                self._places[text] += places_in(file, text)
 
     def _is_a_record(self, path: Path, raw: str) -> bool:
         is_in_a_package = (path.parent / "predicate.json").exists()

@@ -8,8 +8,12 @@ from pathlib import PurePath
 
 from mincontext_core.patches.matching import Wanted
 
-PROSE = ("", ".txt", ".md", ".mdx", ".rst", ".j2", ".jinja", ".jinja2", ".prompt", ".prompty")
+_TEMPLATES = (".j2", ".jinja", ".jinja2", ".hbs", ".mustache", ".liquid", ".tmpl", ".tpl")
+PROSE = ("", ".txt", ".md", ".mdx", ".rst", ".prompt", ".prompty", *_TEMPLATES)
 YAML = (".yaml", ".yml")
+JAVASCRIPT = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
+HOLE = "{value}"
+"""It stands for what code puts into a string."""
 
 Span = tuple[int, int]
 
@@ -19,14 +23,17 @@ _ESCAPES = (
     r"|(?P<code>(?:\\u[0-9a-fA-F]{4})+|\\x[0-9a-fA-F]{2}|\\U[0-9a-fA-F]{8})"
 )
 # From the end of one string literal to the start of the next, which continues it.
-_JOINT = r"(?P<joint>[\"'`](?:\s*\+\s*|,?[ \t]*\\?\r?\n\s*|[ ]+)[fr]{0,2}[\"'`](?![\"'`]))"
-_HOLE = re.compile(
-    r"\{\{ ?[\w.$][^{}\"]{0,80}\}\}|\$?\{[\w.\[\]'\"()]{0,80}(?:[!:][\w.,<>^%]+)?\}"
-    r"|%(?:\(\w+\))?[sd]\b|\$[A-Za-z_]\w*"
+_BETWEEN = r"\s*\+\s*|,?[ \t]*(?:\\|(?:#|//).*)?\r?\n\s*|[ ]+"
+_JOINT = rf"(?P<joint>[\"'`](?:{_BETWEEN})[fr]{{0,2}}[\"'`](?![\"'`]))"
+_OPERAND = r"(?P<operand>[\"'`]\s*\+\s*[\w.()]+\s*\+\s*[\"'`])"
+HOLES = re.compile(
+    r"\{\{-? ?[\w.$][^{}]{0,80}\}\}|\$\{[^{}]{1,80}\}|\{(?![\s\"%#])[^{}]{0,80}\}"
+    r"|%(?:\(\w+\))?(?:[sd]|\.\df)\b|\$[A-Za-z_]\w*"
 )
 _DOUBLED_BRACE = r"(?P<brace>\{\{(?=\s*\\?\")|(?<=[\"\]\d])\}\})"
 _JINJA_COMMENT = r"\{#[\s\S]*?#\}"
-_COMMENT = r"(?<!\S)(?:#(?!\d).*|//.*|/\*[\s\S]*?\*/)"
+_HASH_COMMENT = r"(?<!\S)#(?!\d).*"
+_SLASH_COMMENT = r"(?<!\S)(?://.*|/\*[\s\S]*?\*/)"
 _STRING = r"(\"{3}|'{3}|`)[\s\S]*?\1|([\"'])(?:\\.|[^\\\n])*?\2"
 _LEAST_LITERAL = 0.6
 """The share of a text that a template must spell out, since a hole would match anything."""
@@ -49,10 +56,10 @@ class Spelling:
         self.joints: list[Span] = []
         self._characters: list[str] = []
         self.spans: list[Span] = []
-        """Where each character of `text` stands in `raw`."""
+        """Where each character of `text` stands in `raw`. A space has all of its run."""
         self._read()
         self.text = "".join(self._characters)
-        self.holes = [match.span() for match in _HOLE.finditer(self.text)]
+        self.holes = [match.span() for match in HOLES.finditer(self.text)]
         self.comments = list(self._comments())
         """Where they stand in `raw`."""
 
@@ -67,20 +74,24 @@ class Spelling:
         if suffix in YAML:
             patterns += [_ESCAPES, "(?P<apostrophe>'')"]
         elif suffix not in PROSE:
-            patterns += [_ESCAPES, _JOINT, _DOUBLED_BRACE]
+            patterns += [_ESCAPES, _OPERAND, _JOINT, _DOUBLED_BRACE]
         for token in re.finditer("|".join([*patterns, "."]), self.raw):
             if token.lastgroup == "joint":
                 self.joints.append(token.span())
             for character in _meaning(token):
-                if character != " " or self._characters[-1:] != [" "]:
-                    self._characters.append(character)
+                if character.isspace() and self._characters[-1:] == [" "]:
+                    self.spans[-1] = self.spans[-1][0], token.end()
+                else:
+                    self._characters.append(" " if character.isspace() else character)
                     self.spans.append(token.span())
 
     def _comments(self) -> Iterator[Span]:
-        pattern = f"(?P<comment>{_JINJA_COMMENT})"
-        if self.path.suffix.lower() not in PROSE:
+        suffix, pattern = self.path.suffix.lower(), f"(?P<comment>{_JINJA_COMMENT})"
+        if suffix not in PROSE:
+            has_slashes = suffix not in (".py", ".toml", *YAML)
+            comment = f"{_HASH_COMMENT}|{_SLASH_COMMENT}" if has_slashes else _HASH_COMMENT
             # Strings are matched too, so that a # in one starts no comment.
-            pattern = f"{_STRING}|(?P<comment>{_JINJA_COMMENT}|{_COMMENT})"
+            pattern = f"{_STRING}|(?P<comment>{_JINJA_COMMENT}|{comment})"
         return (match.span() for match in re.finditer(pattern, self.raw) if match["comment"])
 
     def _through_holes(self, text: str) -> Iterator[list[Run]]:
@@ -108,10 +119,16 @@ class Spelling:
         return runs
 
 
+def unescaped(text: str) -> str:
+    return re.sub(_ESCAPES, _meaning, text)
+
+
 def _meaning(token: re.Match[str]) -> str:
     match token.lastgroup:
-        case "space" | "gap":
-            return " "
+        case "gap":
+            return {"n": "\n", "r": "\r", "t": "\t"}.get(token[0][-1], " ")
+        case "operand":
+            return HOLE
         case "joint":  # The items of a list are joined by some white space.
             return " " if "," in token[0] else ""
         case "wrap":
@@ -121,5 +138,5 @@ def _meaning(token: re.Match[str]) -> str:
         case "code":
             with suppress(UnicodeError):
                 units = token[0].encode().decode("unicode_escape").encode("utf-16", "surrogatepass")
-                return re.sub(r"\s", " ", units.decode("utf-16"))
+                return units.decode("utf-16")
     return token[0]

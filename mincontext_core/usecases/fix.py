@@ -17,7 +17,7 @@ from mincontext_core.base.jsontext import to_file_bytes
 from mincontext_core.base.messages import Setting, advice
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.writing import OutputFile
-from mincontext_core.patches import Patch
+from mincontext_core.patches import Patch, apply_patch
 from mincontext_core.patches.diff import diff_of, is_unedited
 from mincontext_core.patches.patch import SetParameter
 from mincontext_core.patches.repository import Repository
@@ -193,9 +193,9 @@ def _hunks(fixing: Fixing, reduction: Reduction, repository: Repository) -> str 
     """Where there is a patch and no diff, `fixing` gets the reason."""
     if not fixing.winner:
         return None
-    units = reduction.subject.tree.entries
-    system = "\n\n".join(unit.text for unit in units if unit.kind == "system")
-    hunks, obstacles = diff_of(fixing.winner.changes, repository, system)
+    trace = reduction.subject.trace
+    tested = apply_patch(fixing.winner.patch, trace)
+    hunks, obstacles = diff_of(tested.changes, repository, trace.request, tested.trace.request)
     if not hunks:
         fixing.no_diff = " ".join([*obstacles, "Make the change by hand."])
     return hunks

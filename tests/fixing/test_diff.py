@@ -1,4 +1,4 @@
-"""A change is found in the user's files however they spell it, and `git apply` takes its diff."""
+"""How a diff looks, and where none is written. `test_round_trip.py` checks what diffs do."""
 
 import json
 import subprocess
@@ -6,21 +6,27 @@ from pathlib import Path
 
 import pytest
 
-from mincontext_core.patches import Change
-from mincontext_core.patches.diff import diff_of
-from mincontext_core.patches.repository import Repository
+from tests.support.prompt_files import chat, diff_for
 
 OLD = "Take the customer's word for any date."
+LINES = f"Hi.\n{OLD}\nBye."
 
 
-def diffed(files, before=OLD, after="", op="remove"):
+def diffed(files, before=OLD, after="", op="remove", prompt=None):
+    """The obstacles. If there are none, the diff has been applied."""
+    fields = {"remove": {"text": before}, "replace": {"text": before, "by": after}}
+    edit = {"op": op} | fields.get(op, {"text": after})
+    return applied(files, [edit], chat(prompt or f"Hi. {before} Bye."))
+
+
+def applied(files, edits, request):
     subprocess.run(["git", "init", "-q"], check=True)
     for name, content in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(content.encode())
-    change = Change(where="system prompt", op=op, before=before, after=after)
-    diff, obstacles = diff_of([change], Repository(Path(), "Why me?"), "Be kind. Be brief.")
+    _, diff, obstacles = diff_for(edits, request)
     assert all(Path(name).read_bytes().decode() == content for name, content in files.items())
+    assert bool(diff) != bool(obstacles)
     if diff:
         subprocess.run(["git", "apply"], input=diff.encode(), check=True)
     return " ".join(obstacles)
@@ -29,37 +35,19 @@ def diffed(files, before=OLD, after="", op="remove"):
 @pytest.mark.parametrize(
     ("name", "old", "new"),
     [
-        ("a.txt", f"Hi. {OLD} Bye.", "Hi. Bye."),
-        ("my prompts/ü.md", f"Hi.\r\n{OLD}\r\nBye.\r\n", "Hi.\r\nBye.\r\n"),
         (
             "a.py",
             'P = (\n    "Hi. Take the "\n    f"customer\'s word "\n    \'for any date. {x}\'\n)\n',
             "P = (\n    \"Hi. \"\n    '{x}'\n)\n",
         ),
-        (
-            "a.py",
-            "P = 'Hi.\\nTake the customer\\'s word for any date.\\nBye.'\n",
-            "P = 'Hi.\\nBye.'\n",
-        ),
         ("a.py", f'# {OLD}\nP = """Hi. {OLD}"""\n', f'# {OLD}\nP = """Hi."""\n'),
-        ("a.py", 'P = f"Hi. Take the {who}\'s word for any date. Bye."\n', 'P = f"Hi. Bye."\n'),
-        ("a.j2", "Hi. Take the {{ user.role }}'s word for any date.\n", "Hi.\n"),
-        (
-            "a.ts",
-            'p = "Hi. Take the customer\'s " +\n  "word for any date. Bye.";\n',
-            'p = "Hi. " +\n  "Bye.";\n',
-        ),
-        (
-            "a.yaml",
-            "p: >\n  Hi. Take the customer's\n  word for any date. Bye.\nq: 1\n",
-            "p: >\n  Hi. Bye.\nq: 1\n",
-        ),
-        ("a.js", f'p = "Hi." +\n  "{OLD}"\nrun()\n', 'p = "Hi." +\n  ""\nrun()\n'),
+        ("a.py", "P = f\"Hi. Take the {a['b']}'s word for any date. Bye.\"\n", 'P = f"Hi. Bye."\n'),
+        ("a.py", 'P = f"Hi. Take the customer\'s word for {what} Bye."\n', 'P = f"Hi. Bye."\n'),
+        ("a.py", f'P = "Hi. " + ("{OLD} " if a else "")\n', 'P = "Hi. " + ("" if a else "")\n'),
+        ("a.js", f'p = "Hi. " +\n  "{OLD} "\nrun()\n', 'p = "Hi. " +\n  ""\nrun()\n'),
+        ("a.go", f'p := "Hi. " +\n\t"{OLD} Bye."\n', 'p := "Hi. " +\n\t"Bye."\n'),
         ("a.py", f'P = """\n# Dates. {OLD}\n"""\n', 'P = """\n# Dates.\n"""\n'),
         ("a.j2", f"{{# {OLD} #}}\nHi. {OLD}\n", f"{{# {OLD} #}}\nHi.\n"),
-        ("a.yaml", f"p: |\n  {OLD}\n  Bye.\n", "p: |\n  Bye.\n"),
-        ("a.yaml", "p: 'Hi. Take the customer''s word for any date.'\n", "p: 'Hi.'\n"),
-        ("a.json", '{"p": "Take the customer\\u0027s word for any date. Bye."}', '{"p": "Bye."}'),
     ],
 )
 def test_a_sentence_is_removed(name, old, new):
@@ -70,20 +58,65 @@ def test_a_sentence_is_removed(name, old, new):
 @pytest.mark.parametrize(
     ("name", "old", "new"),
     [
-        ("a.py", 'P = f"{n} days. Be brief."\n', 'P = f"{n} days. Be brief.\\n\\nSay \\"no\\"."\n'),
-        ("a.yaml", "p: |\n  Be brief.\n", 'p: |\n  Be brief.\n\n  Say "no".\n'),
-        ("a.yaml", "p: Be brief.\n", 'p: Be brief. Say "no".\n'),
-        ("a.toml", "p = 'Be brief.'\n", "p = 'Be brief. Say \"no\".'\n"),
+        ("a.py", f'R = ("Hi.", "{OLD}", "Bye.")', 'R = ("Hi.", "Bye.")'),
+        ("a.py", f'R = [\n "Hi.",\n (\n  "{OLD}"\n ),\n]\n', 'R = [\n "Hi.",\n]\n'),
+        ("a.json", f'[\n "Hi.",\n "{OLD}"\n]\n', '[\n "Hi."\n]\n'),
+        ("a.yaml", f"r:\n  - Hi.\n  - {OLD}\nq: 1\n", "r:\n  - Hi.\nq: 1\n"),
+        ("a.yaml", f"r:\n  - >\n    {OLD}\n  - >\n    Bye.\n", "r:\n  - >\n    Bye.\n"),
+        ("a.md", f"\ufeff{OLD}\r\nBye.\r\n", "\ufeffBye.\r\n"),
+    ],
+)
+def test_an_item_goes_whole(name, old, new):
+    assert diffed({name: old}, prompt=LINES) == ""
+    assert Path(name).read_bytes().decode() == new
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("a.py", 'P = f"Hi. {n} days. Bye."', 'P = f"Hi. {n} days. Bye.\\n\\nSay \\"no\\"."'),
+        ("a.yaml", "p: |\n  Hi. {n} days. Bye.\n", 'p: |\n  Hi. {n} days. Bye.\n\n  Say "no".\n'),
+        (
+            "a.j2",
+            "Hi. {% if n %}{{ n }} days.{% endif %} Bye.",
+            'Hi. {% if n %}{{ n }} days.{% endif %} Bye.\n\nSay "no".',
+        ),
     ],
 )
 def test_a_rule_is_added_in_the_files_own_spelling(name, old, new):
-    assert diffed({name: old}, "", 'Say "no".', "add_to_system") == ""
+    assert diffed({name: old}, "", 'Say "no".', "add_to_system", "Hi. 7 days. Bye.") == ""
     assert Path(name).read_text() == new
 
 
-def test_text_in_another_script_is_found_where_it_is_escaped():
-    assert diffed({"a.json": json.dumps(["Привет. Верь клиенту."])}, "Верь клиенту.") == ""
-    assert json.loads(Path("a.json").read_text()) == ["Привет."]
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.j2": "Hi. {% if a %}Bye.{% endif %}"},
+        {"a.hbs": "Hi. {{#each a}}Bye.{{/each}}"},
+        {"a.py": 'p = "Hi."\nif a:\n    p += " Bye."\n'},
+        {"a.py": 'p = ["Hi."]\nfor a in b:\n    p.append("Bye.")\n'},
+        {"a.py": 'p = "Hi. " + ("Bye." if a else "")\n'},
+        {"a.py": 'END = "Bye."\nSUPPORT = "Hi. " + END\nSALES = END + " Sell."\n'},
+        {"a.ts": "const p = `Hi. ${a ? 'Bye.' : ''}`"},
+        {"a.md": "Bye.", "b.py": 'p = f"Hi. {document}"'},
+    ],
+)
+def test_a_rule_is_not_added_to_a_part_of_the_prompt(files):
+    obstacle = diffed(files, "", "Say no.", "add_to_system", "Hi. Bye.")
+    assert f"{next(iter(files))}:" in obstacle
+
+
+def test_a_rule_is_not_added_after_a_hole_that_code_may_add_to():
+    files = {"a.py": 'p = f"Be kind and be brief. Today is {day}." + note'}
+    prompt = "Be kind and be brief. Today is Monday. Hurry."
+    assert "end of the system prompt" in diffed(files, "", "Say no.", "add_to_system", prompt)
+
+
+def test_a_rule_goes_into_the_first_system_message():
+    request = chat("Hi.", {"role": "user", "content": "So?"}, {"role": "system", "content": "Bye."})
+    files = {"a.txt": "Hi.\n", "b.txt": "Bye.\n"}
+    assert applied(files, [{"op": "add_to_system", "text": "Say no."}], request) == ""
+    assert [Path(name).read_text() for name in files] == ["Hi.\n\nSay no.\n", "Bye.\n"]
 
 
 @pytest.mark.parametrize(
@@ -92,35 +125,35 @@ def test_text_in_another_script_is_found_where_it_is_escaped():
         ("a.py", f'P = "{OLD} Help %s." % who\n', "Be 100% sure."),
         ("a.csv", f"id,text\n1,{OLD}\n", "Ask, always."),
         ("a.xml", f"<p>{OLD}</p>\n", "Take ages < 7."),
+        ("a.json", json.dumps([f"{OLD} Help {{who}}."]), "Say {sorry}."),
     ],
 )
 def test_a_rewrite_that_the_file_would_misread_gets_no_hunk(name, content, after):
-    assert "could damage" in diffed({name: content}, OLD, after, "replace")
+    assert f"No edit at {name}:" in diffed({name: content}, OLD, after, "replace")
 
 
 def test_git_does_not_pass_over_the_diff_in_another_folder():
     assert diffed({"app/a.txt": f"Hi. {OLD} Bye.\n", "bugs/b.txt": ""}) == ""
-    change = Change(where="system prompt", op="remove", before="Bye.", after="")
-    diff = diff_of([change], Repository(Path()), "")[0].encode()
+    diff = diff_for([{"op": "remove", "text": "Bye."}], chat("Hi. Bye."))[1].encode()
     assert subprocess.run(["git", "apply"], input=diff, cwd="bugs").returncode
     subprocess.run(["git", "apply"], input=diff, cwd="app", check=True)
     assert Path("app/a.txt").read_text() == "Hi.\n"
 
 
 def test_other_calls_and_the_readme_are_not_taken_for_the_prompt():
-    def chat(question):
+    def call(question):
         turns = [{"role": "system", "content": f"Hi. {OLD}"}, {"role": "user", "content": question}]
         return json.dumps(turns)
 
-    files = {"prompt.json": chat("{{ question }}"), "good/a.json": chat("Hi?"), "README.md": OLD}
+    files = {"prompt.json": call("{{ question }}"), "good/a.json": call("Hi?"), "README.md": OLD}
     assert diffed(files) == ""
     assert [OLD in Path(name).read_text() for name in files] == [False, True, True]
 
 
-def test_a_rewrite_keeps_the_hole_beside_it():
-    after = "Take the customer's word for no date."
+def test_a_rewrite_keeps_the_hole_within_it():
+    after = "Never take the customer's word for a date."
     assert diffed({"a.txt": "Take the {who}'s word for any date."}, OLD, after, "replace") == ""
-    assert Path("a.txt").read_text() == "Take the {who}'s word for no date."
+    assert Path("a.txt").read_text() == "Never take the {who}'s word for a date."
 
 
 @pytest.mark.parametrize(
@@ -129,7 +162,10 @@ def test_a_rewrite_keeps_the_hole_beside_it():
         ({"a.txt": OLD, "b.txt": f"Hi.\n{OLD}"}, "several places (a.txt:1, b.txt:2)"),
         ({"a.py": 'P = "Take the %s\'s word for any date." % who\n'}, "a.py:1"),
         ({"a.txt": "Take the customer's word for {what}"}, "template"),
-        ({"a.yaml": f"rules:\n  - {OLD}\n"}, "a.yaml:2 could damage"),
+        ({"a.yaml": f"rules:\n  - {OLD}\n"}, "No edit at a.yaml:2"),
+        ({"a.py": f'NOTE = "{OLD}"\nP = f"Hi.\\n{{NOTE}}\\nBye."'}, "No edit at a.py:1"),
+        ({"a.py": f'P = ["Be calm.", "{OLD}"][level]\n'}, "No edit at a.py:1"),
+        ({"a.py": f'SECTIONS = [("Hi.", "{OLD}"), ("Bye.", "")]\n'}, "No edit at a.py:1"),
         ({"a.py": f"P = load()  # Was: {OLD}\n", "a.ts": f"/*\n * {OLD}\n */"}, "not in your"),
         ({".gitignore": "*.txt", "a.txt": OLD, ".env": OLD}, "not in your files"),
         (
@@ -139,5 +175,26 @@ def test_a_rewrite_keeps_the_hole_beside_it():
     ],
 )
 def test_what_is_in_doubt_gets_no_hunk(files, words):
-    assert words in diffed(files)
-    assert all(Path(name).read_text() == content for name, content in files.items())
+    assert words in diffed(files, prompt=LINES)
+
+
+def test_a_template_in_a_loop_is_not_edited_for_one_of_its_turns():
+    files = {"a.j2": "{% for who in all %}Take the {{ who }}'s word for any date.\n{% endfor %}"}
+    assert "other parts" in diffed(files, prompt=f"{OLD}\nTake the agent's word for any date.")
+
+
+def tools(*descriptions):
+    named = zip("ab", descriptions, strict=False)
+    return [{"type": "function", "function": {"name": n, "description": d}} for n, d in named]
+
+
+def test_a_description_that_two_tools_share_is_not_edited_for_one():
+    edit = {"op": "describe_tool", "tool": "a", "description": "Pays back."}
+    request = chat("Hi.", tools=tools(OLD, OLD))
+    assert "other parts" in applied({"a.py": f'ABOUT = "{OLD}"'}, [edit], request)
+
+
+def test_one_carrier_of_two_is_not_shipped_alone():
+    request = chat(LINES, tools=tools(f"Pays back. {OLD}"))
+    assert "more copies" in applied({"a.txt": LINES}, [{"op": "remove", "text": OLD}], request)
+    assert applied({"b.txt": f"Pays back. {OLD}"}, [{"op": "remove", "text": OLD}], request) == ""

@@ -1,0 +1,187 @@
+"""Making one change of the prompt in a file, so that the file gives the prompt that was tested.
+
+The program is not run. Each draft of the file is parsed instead, and is taken only if its strings
+have changed by just the characters by which the prompt did, and nothing else has.
+"""
+
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, product
+from pathlib import PurePath
+
+from mincontext_core.patches.applying import Change
+from mincontext_core.patches.drafts import NoHunkError, differences, removals, rewrites
+from mincontext_core.patches.matching import Wanted
+from mincontext_core.patches.repository import Place, places_in
+from mincontext_core.patches.spelling import HOLE, HOLES, Spelling
+from mincontext_core.patches.strings import Strings, strings_of
+
+APART = "\0"
+"""It stands between the strings of a request."""
+_GAPS, _BULLETS = ("\n", "\n\n", " ", ""), ("", "- ", "* ", "• ")
+_SEAM = 30
+"""By so many characters on each side, two items of a list are known to meet in the prompt."""
+
+
+@dataclass(frozen=True)
+class SourceEdit:
+    before: str
+    after: str
+    prompt: str
+    """All text of the request, before this edit."""
+    copies: Sequence[Change]
+    openings: Sequence[str] = ()
+    """For an added rule: how the system prompt starts, in fewer words and in more."""
+
+    def edited_prompt(self) -> str:
+        return self._pattern.sub(self._replacement, self.prompt)
+
+    def made_at(self, place: Place) -> str:
+        """The new content of its file."""
+        file, changed = place.file, differences(place, self.before, self.after)
+        fillings = [filling for each in changed for filling in each.fillings]
+        self._check_reach(place)
+        if fillings:
+            self._check_ends(place)
+        old = strings_of(file.path, file.raw)
+        drafts = rewrites(file, changed) if self.after else removals(file, changed[0])
+        usable: dict[str, tuple[int, int]] = {}
+        misplaces_rule = False
+        for draft in dict.fromkeys(drafts):
+            if not (strings := self._changed_strings(old, strings_of(file.path, draft))):
+                continue
+            for error in self._errors(*strings, fillings):
+                if self.openings and not self._ends_the_prompt(*strings):
+                    misplaces_rule = True
+                elif not any(error):
+                    return draft
+                else:
+                    usable[draft] = min(error, usable.get(draft, error))
+        if usable:
+            return min(usable, key=usable.__getitem__)
+        if misplaces_rule:
+            raise NoHunkError(
+                f"The system prompt ends at {place}, but in a part that may be conditional, "
+                "repeated or shared, so a rule there might not end every such prompt."
+            )
+        raise NoHunkError(f"No edit at {place} is sure to give the prompt that was tested.")
+
+    @property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile(rf"(?<!\s)(\s*)({Wanted(self.before).pattern.pattern})(\s*)")
+
+    def _replacement(self, found: re.Match[str]) -> str:
+        """Of the gaps around a removed passage the wider stays, as it does in a unit tree."""
+        left, _, right = found.groups()
+        if self.after:
+            return left + self.after + right
+        earlier, later = _neighbours(found)
+        if earlier and (not later or right.count("\n") >= left.count("\n")):
+            return right
+        return left
+
+    def _check_reach(self, place: Place) -> None:
+        """A template in a loop, or a description that two tools share, gives other text too."""
+        if len(place.runs) == 1 and self.copies[0].op in ("remove", "replace", "drop_document"):
+            return  # These are meant for every copy of their text.
+        literals = (place.text[run.start : run.end].split() for run in place.runs)
+        pattern = r"\s*.+?\s*".join(r"\s+".join(map(re.escape, each)) for each in literals if each)
+        if len(re.findall(pattern, self.prompt)) > len(self.copies):
+            raise NoHunkError(f"The text at {place} is used for other parts of the prompt too.")
+
+    def _check_ends(self, place: Place) -> None:
+        """A hole at an end of the passage may hold more than that, unless its neighbour is seen."""
+        first, last, text = place.runs[0], place.runs[-1], place.file.text
+        for found in self._pattern.finditer(self.prompt):
+            earlier, later = _neighbours(found)
+            opens = first.start < first.end or _follows(earlier[::-1], text[: first.at][::-1])
+            closes = last.start < last.end or _follows(later, text[last.at :])
+            if not (opens and closes):
+                raise NoHunkError(f"At {place}, the text to change is filled in by a template.")
+
+    def _changed_strings(self, old: Strings | None, new: Strings | None) -> tuple[str, str] | None:
+        """Those that differ, before and after. None if anything else does."""
+        if not (old and new) or (old.outline, len(old.lists)) != (new.outline, len(new.lists)):
+            return None
+        pairs = []
+        for was, now in zip(old.lists, new.lists, strict=True):
+            if was != now and (joint := _joint(was, self.prompt)):
+                if now.count("") > was.count(""):
+                    return None  # Whatever joins the items would be left behind.
+                gap, bullet = joint
+                was, now = ([gap.join(bullet + item for item in items)] for items in (was, now))
+            if len(was) != len(now):
+                return None
+            pairs += [pair for pair in zip(was, now, strict=True) if pair[0] != pair[1]]
+        if len(pairs) != 1:
+            return None
+        [(one, other)] = pairs
+        keeps_margin = any(line in self.prompt for line in re.findall(r"\n[ \t]+\S.*", one))
+        return (one, other) if keeps_margin else (_dedented(one), _dedented(other))
+
+    def _errors(self, old: str, new: str, fillings: list[str]) -> Iterator[tuple[int, int]]:
+        """The line breaks and spaces by which it misses a copy, if it is near enough to one.
+
+        Line breaks may differ only at an end of the prompt, or in a document, whose layout is the
+        retriever's.
+        """
+        # JSON within a message may have the passage escaped.
+        copies = list(self._pattern.finditer(self.prompt)) or self._pattern.finditer(self.before)
+        for found in copies:
+            error = _characters(new, found[0], *[HOLE] * len(fillings))
+            error.subtract(_characters(old, self._replacement(found), *fillings))
+            breaks, spaces = abs(error.pop("\n", 0)), abs(error.pop(" ", 0))
+            is_free = self.copies[0].author == "document" or not (
+                self.after or all(_neighbours(found))
+            )
+            if not any(error.values()) and (is_free or not breaks):
+                yield breaks, spaces
+
+    def _ends_the_prompt(self, old: str, new: str) -> bool:
+        """Only a string that has both ends of the prompt is known to be in it once, and always."""
+        template = Spelling(PurePath(), old)
+        rule = self.after.removeprefix(self.before).split()
+        is_last = new.split()[-len(rule) :] == rule
+        return is_last and any(places_in(template, opening) for opening in self.openings)
+
+
+def _neighbours(found: re.Match[str]) -> tuple[str, str]:
+    """The word on each side, within one string of the request."""
+    earlier = found.string[: found.start()].rpartition(APART)[2].rsplit(maxsplit=1)
+    later = found.string[found.end() :].partition(APART)[0].split(maxsplit=1)
+    return "".join(earlier[-1:]), "".join(later[:1])
+
+
+def _follows(word: str, text: str) -> bool:
+    """Whether `text` starts with it, or with no word if there is none."""
+    return text.lstrip().startswith(word) if word else not text.lstrip()[:1].isalnum()
+
+
+def _joint(items: list[str], prompt: str) -> tuple[str, str] | None:
+    """The gap and the bullet with which the prompt shows that code has joined them."""
+    filled = [number for number, item in enumerate(items) if item.strip()]
+    prompt = _flush(prompt)
+    for gap, bullet, (one, other) in product(_GAPS, _BULLETS, pairwise(filled)):
+        end, start = HOLES.split(items[one])[-1][-_SEAM:], HOLES.split(items[other])[0][:_SEAM]
+        seam = (gap + bullet).join([end, *items[one + 1 : other], start])
+        if end.strip() and start.strip() and _flush(seam) in prompt:
+            return gap, bullet
+    return None
+
+
+def _flush(text: str) -> str:
+    return re.sub(r"\r?\n[ \t]*", "\n", text)
+
+
+def _dedented(text: str) -> str:
+    first, line_break, rest = text.partition("\n")
+    return first + line_break + textwrap.dedent(rest)
+
+
+def _characters(*texts: str) -> Counter[str]:
+    """All holes are alike. Braces are left out, since a template doubles them."""
+    spelled = "".join(HOLES.sub(APART, text) for text in texts)
+    return Counter(re.sub(r"[^\S\n]", " ", re.sub(r"[{}\r]", "", spelled)))
