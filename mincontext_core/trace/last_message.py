@@ -1,5 +1,6 @@
 """A closing assistant message: the recorded reply, or a prefill that the model goes on from."""
 
+import re
 from itertools import takewhile
 from typing import Literal
 
@@ -14,24 +15,33 @@ from mincontext_core.trace.reply import Reply, ToolCall
 from mincontext_core.trace.trace import Trace
 
 LastMessage = Literal["reply", "prefill"]
+_UNFINISHED = re.compile(
+    r"([\[{(:,=]|[\[{:]\s*\"|<\w+>|\A\s*```\w*|\b(the|an|is|are|to|of|and|that|because))\s*\Z"
+)
+"""How the start of a reply ends, and a whole one does not."""
 
 
 def with_likely_last_message(trace: Trace) -> Trace:
-    """For a file that may be a saved conversation. A replayed reply would be named as the cause."""
+    """For a file that may be a saved conversation. A replayed reply would be named as the cause.
+
+    It warns only where the file leaves the choice in doubt.
+    """
     closing = _closing(trace)
     if not closing or not (said := reply_in(closing, trace.api)):
         return trace
-    if trace.reply:
-        # An application may append the reply to its list of messages before it logs the call.
-        is_prefill = said.summary() != trace.reply.summary()
-    else:
-        # vLLM, Mistral, DeepSeek and Moonshot each have a flag for a prefill.
-        flags = [trace.request.get("continue_final_message")]
-        flags += [closing[-1].get("prefix"), closing[-1].get("partial")]
-        is_claude = trace.api == "anthropic-messages" or "claude" in str(trace.request.get("model"))
-        is_prefill = (is_claude or any(flags)) and not said.tool_calls
-    trace = trace if is_prefill else with_last_message(trace, "reply")
-    return trace.warned(AS_PREFILL if is_prefill else AS_REPLY, code=GUESSED)
+    # An application may append the reply to its list of messages before it logs the call.
+    is_reply = said.summary() == trace.reply.summary() if trace.reply else bool(said.tool_calls)
+    if is_reply:
+        return with_last_message(trace, "reply")
+    # vLLM, Mistral, DeepSeek and Moonshot each have a flag for a prefill.
+    last = closing[-1]
+    if trace.request.get("continue_final_message") or last.get("prefix") or last.get("partial"):
+        return trace
+    is_claude = trace.api == "anthropic-messages" or "claude" in str(trace.request.get("model"))
+    if trace.reply or is_claude:
+        return trace.warned(AS_PREFILL, code=GUESSED)
+    trace = with_last_message(trace, "reply")
+    return trace.warned(AS_REPLY, code=GUESSED) if _UNFINISHED.search(said.text) else trace
 
 
 def without_its_reply(trace: Trace, was_answered: bool) -> Trace:

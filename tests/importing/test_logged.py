@@ -1,6 +1,7 @@
 """Requests as applications log them and as people paste them."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -62,19 +63,22 @@ def test_a_closing_tool_call_is_the_reply_in_any_api():
 
 
 @pytest.mark.parametrize(
-    ("body", "default", "other"),
+    ("body", "default", "advised"),
     [
-        (request(user("How long?"), SAID), "reply", "prefill"),
-        (CLAUDE, "prefill", "reply"),
-        (request(user("How long?"), SAID, continue_final_message=True), "prefill", "reply"),
+        (request(user("How long?"), SAID), "reply", []),
+        (request(user("How long?"), SAID | {"content": "```\n99\n```"}), "reply", []),
+        (request(user("How long?"), SAID | {"content": '{"years":'}), "reply", ["prefill"]),
+        (request(user("How long?"), SAID | {"content": "The answer is"}), "reply", ["prefill"]),
+        (CLAUDE, "prefill", ["reply"]),
+        (request(user("How long?"), SAID, continue_final_message=True), "prefill", []),
     ],
 )
-def test_the_user_is_told_what_a_closing_message_was_taken_for_and_can_choose(
-    cli, body, default, other
+def test_the_user_is_told_where_a_closing_message_is_in_doubt_and_can_always_choose(
+    cli, body, default, advised
 ):
     sent = {"reply": [user("How long?")], "prefill": body["messages"]}
     result = cli("import", "otel", str(saved(json.dumps(body))), "-o", "trace.json")
-    assert f"--last-message {other}" in result.stderr
+    assert re.findall(r"--last-message (\w+)", result.stderr) == advised
     assert mincontext.load("trace.json").request["messages"] == sent[default]
     for file in ("file", "trace.json"):
         for choice, messages in sent.items():
