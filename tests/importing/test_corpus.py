@@ -79,6 +79,11 @@ def test_a_request_that_was_recorded_whole_comes_back_equal(name):
     assert load_trace(case.export).request == case.wire
 
 
+def test_the_agents_sdk_is_known_without_its_scope():
+    trace = load_trace(Case("phoenix/openai-agents-handoff-ui-jsonl").export)
+    assert not any("no profile" in warning for warning in trace.warnings)
+
+
 @pytest.mark.parametrize("case", cases("otel"))
 def test_the_id_of_a_duplicate_span_names_the_same_call(case):
     for span_id in [case.about["call_id"], *case.about.get("duplicate_call_ids", [])]:

@@ -172,3 +172,11 @@ def test_a_repeated_key_in_a_large_array_loses_no_message(monkeypatch):
     monkeypatch.setattr("mincontext_core.base.files.LARGE_ARRAY_BYTES", len(JOINED))
     with pytest.raises(mincontext.InputError, match="repeats the key"):
         mincontext.load(saved(f"[{JOINED}]"))
+
+
+def test_an_agents_log_of_its_steps_is_no_field_that_was_left_out():
+    steps = [{"response": SAID["content"], "state": "{}"}]
+    run = {"model": "gpt-5", "history": [user("How long?"), SAID], "trajectory": steps}
+    assert mincontext.load(run).warnings == []
+    run["trajectory"] = [{"response": "Something that no message has."}]
+    assert "left out: trajectory." in mincontext.load(run).warnings[0]

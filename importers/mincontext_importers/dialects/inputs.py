@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from mincontext_core.apis.detection import evident_api, is_message
+from mincontext_core.base.jsontext import strings_in
 from mincontext_core.base.records import Json
 from mincontext_importers.dialects.attributes import openinference_messages
 from mincontext_importers.dialects.gemini import with_roles
@@ -200,16 +201,17 @@ def _with_history(fields: Json) -> RecordedPrompt | None:
 def unused_texts(prompt: RecordedPrompt) -> list[str]:
     """Arguments that a traced function may have built into its prompt, such as a context."""
     used = {*_CONVERSATION_KEYS, *_SYSTEM_KEYS, "tools", "args"}
-    said = {
-        m["content"]
-        for m in prompt.messages
-        if isinstance(m, dict) and isinstance(m.get("content"), str)
-    }
     return [
         name
         for name, value in prompt.fields.items()
         if name not in used
         and isinstance(value, str | list)
         and " " in str(value)
-        and not (is_conversation(value) or (isinstance(value, str) and value in said))
+        and not (is_conversation(value) or _is_mostly_in(value, prompt.messages))
     ]
+
+
+def _is_mostly_in(value: str | list[Any], messages: list[Any]) -> bool:
+    """Then the messages were built from it, or it is a log of them, as an agent's steps are."""
+    said, texts = "\n".join(strings_in(messages)), [text.strip() for text in strings_in(value)]
+    return sum(len(text) for text in texts if text in said) > sum(map(len, texts)) / 2

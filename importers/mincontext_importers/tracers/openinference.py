@@ -128,7 +128,7 @@ class OpenAiAgents(OpenInference):
 
     def matches(self) -> bool:
         is_marked = self.span.scope == _AGENTS or "openai_span_id" in self.span.metadata
-        return is_marked or self._is_chat() or self._failed()
+        return is_marked or self._is_chat() or self._is_responses() or self._failed()
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
         lost = [] if "llm.invocation_parameters" in self.span.attributes else [*USUAL]
@@ -146,6 +146,10 @@ class OpenAiAgents(OpenInference):
     def _is_chat(self) -> bool:
         given = invocation_parameters(self.span) if self.span.name.lower() == "generation" else {}
         return "base_url" in (as_dict(given.get("model_config")) or given)
+
+    def _is_responses(self) -> bool:
+        """Phoenix keeps no scope. Only this tracer gives the response's echo as the parameters."""
+        return self.span.name == "response" and "created_at" in invocation_parameters(self.span)
 
     def _failed(self) -> bool:
         return bool(self.span.error) and self.span.name.lower() in ("response", "span response")
