@@ -100,6 +100,13 @@ def arguments_object(call: Json, lost: list[str]) -> Json:
     return {"arguments": text}
 
 
+def object_schema(schema: Json | None) -> Json:
+    """Claude and Converse want a schema for every tool, and want it to name its type."""
+    if not schema:
+        return {"type": "object", "properties": {}}
+    return schema if "type" in schema else {"type": "object", **schema}
+
+
 def as_json_schema(schema: Any) -> Any:
     """Gemini's own schemas have their types in capitals, and `nullable`."""
     if isinstance(schema, list):

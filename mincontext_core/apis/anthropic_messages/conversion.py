@@ -5,7 +5,13 @@ import re
 from collections.abc import Iterator
 
 from mincontext_core.apis.base import SYSTEM_ROLES
-from mincontext_core.apis.converter import Converter, Media, arguments_object, chat_format
+from mincontext_core.apis.converter import (
+    Converter,
+    Media,
+    arguments_object,
+    chat_format,
+    object_schema,
+)
 from mincontext_core.apis.openai_chat.wire import tool_call
 from mincontext_core.base.records import Json
 
@@ -99,8 +105,7 @@ class MessagesConverter(Converter):
         return True
 
     def write_tool(self, about: Json, schema: Json | None, strict: bool | None) -> Json:
-        schema = schema or {"type": "object", "properties": {}}
-        schema = schema if "type" in schema else {"type": "object", **schema}
+        schema = object_schema(schema)
         return {**about, "input_schema": schema, **({"strict": True} if strict else {})}
 
     def write_choice(self, mode: str | None, name: str | None, parallel: bool | None) -> Json:

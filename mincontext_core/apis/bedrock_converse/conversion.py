@@ -8,7 +8,7 @@ import re
 from mincontext_core.apis.anthropic_messages.conversion import valid_id
 from mincontext_core.apis.base import SYSTEM_ROLES, with_system_turns_in_place
 from mincontext_core.apis.bedrock_converse.wire import with_a_tool
-from mincontext_core.apis.converter import Converter, Media, arguments_object
+from mincontext_core.apis.converter import Converter, Media, arguments_object, object_schema
 from mincontext_core.apis.keyed import opened_by_the_user
 from mincontext_core.apis.openai_chat.wire import tool_call
 from mincontext_core.apis.wire import FILLER, joined, without
@@ -145,8 +145,7 @@ class ConverseConverter(Converter):
         return True
 
     def write_tool(self, about: Json, schema: Json | None, strict: bool | None) -> Json:
-        schema = schema or {"type": "object", "properties": {}}
-        schema = schema if "type" in schema else {"type": "object", **schema}
+        schema = object_schema(schema)
         spec = {key: value for key, value in about.items() if value} | {
             "inputSchema": {"json": schema}
         }

@@ -6,6 +6,7 @@ from contextlib import suppress
 from mincontext_core.base.errors import InputError, NotReproducedError
 from mincontext_core.base.messages import advice
 from mincontext_core.base.notices import Notice
+from mincontext_core.base.records import Json
 from mincontext_core.context.speakers import is_farewell
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import Ask, Predicate
@@ -37,16 +38,16 @@ def first_failing(
     has_choice = len(runs) > 1 or len(recorded) > 1
     if predicate.asks_model and not (judge and has_choice):
         return last_run, last
-    if _is_a_lack(predicate, last_run, last):
-        return last_run, last
+    with suppress(InputError):
+        if _is_a_lack(predicate, _request_for(predicate, last_run, last)):
+            return last_run, last
     replies: list[Reply] = []
     for run in runs.likeliest_first():
         ask = judge(run) if judge and predicate.asks_model else None
         for number, reply in recorded_replies(run):
             # A script that was written for one step's reply may not cope with another's.
             with suppress(InputError):
-                request = run.step(number).request if predicate.sees_context else None
-                if predicate.holds(reply, ask, request):
+                if predicate.holds(reply, ask, _request_for(predicate, run, number)):
                     return run, number
                 replies.append(reply)
     if replies and (last_run.reply(last) or not runs.is_named):
@@ -59,9 +60,8 @@ def shows_the_failure(trace: Trace, predicate: Predicate) -> bool:
     if predicate.asks_model or predicate.replays or trace.reply is None:
         return False
     with suppress(InputError):
-        # Nearly any other reply lacks what the bad one should have had.
-        is_a_lack = predicate.holds(trace.reply.model_copy(update={"text": ".", "tool_calls": []}))
-        return not is_a_lack and bool(predicate.holds(trace.reply, None, trace.request))
+        if not _is_a_lack(predicate, trace.request):
+            return bool(predicate.holds(trace.reply, None, trace.request))
     return False
 
 
@@ -76,12 +76,14 @@ def with_the_repeated_call(subject: Subject, predicate: Predicate) -> Subject:
     return subject
 
 
-def _is_a_lack(predicate: Predicate, run: Run, step: int) -> bool:
-    """Most steps on the way lack what the final answer should have, so that points to none."""
-    with suppress(InputError):
-        request = run.step(step).request if predicate.sees_context else None
-        return not predicate.asks_model and bool(predicate.holds(SILENCE, None, request))
-    return False
+def _is_a_lack(predicate: Predicate, request: Json | None) -> bool:
+    """Whether the failure is that something goes unsaid. Nearly any other step's reply has it."""
+    return not predicate.asks_model and bool(predicate.holds(SILENCE, None, request))
+
+
+def _request_for(predicate: Predicate, run: Run, step: int) -> Json | None:
+    """Rebuilding a request is costly, so it is done only for a predicate that reads it."""
+    return run.step(step).request if predicate.sees_context else None
 
 
 def _about_no_match(
