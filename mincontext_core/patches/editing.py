@@ -108,9 +108,9 @@ class SourceEdit:
             return None
         pairs = []
         for was, now in zip(old.lists, new.lists, strict=True):
+            if len(was) > 1 and now.count("") > was.count(""):
+                return None  # Whatever joins the items would be left behind.
             if was != now and (joint := _joint(was, self.prompt)):
-                if now.count("") > was.count(""):
-                    return None  # Whatever joins the items would be left behind.
                 gap, bullet = joint
                 was, now = ([gap.join(bullet + item for item in items)] for items in (was, now))
             if len(was) != len(now):
@@ -167,7 +167,7 @@ def _joint(items: list[str], prompt: str) -> tuple[str, str] | None:
     for gap, bullet, (one, other) in product(_GAPS, _BULLETS, pairwise(filled)):
         end, start = HOLES.split(items[one])[-1][-_SEAM:], HOLES.split(items[other])[0][:_SEAM]
         seam = (gap + bullet).join([end, *items[one + 1 : other], start])
-        if end.strip() and start.strip() and _flush(seam) in prompt:
+        if end.strip() and start.strip() and _flush(seam).strip() in prompt:
             return gap, bullet
     return None
 
