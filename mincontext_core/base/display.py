@@ -21,7 +21,7 @@ def one_line(text: str, width: int = 80) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def code_block(text: str, language: str = "text") -> str:

@@ -315,7 +315,9 @@ def _by_line(
         if not _JSON_START.match(text, at):
             line, number = text[at:].partition("\n")[0], lines_before + text.count("\n", 0, at) + 1
             is_record = line.rstrip().endswith("}") and ('":' in line or "':" in line)
-            stray, damaged, at = stray or number, damaged or number * is_record, at + len(line)
+            if is_record and not damaged:
+                damaged = number
+            stray, at = stray or number, at + len(line)
             continue
         try:
             value, text, at = _decoded(text, at, lines if may_go_on else iter(()), name, decoder)

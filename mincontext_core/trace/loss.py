@@ -144,7 +144,9 @@ def check_token_count(trace: Trace) -> None:
 def loss_by_token_count(request: Json, reply: Reply | None) -> list[str]:
     """A warning, if the provider counted more tokens than this request could have."""
     counted = reply.usage.prompt_tokens if reply and reply.usage else 0
-    allowed = _OVERHEAD + _TOOL_OVERHEAD * bool(request.keys() & {"tools", "toolConfig"})
+    allowed = _OVERHEAD
+    if request.keys() & {"tools", "toolConfig"}:
+        allowed += _TOOL_OVERHEAD
     if counted <= allowed or request.keys() & _HELD_ELSEWHERE:
         return []
     # Media, reasoning and hosted tools cost tokens that their text does not show.

@@ -16,6 +16,7 @@ from mincontext_importers.spans.values import (
     first,
     nested,
     numbered,
+    one_or_many,
     under,
     without_nulls,
 )
@@ -164,8 +165,7 @@ def _numbered_tool(flat: Json) -> Any:
 
 def _listed(value: Any) -> list[Any]:
     """Text that does not parse is passed on, to be refused as cut off."""
-    value = decoded(value)
-    listed = value if isinstance(value, list) else [value] * bool(value)
+    listed = one_or_many(decoded(value))
     # Some frameworks list only the tools' names here.
     return (
         []

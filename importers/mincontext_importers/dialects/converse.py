@@ -8,7 +8,7 @@ from mincontext_core.base.records import Json
 from mincontext_core.trace.fields import CONVERSE_FIELDS
 from mincontext_importers.dialects.loss import LossError
 from mincontext_importers.dialects.serialized import in_base64
-from mincontext_importers.spans.values import as_dict, decoded, without_nulls
+from mincontext_importers.spans.values import as_dict, decoded, one_or_many, without_nulls
 
 # OpenInference merges the additional fields into the other parameters.
 _ADDITIONAL = ("thinking", "anthropic_beta", "reasoning_config", "reasoningConfig", "output_config")
@@ -18,7 +18,7 @@ def conversation(messages: list[Any], system: Any) -> Json | None:
     """None unless the messages are Converse's own."""
     if not all(map(is_own_message, messages)):
         return None
-    blocks = system if isinstance(system, list) else [{"text": system}] * bool(system)
+    blocks = system if isinstance(system, list) else [{"text": t} for t in one_or_many(system)]
     blocks = [{"text": b["text"]} if b.get("type") == "text" and "text" in b else b for b in blocks]
     if not all(map(is_block, blocks)):
         return None

@@ -6,7 +6,7 @@ from mincontext_core.apis.gemini.wire import camel
 from mincontext_core.base.records import Json
 from mincontext_core.trace.fields import GEMINI_FIELDS, GEMINI_SETTINGS
 from mincontext_importers.dialects.serialized import in_base64
-from mincontext_importers.spans.values import as_dict, as_list, decoded, without_nulls
+from mincontext_importers.spans.values import as_dict, as_list, decoded, one_or_many, without_nulls
 
 _THINKING = ("thinkingBudget", "thinkingLevel", "includeThoughts")
 _SCHEMAS = ("responseSchema", "responseJsonSchema")
@@ -17,7 +17,7 @@ def conversation(messages: list[Any], system: Any) -> Json | None:
     if not all(map(is_content, messages)):
         return None
     contents = [{**each, "parts": [*map(_part, each["parts"])]} for each in messages]
-    parts = system if isinstance(system, list) else [system] * bool(system)
+    parts = one_or_many(system)
     parts = [{"text": part} if isinstance(part, str) else _part(part) for part in parts]
     if not all(part.keys() == {"text"} for part in parts):
         return None

@@ -147,7 +147,7 @@ def _from_object(fields: Json) -> RecordedPrompt | None:
     if prompt is None:
         return None
     # Gemini's SDK keeps all but the conversation under `config`, and Converse has two such objects.
-    holders = ("config", "generationConfig", "generation_config") * ("contents" in fields)
+    holders = ("config", "generationConfig", "generation_config") if "contents" in fields else ()
     config = as_dict(first(fields, *holders, "inferenceConfig"))
     fields = {**prompt.fields, **fields, **{snake_case(k): v for k, v in config.items()}}
     if prompt.is_request:

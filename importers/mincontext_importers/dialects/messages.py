@@ -121,8 +121,8 @@ def _turns(message: Json, lost: list[str]) -> Iterator[Json]:
     if role == "user" and isinstance(content, list):
         content = [*map(_with_empty_result, content)]
     read = Parts(lost)
-    for part in content if isinstance(content, list) else [content] * (content is not None):
-        read.add(part if isinstance(content, list) or _is_part(part) else {"text": part})
+    for part in _as_parts(content):
+        read.add(part)
     yield from read.results
     turn = {"role": role, "content": read.content()}
     if role != "tool" and (name := as_name(message.get("name"))):
@@ -149,6 +149,14 @@ def _with_empty_result(part: Any) -> Any:
     """Anthropic's tracers write a result that had no content as null or as an empty list."""
     is_empty = isinstance(part, dict) and part.get("response", "") in (None, [])
     return {**part, "response": ""} if is_empty else part
+
+
+def _as_parts(content: Any) -> list[Any]:
+    if content is None:
+        return []
+    if isinstance(content, list):
+        return content
+    return [content if _is_part(content) else {"text": content}]
 
 
 def _is_part(value: Any) -> bool:

@@ -53,7 +53,9 @@ def find_unrecorded(
     never = [*profiles[0].unrecorded(request, api), *span.unrecorded]
     if not is_known:
         has_system = any(turn["role"] in SYSTEM_ROLES for turn in turns)
-        never += [*ANYTHING, *["system"] * (not has_system and not prompt.is_request)]
+        never += ANYTHING
+        if not (has_system or prompt.is_request):
+            never.append("system")
     lost = [] if request.get("model") else ["model"]
     defined, request = defined_tools(request, api), _with_plain_settings(request, api)
     # Only a framework gives instructions to Chat Completions apart from the messages.

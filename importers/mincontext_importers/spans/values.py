@@ -37,6 +37,13 @@ def as_dict(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def one_or_many(value: Any) -> list[Any]:
+    """For a field that holds a list, or its only item by itself, or nothing."""
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
+
+
 def as_list(value: Any) -> list[Any]:
     value = decoded(value)
     return value if isinstance(value, list) else []

@@ -65,9 +65,11 @@ class GenAi(Profile):
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
         # opentelemetry-instrumentation-openai-v2 misses max_completion_tokens.
-        is_old = "gen_ai.system" in self.span.attributes and api == "openai-chat"
-        in_events = any(is_message_event(event.name) for event in self.span.events)
-        lost = [*self.loses, *["max_tokens"] * is_old, *["tools"] * in_events]
+        lost, is_old = [*self.loses], "gen_ai.system" in self.span.attributes
+        if is_old and api == "openai-chat":
+            lost.append("max_tokens")
+        if any(is_message_event(event.name) for event in self.span.events):
+            lost.append("tools")
         return lost + _LOST_ON_CLOUDS.get(api, [])
 
     def prompt(self) -> RecordedPrompt:
@@ -161,8 +163,10 @@ class OpenLlmetry(Profile):
         return apis.get(self.span.name)
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
-        in_responses = ["temperature", "response_format", "previous_response_id"]
-        return super().unrecorded(request, api) + in_responses * (api == "openai-responses")
+        lost = super().unrecorded(request, api)
+        if api == "openai-responses":
+            lost += ["temperature", "response_format", "previous_response_id"]
+        return lost
 
     def remedy(self, cause: Cause) -> str:
         if cause == "capture" and has_content(self.span):

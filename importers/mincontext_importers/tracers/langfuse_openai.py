@@ -71,7 +71,7 @@ class LangfuseOpenAi(Profile):
         elif echoed_fields(self.span):  # A streamed reply's copy of the settings lacks `text`.
             names = ["response_format", "reasoning_effort"]
         else:
-            names = ["system", "tools"] * ("tools" not in request)
+            names = [] if "tools" in request else ["system", "tools"]
             names += ["previous_response_id", "response_format", "max_tokens", "reasoning_effort"]
         return [name for name in names if not (name in _SINCE and self._records(name))]
 

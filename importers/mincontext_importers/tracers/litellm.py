@@ -41,8 +41,9 @@ class LiteLlm(Profile):
     )
 
     def matches(self) -> bool:
-        is_openinference = "llm.invocation_parameters" in self.span.attributes
-        names = ("litellm_request", *("completion", "acompletion") * is_openinference)
+        names = ["litellm_request"]
+        if "llm.invocation_parameters" in self.span.attributes:  # OpenInference traces it.
+            names += ["completion", "acompletion"]
         return super().matches() or self.span.name in names or self.span.name.startswith("litellm-")
 
     def model(self, recorded: str) -> str:

@@ -61,7 +61,8 @@ class OpenInference(Profile):
             return [*self.loses]
         # The system prompt is only among the numbered messages, which Langfuse does not keep.
         is_numbered = "llm.input_messages.0.message.role" in self.span.attributes
-        return [*self.loses, "tool_choice", *["system"] * (not is_numbered)]
+        lost = [*self.loses, "tool_choice"]
+        return lost if is_numbered else [*lost, "system"]
 
     def switch(self, cause: Cause) -> str | None:
         # The frameworks that derive from this class are traced in other ways too.
@@ -110,7 +111,9 @@ class LangChain(OpenInference):
         if invocation_parameters(self.span).keys() <= {"_type", "stop", "tools"}:
             return [*USUAL, *self.loses]
         # Of its settings, ChatBedrockConverse records only the temperature, the limit and `stop`.
-        return [*_BEDROCK] if "bedrock" in str(kind) else ["stop"] * (kind == "anthropic-chat")
+        if "bedrock" in str(kind):
+            return [*_BEDROCK]
+        return ["stop"] if kind == "anthropic-chat" else []
 
     def doubts(self, prompt: RecordedPrompt, request: Json, api: Api) -> Iterator[str]:
         # Only LangSmith, whose runs have no attributes, keeps how the model was set up.
@@ -131,9 +134,12 @@ class OpenAiAgents(OpenInference):
         return is_marked or self._is_chat() or self._is_responses() or self._failed()
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
-        lost = [] if "llm.invocation_parameters" in self.span.attributes else [*USUAL]
-        on_langsmith = "openai_span_id" in self.span.metadata
-        return ["tools"] * self._is_chat() + (["response_format"] if on_langsmith else lost)
+        lost = ["tools"] if self._is_chat() else []
+        if "openai_span_id" in self.span.metadata:  # LangSmith's processor traces it.
+            lost.append("response_format")
+        elif "llm.invocation_parameters" not in self.span.attributes:
+            lost += USUAL
+        return lost
 
     def remedy(self, cause: Cause) -> str:
         if cause == "capture" and self._failed():

@@ -98,7 +98,7 @@ class PydanticAi(Profile):
                 item[key] = as_text({"error": as_list(text) or text})
 
     def unrecorded(self, request: Json, api: Api) -> list[str]:
-        return [*self.loses, *["system"] * self.prompt().may_lack_instructions]
+        return [*self.loses, "system"] if self.prompt().may_lack_instructions else [*self.loses]
 
     def lacks_format(self, fields: Json) -> bool:
         return not self._native_output() and super().lacks_format(fields)

@@ -23,7 +23,9 @@ def fetch(ref: str, project: str | None) -> Run:
     advice = urls.host_advice(ref, client.ui_url, "LANGFUSE_BASE_URL")
     with advising(advice):
         client.check_project(target.project_id or project)
-        notes = ["The link is to a session, so its last trace was taken."] * bool(target.session_id)
+        notes = []
+        if target.session_id:
+            notes.append("The link is to a session, so its last trace was taken.")
         return TraceFetch(client, target).run(0 if advice else _USUAL_INGESTION_SECONDS, notes)
 
 

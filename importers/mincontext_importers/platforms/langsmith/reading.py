@@ -193,7 +193,8 @@ def v1_runs(connection: ServerConnection, post: Callable[..., Any], query: Json)
     pages = connection.pages(lambda at: post(body=without_nulls({**query, "cursor": at})), "runs")
     for run in pages:
         # Only these runs go into a request. The chains around them repeat their text many times.
-        for field in ("inputs", "outputs") * (run.get("run_type") in ("llm", "retriever", "tool")):
+        is_needed = run.get("run_type") in ("llm", "retriever", "tool")
+        for field in ("inputs", "outputs") if is_needed else ():
             stored = (run.get(f"{field}_s3_urls") or {}).get("ROOT") or {}
             if not run.get(field) and stored.get("presigned_url"):
                 run[field] = connection.decode(download(connection, stored["presigned_url"]))

@@ -50,8 +50,11 @@ class _Search:
         else:
             found = ((node, None) for node in self._spans("span_kind == 'LLM'"))
         # The span that has the tag or the error need not be the one that was annotated.
-        conditions = ["status_code == 'ERROR'"] * bool(query.has_error and query.feedback)
-        conditions += [f"{json.dumps(query.tag)!r} in str(tag.tags)"] * bool(query.tag)
+        conditions = []
+        if query.has_error and query.feedback:
+            conditions.append("status_code == 'ERROR'")
+        if query.tag:
+            conditions.append(f"{json.dumps(query.tag)!r} in str(tag.tags)")
         allowed = [{node["trace"]["traceId"] for node in self._spans(each)} for each in conditions]
         return (each for each in found if all(each[0]["trace"]["traceId"] in s for s in allowed))
 

@@ -125,13 +125,15 @@ def _varied(trace: Json, cause: str, chance: random.Random) -> Json:
     articles = {each["id"]: each for each in trace["documents"]}
     depot, lost = articles.pop(_DEPOT), articles.pop(_ARTICLE)
     retrieved = chance.sample(list(articles.values()), 7)
-    retrieved += [depot] * (cause == "depot")
+    if cause == "depot":
+        retrieved.append(depot)
     if cause == "late" or chance.random() < 0.5:
         retrieved.append(lost | {"text": f"{lost['text']} {_LATE}"})
     chance.shuffle(retrieved)
     late = " It is late." if cause == "late" else ""
+    notes = [{"id": "orders", "text": _NOTE}] if cause == "note" else []
     return trace | {
         "documents": retrieved,
-        "memory": trace["memory"] + [{"id": "orders", "text": _NOTE}] * (cause == "note"),
+        "memory": trace["memory"] + notes,
         "question": f"{chance.choice(_QUESTIONS)}{late} The order number is 48213.",
     }
