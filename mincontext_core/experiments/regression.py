@@ -19,7 +19,7 @@ from mincontext_core.experiments.subject import Candidate, Subject
 from mincontext_core.patches import Edit, Patch, apply_patch
 from mincontext_core.patches import patch as edits
 from mincontext_core.predicates import Predicate
-from mincontext_core.sampling.sender import Prompt
+from mincontext_core.sampling.prompt import Prompt
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.problem import FULL, Cut, Guess, Passage, Said
 from mincontext_core.trace.trace import Trace

@@ -9,7 +9,7 @@ from mincontext_core.base.display import one_line
 from mincontext_core.experiments.subject import Candidate, Subject
 from mincontext_core.experiments.trials import Trial, Trials, wording
 from mincontext_core.predicates import Predicate
-from mincontext_core.sampling.sender import Prompt
+from mincontext_core.sampling.prompt import Prompt
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.problem import Draw, Outcome
 from mincontext_core.search.rates import GoodRate, Rate

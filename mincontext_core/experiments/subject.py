@@ -11,7 +11,7 @@ from mincontext_core.base.jsontext import digest
 from mincontext_core.base.records import Api, Json
 from mincontext_core.context.nodes import Node
 from mincontext_core.context.tree import LATER_RESULTS, Tree
-from mincontext_core.sampling.sender import Prompt
+from mincontext_core.sampling.prompt import Prompt
 from mincontext_core.search.problem import Depth
 from mincontext_core.trace.trace import Trace
 

@@ -14,8 +14,8 @@ from mincontext_core.experiments.subject import Candidate
 from mincontext_core.predicates import Predicate
 from mincontext_core.predicates.checks import answer_in, is_complete, is_empty
 from mincontext_core.sampling.pool import run_each
+from mincontext_core.sampling.prompt import Prompt
 from mincontext_core.sampling.sampler import NO_ANSWER, Sample
-from mincontext_core.sampling.sender import Prompt
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.sampling.turns import Trajectory
 from mincontext_core.search.problem import Outcome

@@ -15,8 +15,9 @@ from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.playback import RECORDED_FRESH
 from mincontext_core.sampling.pool import run_jobs
 from mincontext_core.sampling.prefixes import CACHEABLE_TOKENS, CACHED_SECONDS
+from mincontext_core.sampling.prompt import Prompt
 from mincontext_core.sampling.provider import RateLimitError, RejectedError, TransientError
-from mincontext_core.sampling.sender import Endpoint, Prompt, Sender
+from mincontext_core.sampling.sender import Endpoint, Sender
 from mincontext_core.trace.reply import Reply
 
 NO_ANSWER = "no_answer"

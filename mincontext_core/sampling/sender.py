@@ -5,32 +5,28 @@ import random
 import re
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 from mincontext_core.apis.effects import tools_with_effects
-from mincontext_core.apis.tokens import Attachment, attachments, estimate_prompt, reply_limit
+from mincontext_core.apis.tokens import reply_limit
 from mincontext_core.apis.wire import Wire, continued
 from mincontext_core.base.errors import BudgetError, EndpointError, InputError
-from mincontext_core.base.jsontext import digest
 from mincontext_core.base.messages import advice
-from mincontext_core.base.records import Json
+from mincontext_core.sampling.bounds import Bounds
 from mincontext_core.sampling.budget import Budget
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.fees import (
-    may_use_hosted_tools,
     most_uses,
     unlisted_fees,
     why_unbounded,
     with_uses,
 )
 from mincontext_core.sampling.limiter import Limiter, Ticket, limiter_for
-from mincontext_core.sampling.playback import without_bookkeeping
 from mincontext_core.sampling.prefixes import CACHED_SECONDS
-from mincontext_core.sampling.prices import DEARER_TIERS, Price, context_window, price_of
+from mincontext_core.sampling.prices import Price, price_of
+from mincontext_core.sampling.prompt import Prompt
 from mincontext_core.sampling.provider import (
     NoAnswerError,
     Provider,
@@ -50,29 +46,6 @@ _LONGEST_REPLY_TOKENS = 128_000
 _ROOMY_REPLY_TOKENS, _SHORTEST_REPLY_TOKENS = 4096, 64
 """The range of the limit that a cap may add. Every model takes the first as a limit."""
 _ABOUT_THE_LIMIT = re.compile(r"(max|budget)\w*tokens", re.IGNORECASE)
-
-
-@dataclass(eq=False)
-class Prompt:
-    """A request, with what is costly to work out about it."""
-
-    request: Json = field(repr=False)
-    limit: int | None = None
-    """The token limit to send it with. It is no part of the address of its replies."""
-    is_question: bool = False
-    """It is sent once, so the provider is not asked to cache it."""
-
-    @cached_property
-    def hash(self) -> str:
-        return digest(without_bookkeeping(self.request))
-
-    @cached_property
-    def tokens(self) -> int:
-        return estimate_prompt(self.request)
-
-    @cached_property
-    def attachments(self) -> Counter[Attachment]:
-        return attachments(self.request)
 
 
 class Endpoint:
@@ -99,15 +72,8 @@ class Endpoint:
 class Sender:
     def __init__(self, endpoint: Endpoint, budget: Budget, connection: Connection) -> None:
         self._endpoint, self._budget, self._connection = endpoint, budget, connection
-        self._counted: dict[str, int] = {}
-        """The endpoint's own count of each prompt that it has answered."""
-        self._prompt_ratio = 2.5
-        """The most tokens for one that is estimated. Numbers in JSON come to about two."""
-        self._attachments_counted: dict[frozenset[tuple[Attachment, int]], int] = {}
-        """The tokens of the shortest prompt that was answered with these attachments in it."""
-        self._longest_reply = 0
+        self._bounds = Bounds(is_billed=endpoint.wire is not None)
         self._takes_a_limit = True
-        self._tier: str | None = None
 
     def send(
         self,
@@ -179,11 +145,8 @@ class Sender:
                 advice("If that is safe, pass {allow_hosted_tools}."),
             )
 
-    def _runs_hosted_tools(self, prompt: Prompt) -> bool:
-        return bool(self._endpoint.wire) and may_use_hosted_tools(prompt.request)
-
     def _check_hosted_cost(self, prompt: Prompt) -> None:
-        if not (self._runs_hosted_tools(prompt) and self._price(prompt)):
+        if not (self._bounds.runs_hosted_tools(prompt) and self._price(prompt)):
             return
         if not self._budget.must_bound_cost:
             self._budget.tell_once(
@@ -204,7 +167,7 @@ class Sender:
 
     def _wait_for_turn(self, limiter: Limiter, prompt: Prompt, stopping: threading.Event) -> Ticket:
         is_cached = self._endpoint.has_cached(prompt)
-        tokens = self._counted.get(prompt.hash, prompt.tokens)
+        tokens = self._bounds.likely_prompt_tokens(prompt)
         since = time.monotonic()
         while not isinstance(turn := limiter.admit(tokens, is_cached), Ticket):
             # Each request that goes ahead of this one adds a wait, which may be short in itself.
@@ -229,7 +192,7 @@ class Sender:
         try:
             return self._send_once(prompt, indexes, reused, smallest)
         except BudgetError as refusal:
-            price, tokens = self._price(prompt), self._most_hidden_tokens(prompt)
+            price, tokens = self._price(prompt), self._bounds.most_hidden_tokens(prompt)
             if price and tokens and not self._budget.cancelled.is_set():
                 usd = price(self._at_most(prompt, 1, 0))
                 if usd > self._budget.usd_left:
@@ -242,7 +205,7 @@ class Sender:
         The longest reply that a request allows is held from the budget. Where that is a large
         part of what is left, a lower limit lets requests go on side by side.
         """
-        price, limit = self._price(prompt), max(_ROOMY_REPLY_TOKENS, 2 * self._longest_reply)
+        price, limit = self._price(prompt), max(_ROOMY_REPLY_TOKENS, 2 * self._bounds.longest_reply)
         if not (price and self._endpoint.wire and self._takes_a_limit):
             yield None
             return
@@ -253,7 +216,7 @@ class Sender:
             yield limit
         if count > 1:
             return  # Fewer choices are tried before a tighter limit.
-        while limit > max(self._longest_reply, _SHORTEST_REPLY_TOKENS):
+        while limit > max(self._bounds.longest_reply, _SHORTEST_REPLY_TOKENS):
             if limit < own:
                 yield limit
             limit = limit * 3 // 4
@@ -266,13 +229,15 @@ class Sender:
             request = wire.with_limit(request, sent_limit)
         at_most = self._at_most(prompt, count, limit or self._own_limit(prompt))
         with self._budget.reserve(count, at_most, self._price(prompt)) as charge:
-            is_hosted = self._runs_hosted_tools(prompt)
+            is_hosted = self._bounds.runs_hosted_tools(prompt)
             charge.has_unlisted_fees = is_hosted and bool(unlisted_fees(request))
             try:
                 replies = self._endpoint.provider.complete(request, indexes.start, count, reused)
             except NoAnswerError:
-                said = count * self._longest_reply
-                read = self._most_tokens(prompt) if prompt.attachments else prompt.tokens
+                said = count * self._bounds.longest_reply
+                read = (
+                    self._bounds.most_prompt_tokens(prompt) if prompt.attachments else prompt.tokens
+                )
                 likely = Usage(prompt_tokens=read, completion_tokens=said)
                 charge.usage = at_most if is_hosted else likely
                 charge.unanswered, charge.estimated = count, True
@@ -287,11 +252,11 @@ class Sender:
             said = sum(len(reply.summary()) // 4 + 1 for reply in replies)
             charge.replies, charge.estimated = len(replies), usage is None
             charge.usage = usage or Usage(prompt_tokens=prompt.tokens, completion_tokens=said)
-            self._learn(prompt, charge.usage, len(replies))
+            self._bounds.learn(prompt, charge.usage, len(replies))
         ends = (reply.finish_reason for reply in replies if not isinstance(reply, StartOfReply))
         if limit and "length" in ends:
             # The application would have got more, so this is no sample of its request.
-            self._longest_reply = max(self._longest_reply, limit)
+            self._bounds.longest_reply = max(self._bounds.longest_reply, limit)
             raise TransientError("the reply was longer than the cap allows", attempts=20, wait=0)
         return replies
 
@@ -313,50 +278,12 @@ class Sender:
         return price
 
     def _at_most(self, prompt: Prompt, count: int, limit: int) -> Usage:
-        """Some endpoints bill the prompt for each choice, or let thinking pass the limit."""
-        tokens = self._most_tokens(prompt)
-        usage = Usage(
-            prompt_tokens=count * tokens,
-            cache_write_tokens=count * tokens,
-            completion_tokens=count * max(limit, self._longest_reply),
-            tier=self._tier,
-        )
-        # This bound is so far above the usual cost that the default cap would refuse one request.
-        if self._budget.must_bound_cost and self._runs_hosted_tools(prompt):
+        usage = self._bounds.at_most(prompt, count, limit)
+        # The true bound is so far above the usual cost that the default cap might refuse the first
+        # request. So it is reserved only under a cap that the user set.
+        if self._budget.must_bound_cost and self._bounds.runs_hosted_tools(prompt):
             return with_uses(usage, prompt.request, most_uses(prompt.request) or 0)
         return usage
-
-    def _most_tokens(self, prompt: Prompt) -> int:
-        if prompt.hash in self._counted and not self._runs_hosted_tools(prompt):
-            return self._counted[prompt.hash]
-        shown = round(prompt.tokens * self._prompt_ratio) + 1
-        if not (hidden := self._most_hidden_tokens(prompt)):
-            return shown
-        window = context_window(str(prompt.request.get("model")))
-        return max(shown, round(min(shown + hidden, window)))
-
-    def _most_hidden_tokens(self, prompt: Prompt) -> float:
-        """Those that the request's text does not show. A cassette bills none."""
-        if not self._endpoint.wire:
-            return 0
-        if self._runs_hosted_tools(prompt):
-            return math.inf  # What they find is billed as prompt, and differs from call to call.
-        attached, counted = prompt.attachments, self._attachments_counted.copy()
-        known = (tokens for held, tokens in counted.items() if attached <= Counter(dict(held)))
-        return min([sum(each.most_tokens for each in attached.elements()), *known])
-
-    def _learn(self, prompt: Prompt, usage: Usage, count: int) -> None:
-        if usage.tier in DEARER_TIERS:
-            self._tier = usage.tier  # An account may have it as its default.
-        if count == 1:
-            self._counted[prompt.hash] = usage.prompt_tokens
-        if prompt.attachments:
-            held, counted = frozenset(prompt.attachments.items()), self._attachments_counted
-            counted[held] = min(usage.prompt_tokens, counted.get(held, usage.prompt_tokens))
-        elif not self._runs_hosted_tools(prompt):
-            ratio = usage.prompt_tokens / max(1, prompt.tokens * count)
-            self._prompt_ratio = max(ratio, self._prompt_ratio)
-        self._longest_reply = max(usage.completion_tokens // count, self._longest_reply)
 
 
 def _backoff(attempts: int) -> float:

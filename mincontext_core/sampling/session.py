@@ -20,9 +20,10 @@ from mincontext_core.sampling.cache import DiskCache, ReplyCache, default_cache_
 from mincontext_core.sampling.cassette import CassetteProvider
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.playback import RECORDED_FRESH
+from mincontext_core.sampling.prompt import Prompt
 from mincontext_core.sampling.provider import open_provider
 from mincontext_core.sampling.sampler import Sampler
-from mincontext_core.sampling.sender import Endpoint, Prompt
+from mincontext_core.sampling.sender import Endpoint
 from mincontext_core.trace.reply import Reply
 
 _QUESTION_TOKENS = 4096

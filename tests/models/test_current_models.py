@@ -10,7 +10,7 @@ from mincontext import Connection, EndpointError, Trace
 from mincontext_core.apis.conversion import convert
 from mincontext_core.apis.wires import WIRES
 from mincontext_core.experiments.subject import Subject
-from mincontext_core.sampling.sender import Prompt
+from mincontext_core.sampling.prompt import Prompt
 from mincontext_core.sampling.session import Ledger, Session
 from tests.reduction.test_reproduce_script import reproduce
 from tests.support.model_server import SUCCESS, Cut, ModelServer, Raw, fails_with

@@ -17,7 +17,7 @@ from mincontext_core.experiments.subject import Subject
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.cost import Cost
 from mincontext_core.sampling.prices import price_of
-from mincontext_core.sampling.sender import Prompt
+from mincontext_core.sampling.prompt import Prompt
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.search.problem import FULL, Draw
 from mincontext_core.trace.reply import Reply, ToolCall, Usage

@@ -11,7 +11,8 @@ from mincontext import BudgetError, Connection, InputError
 from mincontext_core.apis.tokens import attachments
 from mincontext_core.apis.wires import WIRES
 from mincontext_core.sampling.budget import Budget
-from mincontext_core.sampling.sender import Endpoint, Prompt, Sender
+from mincontext_core.sampling.prompt import Prompt
+from mincontext_core.sampling.sender import Endpoint, Sender
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.reply import Reply, Usage
 from tests.support.model_server import FAILURE, ModelServer, Status, fails_with, prompt_of

@@ -11,7 +11,7 @@ from mincontext_core.apis.faults import Fault
 from mincontext_core.apis.openai_chat.wire import tool_call
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.sampling.prices import price_of
-from mincontext_core.sampling.sender import Prompt
+from mincontext_core.sampling.prompt import Prompt
 from mincontext_core.sampling.session import Ledger, Session
 from mincontext_core.trace.reply import Usage
 from tests.reduction.test_agent_runs import POISON, TRACE, agent

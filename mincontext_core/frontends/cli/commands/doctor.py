@@ -27,7 +27,7 @@ from mincontext_core.frontends.cli.terminal import show, show_json
 from mincontext_core.frontends.service.config import Config
 from mincontext_core.sampling.connection import Connection
 from mincontext_core.sampling.prices import price_of
-from mincontext_core.sampling.sender import Prompt
+from mincontext_core.sampling.prompt import Prompt
 from mincontext_core.sampling.session import Ledger, Session
 
 _QUESTION = "Reply with the word OK."
