@@ -22,7 +22,7 @@ from mincontext_core.experiments.subject import Subject
 from mincontext_core.patches import Patch
 from mincontext_core.predicates import PredicateFile
 from mincontext_core.search.found import Phase
-from mincontext_core.trace.loss import supply
+from mincontext_core.trace.supplying import supply
 from mincontext_core.trace.trace import Trace
 
 RESULTS, REPORT, PACKAGE = Path("results"), "report.html", "reproducer"

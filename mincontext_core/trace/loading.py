@@ -19,7 +19,8 @@ from mincontext_core.base.records import Json
 from mincontext_core.trace.labelled import compile_labelled, is_labelled
 from mincontext_core.trace.last_message import with_likely_last_message
 from mincontext_core.trace.logged import logged_calls
-from mincontext_core.trace.loss import supply, with_signs_of_loss
+from mincontext_core.trace.loss import with_signs_of_loss
+from mincontext_core.trace.supplying import supply
 from mincontext_core.trace.trace import Call, Run, Trace
 from mincontext_core.trace.unreadable import why_unreadable
 

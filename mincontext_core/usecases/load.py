@@ -11,7 +11,7 @@ from mincontext_core.base.messages import Message, advice
 from mincontext_core.trace.conversation import unfolded
 from mincontext_core.trace.last_message import with_last_message
 from mincontext_core.trace.loading import load_run, runs_in
-from mincontext_core.trace.loss import supply
+from mincontext_core.trace.supplying import supply
 from mincontext_core.trace.trace import Call, Run, Trace
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.requests import LoadRequest

@@ -27,8 +27,8 @@ from mincontext_core.search.comparisons import MAX_RATE
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.trace.last_message import LastMessage
 from mincontext_core.trace.loading import Ref, Tools
-from mincontext_core.trace.loss import read_tools
 from mincontext_core.trace.query import parse_time
+from mincontext_core.trace.supplying import read_tools
 from mincontext_core.usecases.options import LOCAL, NO_FORM, Option, UseCaseRequest
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mincontext_core.base.errors import InputError
-from mincontext_core.trace.loss import supply
+from mincontext_core.trace.supplying import supply
 from tests.importing.building import genai, request, span, trace_of, user
 
 SCHEMA = {"type": "object", "properties": {"plant": {"type": "string"}}}

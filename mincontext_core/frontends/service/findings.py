@@ -19,7 +19,7 @@ from mincontext_core.frontends.service.store import Store, question_of, restored
 from mincontext_core.frontends.service.wording import for_reviewer, noted
 from mincontext_core.trace.last_message import with_last_message
 from mincontext_core.trace.loading import fetch_trace
-from mincontext_core.trace.loss import supply
+from mincontext_core.trace.supplying import supply
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.feedback import untrusted_predicate
 from mincontext_core.usecases.fix import fix

@@ -19,8 +19,8 @@ from mincontext_core.sampling.pool import run_each
 from mincontext_core.sampling.provider import endpoint_of
 from mincontext_core.trace.last_message import with_last_message
 from mincontext_core.trace.listing import calls_in, find_calls
-from mincontext_core.trace.loss import supply
 from mincontext_core.trace.query import Query
+from mincontext_core.trace.supplying import supply
 from mincontext_core.trace.trace import Call, Trace
 from mincontext_core.usecases.feedback import NoPredicateError, failure_of
 from mincontext_core.usecases.interface import QUIET

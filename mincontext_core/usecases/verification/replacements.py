@@ -21,8 +21,8 @@ from mincontext_core.patches import Patch, apply_patch
 from mincontext_core.patches.matching import Wanted, sentences_in
 from mincontext_core.patches.patch import Move, Remove, Replace, Trim
 from mincontext_core.trace.loading import load_trace
-from mincontext_core.trace.loss import supply
 from mincontext_core.trace.notices import UNRECORDED
+from mincontext_core.trace.supplying import supply
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.verification.application import App, ask_app, takes_history
 
