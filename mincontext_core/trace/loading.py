@@ -14,6 +14,7 @@ from mincontext_core.base import files, plugins
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.files import check_depth
+from mincontext_core.base.jsonstream import json_values
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.base.records import Json
 from mincontext_core.trace.labelled import compile_labelled, is_labelled
@@ -154,7 +155,7 @@ def _is_a_package(path: Path) -> bool:
 
 
 def _read_own(path: Path) -> list[Trace]:
-    values = files.json_values(path)
+    values = json_values(path)
     start = list(islice(values, 1))
     if start and is_message(start[0]):
         for value in values:

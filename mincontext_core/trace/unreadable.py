@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from mincontext_core.base import files, plugins
+from mincontext_core.base.jsonstream import json_values
 
 _INSPECT = (
     "is a log of an Inspect evaluation. Run `inspect log dump` on it, save the `call.request` of "
@@ -61,7 +62,7 @@ def why_unreadable(path: Path) -> str:
         text = files.head_text(path).strip()
         if form := next((form for start, form in _FORMS.items() if re.match(start, text)), None):
             return f"{path} {form}"
-        if files.starts_as_json(path) and not list(islice(files.json_values(path), 1)):
+        if files.starts_as_json(path) and not list(islice(json_values(path), 1)):
             files.read_json(path)  # Raises, with the place of the syntax error.
         if re.match(r"\w[^{]*\Z", text) and not files.is_binary(path):
             return f"{path} {_PLAIN_TEXT}"

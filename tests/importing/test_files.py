@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 
 from mincontext_core.apis.conversion import convert
-from mincontext_core.base import files
+from mincontext_core.base import files, jsonstream
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.jsontext import to_bytes
 from mincontext_core.trace.loading import fetch_trace, load_run, load_trace
@@ -130,12 +130,12 @@ def test_a_record_with_a_damaged_start_is_not_skipped_in_silence():
     assert "skipped" in LINES.check(saved(data + data[1:].splitlines()[0])).warnings[0]
 
 
-@pytest.mark.parametrize("large", [1, files.LARGE_ARRAY_BYTES])
+@pytest.mark.parametrize("large", [1, jsonstream.LARGE_ARRAY_BYTES])
 @pytest.mark.parametrize("odd", ["\x1b[0m", "\ud83d.", "😀", 1e999, 2**70, 0.1])
 def test_every_layout_and_size_gives_the_same_values(monkeypatch, large, odd):
     values = [{"text": "é\\" * size, "flag": True} for size in range(0, 3000, 113)] + [{"a": odd}]
-    monkeypatch.setattr(files, "LARGE_ARRAY_BYTES", large)
-    monkeypatch.setattr(files, "_CHUNK", 97)
+    monkeypatch.setattr(jsonstream, "LARGE_ARRAY_BYTES", large)
+    monkeypatch.setattr(jsonstream, "_CHUNK", 97)
     indented = [json.dumps(value, indent=1) for value in values]
     for text in (
         json.dumps(values),
@@ -146,7 +146,7 @@ def test_every_layout_and_size_gives_the_same_values(monkeypatch, large, odd):
         "\n{\n  printed: 1\n}\n".join(indented),
     ):
         path = saved(text.replace("\\u001b", "\x1b").encode())
-        assert list(files.json_values(path, note=pytest.fail)) == values
+        assert list(jsonstream.json_values(path, note=pytest.fail)) == values
 
 
 @pytest.mark.parametrize(

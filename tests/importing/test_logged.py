@@ -169,7 +169,7 @@ def test_a_repeated_key_in_an_export_gives_a_warning():
 
 
 def test_a_repeated_key_in_a_large_array_loses_no_message(monkeypatch):
-    monkeypatch.setattr("mincontext_core.base.files.LARGE_ARRAY_BYTES", len(JOINED))
+    monkeypatch.setattr("mincontext_core.base.jsonstream.LARGE_ARRAY_BYTES", len(JOINED))
     with pytest.raises(mincontext.InputError, match="repeats the key"):
         mincontext.load(saved(f"[{JOINED}]"))
 

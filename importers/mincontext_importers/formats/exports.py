@@ -14,6 +14,7 @@ from typing import Any
 
 from mincontext_core.base import files
 from mincontext_core.base.errors import InputError
+from mincontext_core.base.jsonstream import json_values
 from mincontext_core.base.messages import Setting
 from mincontext_core.base.records import Json
 from mincontext_core.trace.loading import runs_in
@@ -152,7 +153,7 @@ def file_records(file: Path, note: Callable[[str], None] = lambda text: None) ->
         return protobuf_records(file)
     if layout := tables.csv_layout(file):
         return tables.csv_rows(file, layout)
-    return _unnested(files.json_values(file, note))
+    return _unnested(json_values(file, note))
 
 
 def _unnested(values: Iterator[Any]) -> Iterator[Any]:

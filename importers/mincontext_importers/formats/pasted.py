@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mincontext_core.base import files
+from mincontext_core.base.jsonstream import json_values
 from mincontext_core.trace.last_message import with_likely_last_message
 from mincontext_core.trace.logged import REPLY_KEYS
 from mincontext_core.trace.trace import Call, Run, Trace
@@ -24,7 +25,7 @@ def read_pasted(path: Path) -> Run | None:
     if path.is_dir() or not files.starts_as_json(path):
         return None
     with refusing_odd_shapes(f"{path}"):
-        records = _records(files.json_values(path))
+        records = _records(json_values(path))
     return Run([_call(record, n) for n, record in enumerate(records, 1)]) if records else None
 
 
