@@ -71,7 +71,7 @@ def credentials_in(text: str) -> Iterator[tuple[str, str]]:
 
 
 def own_credentials() -> dict[str, str]:
-    """The kind of each key in the environment, by its value. A key of any shape is found so."""
+    """The kind of each key in the environment, by its value. This finds keys of any shape."""
     return {
         value: f"the value of {name}"
         for name, value in os.environ.items()

@@ -62,7 +62,10 @@ def _trusted() -> ssl.SSLContext:
     )
     for bundle in [*filter(None, map(os.environ.get, _BUNDLES))] or [certifi.where()]:
         try:
-            context.load_verify_locations(*((None, bundle) if Path(bundle).is_dir() else (bundle,)))
+            if Path(bundle).is_dir():
+                context.load_verify_locations(capath=bundle)
+            else:
+                context.load_verify_locations(cafile=bundle)
         except OSError as error:
             raise InputError(f"Cannot read the certificates in {bundle}: {error}.") from None
     return context

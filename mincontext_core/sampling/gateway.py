@@ -1,4 +1,4 @@
-"""Noticing a gateway that answers from its cache. All trials are then one, and any rate made up."""
+"""Noticing a gateway that answers from its cache, which makes every trial the same sample."""
 
 import re
 from collections import defaultdict
@@ -34,7 +34,8 @@ class GatewayWatch:
         self._ids.add(response_id)
         earlier, this = self._responses[hash(request)], hash(response)
         is_unique = len(response_id) >= _UNIQUE_ID_LENGTH
-        if this in earlier if is_unique else earlier[-2:] == [this, this]:
+        is_a_repeat = this in earlier if is_unique else earlier[-2:] == [this, this]
+        if is_a_repeat:
             self._has_repeated = True
             self._has_repeated_at_random |= not is_greedy
         earlier.append(this)

@@ -18,7 +18,8 @@ _MINUTE = 60.0
 _MARGIN = 1.15
 """A refusal shows how much too fast we were. Slowing by only that would be refused again."""
 _QUICKENING = 0.005
-"""Times the replies since the last refusal, so that a limit that is gone is soon forgotten."""
+"""Each reply quickens the pace by this share, times the replies since the last refusal. So a limit
+that is gone is soon forgotten."""
 _HINTS_TRUSTED = 3
 """After so many refusals in a row, the endpoint's hints were too short, and we back off too."""
 

@@ -114,7 +114,8 @@ class Sampler:
             indexes = indexes - have.keys()
             if indexes and self._cache:
                 indexes -= self._load(prompt, indexes, self._cache)
-        # The first prompt of a run is the original, and one that is confirmed is sampled on.
+        # Two prompts are sure to be sampled again: the original, which is a run's first, and a
+        # candidate that is being confirmed.
         is_first = not (self._sent or prompt.is_question)
         will_repeat = is_first or max(indexes, default=0) >= RECORDED_FRESH
         again = len(indexes) > 1 or bool(have) or will_repeat
@@ -137,7 +138,8 @@ class Sampler:
             self._budget.count_cached(len(found), min(s.observed_at for s in found.values()))
         if any(not sample.reply.error for sample in found.values()):
             self._remember_as_good(prompt)
-        # What a search has just drawn may prove nothing, but it shows that the prompt is cached.
+        # A proof may not use a search's recent replies, but they show that the provider has the
+        # prompt in its cache.
         searched = cache.get(self.provider.address, prompt.hash, False) if self._proof else stored
         answered = [
             drawn_at.timestamp() for reply, drawn_at in searched.values() if not reply.error
@@ -219,7 +221,8 @@ class Sampler:
             return reply
         with self._lock:
             taken_before = any(not one.reply.error for one in self.samples[prompt.hash].values())
-            self._rejected_in_a_row += prompt.hash not in self._rejections
+            if prompt.hash not in self._rejections:
+                self._rejected_in_a_row += 1
             if not taken_before:
                 self._rejections[prompt.hash] = reply
             suspicious = taken_before or self._rejected_in_a_row >= _SUSPICIOUS_REJECTIONS
@@ -245,7 +248,7 @@ class Sampler:
         return replies | {index: reply for index, reply in both.items() if self._counts(reply)}
 
     def _counts(self, reply: Reply) -> bool:
-        """Whether a later run may rely on it. An endpoint's passing trouble must not outlive it."""
+        """Whether a later run may rely on it. A temporary fault must not be cached."""
         if is_complete(reply.model_dump()) or reply.finish_reason in _BY_THE_MODEL:
             return True
         is_lost = reply.finish_reason == NO_ANSWER

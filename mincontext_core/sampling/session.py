@@ -85,7 +85,8 @@ class Ledger:
     """The replies that one run drew from a session, and what it paid for them."""
 
     def __init__(self, session: Session, *, cached: bool = True, proof: bool = False) -> None:
-        """A `proof` uses no stored reply but its own unfinished run's, and a search's newest."""
+        """A `proof` reuses only the replies of its own unfinished run, and those that a search has
+        just drawn."""
         self._proof = proof
         self.connection, self._session, self._cached = session.connection, session, cached
         self.account = Account(session.budget, session.slots)
@@ -157,7 +158,7 @@ class Ledger:
             cache = self._session.cache() if self._cached else None
             is_the_failure = partial(_holds, predicate) if predicate else None
             on_errors = predicate is not None and "error" in predicate.names
-            # A judge's verdict on one wording does not age as the model under test does.
+            # A proof needs fresh replies of the model under test, but may reuse a judge's verdicts.
             proof = self._proof and role != "judge"
             self._samplers[api, role] = Sampler(
                 endpoint, connection, self.account, cache, proof, is_the_failure, on_errors

@@ -20,11 +20,11 @@ from mincontext_core.usecases.requests import ReduceRequest, ShowRequest
 
 _RETENTION = timedelta(days=400)
 _TRACES_A_LOOK = 25
-"""A project has other prompts' traces too. Each is fetched in order to see which it is."""
+"""A project also has traces of other prompts, and only fetching a trace shows its prompt."""
 
 
 def good_runs(request: ReduceRequest | ShowRequest, bad: Trace, listener: Listener) -> Runs:
-    """They are repaired as the bad call is, or what the user supplied would be a difference."""
+    """They get the bad call's --tools and --param too, or those would show as differences."""
     ref = request.against
     if isinstance(ref, str) and ref == PREVIOUS:
         ref = _previous(bad)
@@ -96,7 +96,7 @@ def _previous(bad: Trace) -> Trace:
             end = seen[1]
         else:
             found, start = seen[0] if seen else found, until
-        # After each find, one look at the end shows whether it was the last of its version.
+        # Once an earlier version is found, try the end of the range: it may be the last such call.
         is_find = seen is not None and until == start
         until = end if is_find else start + (end - start) / 2
     if not found:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from mincontext_core.apis import APIS
 from mincontext_core.artifacts.exporter import Destination, Exported, Exporter, Platform
@@ -47,8 +48,15 @@ def preview_export(request: ExportRequest, listener: Listener = QUIET) -> Json:
     return exporter.preview(outgoing, request.destination)
 
 
-def _prepared(request: ExportRequest) -> tuple[Exporter, Package, list[str], bool]:
-    """The last value is whether the test that goes out is another than the one that was sampled."""
+class _Prepared(NamedTuple):
+    exporter: Exporter
+    outgoing: Package
+    notes: list[str]
+    is_changed: bool
+    """Redaction has changed the test, so its recorded rate may no longer be true."""
+
+
+def _prepared(request: ExportRequest) -> _Prepared:
     given = Package.of(request.package)
     # Credentials that were masked come back, so that the user decides what becomes of them.
     package = without_private_text(unmasked(given, results_of(given)))
@@ -56,7 +64,8 @@ def _prepared(request: ExportRequest) -> tuple[Exporter, Package, list[str], boo
     outgoing, notes = _cleared(package, request.allow_secrets, request.redact)
     names = ("request.json", "predicate.json", "turns.json")
     differs = any(outgoing.files.get(name) != package.files.get(name) for name in names)
-    return exporter, outgoing, notes, differs or bool(request.redact and masking_of(package))
+    was_masked = bool(request.redact and masking_of(package))
+    return _Prepared(exporter, outgoing, notes, differs or was_masked)
 
 
 def _cleared(package: Package, allow_secrets: bool, redact: bool) -> tuple[Package, list[str]]:

@@ -1,4 +1,4 @@
-"""Shrinking a failing call to the smallest context that still fails."""
+"""Finding the cause of a failing call, and writing its reproducer."""
 
 from mincontext_core.artifacts.package import check_destination
 from mincontext_core.artifacts.record import Reduction
@@ -23,7 +23,7 @@ def reduce(request: ReduceRequest, session: Session, listener: Listener = QUIET)
     plan = make_plan(request, session.connection, listener, ledger)
     if request.out:
         check_destination(request.out, request.results)
-    # Only a user who gets files has a work tree: the service's own folder is not theirs.
+    # The service writes no package, and its working directory is not the user's repository.
     has_files = request.out or request.source_dir
     repository = Repository.of(request.source_dir) if has_files else None
     if request.record:

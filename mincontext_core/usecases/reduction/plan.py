@@ -73,7 +73,7 @@ def make_plan(
     if not request.allow_incomplete:
         # A step that only the last call's history shows lacks what that call lacks.
         check_token_count(run.step(len(run)) if traces[-1].has_notice(INFERRED) else traces[-1])
-    export_target(request.export, traces[-1].source)  # A bad one must cost nothing.
+    export_target(request.export, traces[-1].source)  # Refuse a bad target before any call.
     subjects = (
         with_the_repeated_call(s, predicate) for s in _subjects(request, traces, connection)
     )
@@ -111,7 +111,7 @@ def _with_drafts(
         listener.remark("If the complaint turns out to need a judge, the calls double.")
         return request.model_copy(update={"predicate": {"contains": request.complaint}}), None, None
     export_target(request.export, run.last_step().source)  # Before the draft is paid for.
-    (bad, good, step), complaint = _express(request.complaint.strip(), run, ledger)
+    (bad, good, step), complaint = _draft_predicates(request.complaint.strip(), run, ledger)
     listener.drafted(bad, good, complaint)
     good = good if request.good is None else request.good
     return request.model_copy(update={"predicate": bad, "good": good}), complaint, step
@@ -172,7 +172,7 @@ def _subjects(request: ReduceRequest, traces: list[Trace], to: Connection) -> It
     yield last
 
 
-def _express(text: str, run: Run, ledger: Ledger) -> tuple[Draft, Complaint]:
+def _draft_predicates(text: str, run: Run, ledger: Ledger) -> tuple[Draft, Complaint]:
     """The bad and the good predicate, of which one may be missing, and where they came from."""
     subject = _last_subject(run, ledger)
     model = ledger.connection.judge_model or subject.model

@@ -34,7 +34,7 @@ from mincontext_core.usecases.reduction.steps import with_the_repeated_call
 
 _REPLIES_SHOWN = 3
 _LATER_STEPS = 5
-"""Each is a whole prompt, to store and to pay for."""
+"""The most later steps that are kept for `fix`. Each is a whole prompt to store and to pay for."""
 
 
 class RefusedRequestError(EndpointError):
@@ -60,7 +60,7 @@ def run_reduction(
         try:
             earlier = Course(_experiment_at(back, course.experiment), listener, settings)
             if found.cause:
-                # What shows that a text is wrong is likely what its writer overlooked.
+                # The support of the later step is likely the fact that the earlier one overlooked.
                 earlier.experiment.suggest_support(each.text.strip() for each in found.support)
             origin = search(earlier, one_sided)
         except (InputError, NotReproducedError, RefusedRequestError) as error:

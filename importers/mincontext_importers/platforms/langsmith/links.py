@@ -1,6 +1,7 @@
 """Links into LangSmith's UI, read and written."""
 
 import re
+import uuid
 from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import parse_qs
@@ -63,9 +64,10 @@ def parse(ref: str) -> Target:
 
 
 def as_uuid(text: str | None) -> str | None:
-    digits = (text or "").lower().replace("-", "")
-    parts = re.fullmatch("([0-9a-f]{8})" + "([0-9a-f]{4})" * 3 + "([0-9a-f]{12})", digits)
-    return "-".join(parts.groups()) if parts else None
+    try:
+        return str(uuid.UUID(text or ""))
+    except ValueError:
+        return None
 
 
 def workspace_of(url: str | None) -> str | None:
