@@ -44,8 +44,6 @@ class SourceEdit:
         file, changed = place.file, differences(place, self.before, self.after)
         fillings = [filling for each in changed for filling in each.fillings]
         self._check_reach(place)
-        if fillings:
-            self._check_ends(place)
         old = strings_of(file.path, file.raw)
         drafts = rewrites(file, changed) if self.after else removals(file, changed[0])
         usable: dict[str, tuple[int, int]] = {}
@@ -53,6 +51,8 @@ class SourceEdit:
         for draft in dict.fromkeys(drafts):
             if not (strings := self._changed_strings(old, strings_of(file.path, draft))):
                 continue
+            if fillings and self._has_an_open_end(strings[0]):
+                raise NoHunkError(f"At {place}, the text to change is filled in by a template.")
             for error in self._errors(*strings, fillings):
                 if self.openings and not self._ends_the_prompt(*strings):
                     misplaces_rule = True
@@ -92,15 +92,17 @@ class SourceEdit:
         if len(re.findall(pattern, self.prompt)) > len(self.copies):
             raise NoHunkError(f"The text at {place} is used for other parts of the prompt too.")
 
-    def _check_ends(self, place: Place) -> None:
+    def _has_an_open_end(self, template: str) -> bool:
         """A hole at an end of the passage may hold more than that, unless its neighbour is seen."""
-        first, last, text = place.runs[0], place.runs[-1], place.file.text
-        for found in self._pattern.finditer(self.prompt):
+        places = places_in(Spelling(PurePath(), template), self.before)
+        for place, found in product(places, self._pattern.finditer(self.prompt)):
+            first, last, text = place.runs[0], place.runs[-1], place.file.text
             earlier, later = _neighbours(found)
-            opens = first.start < first.end or _follows(earlier[::-1], text[: first.at][::-1])
-            closes = last.start < last.end or _follows(later, text[last.at :])
-            if not (opens and closes):
-                raise NoHunkError(f"At {place}, the text to change is filled in by a template.")
+            if first.start == first.end and text[: first.at].split()[-1:] != earlier:
+                return True
+            if last.start == last.end and text[last.at :].split()[:1] != later:
+                return True
+        return False
 
     def _changed_strings(self, old: Strings | None, new: Strings | None) -> tuple[str, str] | None:
         """Those that differ, before and after. None if anything else does."""
@@ -148,16 +150,11 @@ class SourceEdit:
         return is_last and any(places_in(template, opening) for opening in self.openings)
 
 
-def _neighbours(found: re.Match[str]) -> tuple[str, str]:
-    """The word on each side, within one string of the request."""
+def _neighbours(found: re.Match[str]) -> tuple[list[str], list[str]]:
+    """The word on each side, if there is one within one string of the request."""
     earlier = found.string[: found.start()].rpartition(APART)[2].rsplit(maxsplit=1)
     later = found.string[found.end() :].partition(APART)[0].split(maxsplit=1)
-    return "".join(earlier[-1:]), "".join(later[:1])
-
-
-def _follows(word: str, text: str) -> bool:
-    """Whether `text` starts with it, or with no word if there is none."""
-    return text.lstrip().startswith(word) if word else not text.lstrip()[:1].isalnum()
+    return earlier[-1:], later[:1]
 
 
 def _joint(items: list[str], prompt: str) -> tuple[str, str] | None:

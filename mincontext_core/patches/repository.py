@@ -55,11 +55,13 @@ class Place:
 def places_in(file: Spelling, text: str) -> list[Place]:
     """Outside comments. The bullet or number of a list's item may be put there by code."""
     text = " ".join(text.split())
+    marker = "".join(_MARKER.findall(text))
     places = {}
-    for sought in dict.fromkeys([_MARKER.sub("", text), text]):
+    for sought, opening in {text.removeprefix(marker): "", text: marker}.items():
         for runs in file.find(sought):
-            last = runs[-1]
-            places[last.at + last.end - last.start] = Place(file, sought, runs)
+            place, last = Place(file, sought, runs), runs[-1]
+            if file.raw.startswith(opening, place.offset):
+                places[last.at + last.end - last.start] = place
     return [place for place in places.values() if not place.is_comment]
 
 

@@ -24,7 +24,7 @@ _ESCAPES = (
 )
 # From the end of one string literal to the start of the next, which continues it.
 _BETWEEN = r"\s*\+\s*|,?[ \t]*(?:\\|(?:#|//).*)?\r?\n\s*|[ ]+"
-_JOINT = rf"(?P<joint>[\"'`](?:{_BETWEEN})[fr]{{0,2}}[\"'`](?![\"'`]))"
+_JOINT = rf"(?P<joint>[\"'`](?:{_BETWEEN})[fr]{{0,2}}(?!\"{{3}}|'{{3}})[\"'`])"
 _OPERAND = r"(?P<operand>[\"'`]\s*\+\s*[\w.()]+\s*\+\s*[\"'`])"
 HOLES = re.compile(
     r"\{\{-? ?[\w.$][^{}]{0,80}\}\}|\$\{[^{}]{1,80}\}|\{(?![\s\"%#])[^{}]{0,80}\}"
@@ -35,6 +35,7 @@ _JINJA_COMMENT = r"\{#[\s\S]*?#\}"
 _HASH_COMMENT = r"(?<!\S)#(?!\d).*"
 _SLASH_COMMENT = r"(?<!\S)(?://.*|/\*[\s\S]*?\*/)"
 _STRING = r"(\"{3}|'{3}|`)[\s\S]*?\1|([\"'])(?:\\.|[^\\\n])*?\2"
+_BLOCK_SCALAR = r"(?m:^(?P<margin> *)[^\s#].*[|>][+-]?\r?\n(?:(?P=margin) .*\n?|\r?\n)*)"
 _LEAST_LITERAL = 0.6
 """The share of a text that a template must spell out, since a hole would match anything."""
 
@@ -72,7 +73,7 @@ class Spelling:
     def _read(self) -> None:
         suffix, patterns = self.path.suffix.lower(), [_SPACE]
         if suffix in YAML:
-            patterns += [_ESCAPES, "(?P<apostrophe>'')"]
+            patterns += [r"(?P<fold>\\\r?\n[ \t]*)", _ESCAPES, "(?P<apostrophe>'')"]
         elif suffix not in PROSE:
             patterns += [_ESCAPES, _OPERAND, _JOINT, _DOUBLED_BRACE]
         for token in re.finditer("|".join([*patterns, "."]), self.raw):
@@ -91,7 +92,8 @@ class Spelling:
             has_slashes = suffix not in (".py", ".toml", *YAML)
             comment = f"{_HASH_COMMENT}|{_SLASH_COMMENT}" if has_slashes else _HASH_COMMENT
             # Strings are matched too, so that a # in one starts no comment.
-            pattern = f"{_STRING}|(?P<comment>{_JINJA_COMMENT}|{comment})"
+            string = f"{_STRING}|{_BLOCK_SCALAR}" if suffix in YAML else _STRING
+            pattern = f"{string}|(?P<comment>{_JINJA_COMMENT}|{comment})"
         return (match.span() for match in re.finditer(pattern, self.raw) if match["comment"])
 
     def _through_holes(self, text: str) -> Iterator[list[Run]]:
@@ -131,7 +133,7 @@ def _meaning(token: re.Match[str]) -> str:
             return HOLE
         case "joint":  # The items of a list are joined by some white space.
             return " " if "," in token[0] else ""
-        case "wrap":
+        case "wrap" | "fold":
             return ""
         case "quoted" | "apostrophe" | "brace":
             return token[0][-1]

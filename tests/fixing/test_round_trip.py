@@ -45,7 +45,10 @@ def edits(rng, system):
                 {"op": "remove", "text": text},
                 {"op": "replace", "text": text, "by": " ".join(words)},
                 {"op": "replace", "text": text, "by": f"{text} {rng.choice(RULES)}"},
-                {"op": "add_to_system", "text": f"{rng.choice(RULES)} Rule {len(text)}{text[-3]}."},
+                {
+                    "op": "add_to_system",
+                    "text": f"{rng.choice(RULES)} Rule {len(text)}{text[-3:-2]}.",
+                },
             ]
         )
 
