@@ -112,11 +112,12 @@ def with_result(package: Package, result: Result) -> Package:
     return Package(files | {"README.md": page.encode(errors="surrogateescape")}, package.origin)
 
 
-def later_results(package: Package) -> list[Json]:
+def later_results(package: Package, of_passing_side: bool = False) -> list[Json]:
     if "turns.json" not in package.files:
         return []
     turns = TurnsFile.parse(package.document("turns.json"), f"{package.origin}: turns.json")
-    return [result.as_json() for result in turns.results]
+    results = turns.passing if of_passing_side else turns.results
+    return [result.as_json() for result in results or ()]
 
 
 def json_lines(records: Iterable[Record]) -> bytes:

@@ -277,7 +277,7 @@ def not_passable(result: Result) -> Notice | None:
     elif (
         result.fix and result.fix.good and result.confirmation and result.confirmation.good is None
     ):
-        # Only `fix` was told what is good, and it does not sample the passing side.
+        # Only `fix` was told what is good, so the search for the support did not know it.
         remedies = [advice("Give {good} and reduce the trace again.", good=str(result.good))]
     elif not result.good or result.good_is_learned:
         example = result.good or example_of_good(result.predicate)

@@ -118,6 +118,9 @@ class Fixing(Record):
     """The traces on which side effects were tested."""
     unaffected: list[str] = Field(default_factory=list)
     """Those of them whose request the winning patch does not change, so none was sampled."""
+    passing_replies: list[Reply] = Field(default_factory=list)
+    """While the winner is unconfirmed, fresh replies to the passing side that were not bad. With
+    them, confirming it can show at no cost that the package's test is passable."""
     warnings: list[Text] = Field(default_factory=list)
     cost: Cost
 

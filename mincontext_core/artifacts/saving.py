@@ -1,6 +1,6 @@
 """Writing a run: all of it to its private folder, and only a finding to where it is shared."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -22,7 +22,6 @@ from mincontext_core.base.files import read_json
 from mincontext_core.base.jsontext import digest, to_file_bytes
 from mincontext_core.base.notices import Notice
 from mincontext_core.base.writing import failing_as_input, locked, write_file
-from mincontext_core.predicates import PredicateFile
 
 _THE_TEST = ("request.json", "predicate.json")
 Tell = Callable[[Notice], None]
@@ -129,7 +128,7 @@ def amend(
     results: Path,
     folder: Path | None,
     tell: Tell,
-    tests: PredicateFile | None = None,
+    files: Mapping[str, bytes] = {},
     **changes: object,
 ) -> None:
     """Add to a saved run what `fix` or `explain` found. The recorded trace is never rewritten.
@@ -137,10 +136,10 @@ def amend(
     `folder` is where the user keeps its package.
     """
     run = results / reduction.result.id
-    reduction.package = changed_package(reduction.package, changes, tests)
+    reduction.package = changed_package(reduction.package, changes, files)
     with keeping(reduction.package):
         for each in filter(None, [run / PACKAGE, folder] if changes else []):
-            _amend_package(each, reduction.result.id, changes, tests)
+            _amend_package(each, reduction.result.id, changes, files)
         with locked(run), failing_as_input(run):
             if reduction.fixing:
                 _write_fixing(reduction.fixing, run, tell)
@@ -166,29 +165,36 @@ def _patch_file(fixing: Fixing) -> bytes | None:
 
 
 def _amend_package(
-    folder: Path, run: str, changes: dict[str, object], tests: PredicateFile | None
+    folder: Path, run: str, changes: dict[str, object], files: Mapping[str, bytes]
 ) -> None:
     """It is read again, since a person or another run may have changed it meanwhile."""
     with locked(folder):
         if not folder.is_dir() or (old := Package.read(folder)).result.id != run:
             return
-        new = changed_package(old, changes, tests)
+        new = changed_package(old, changes, files)
         # The credentials that it has already are there with the user's consent.
         allowed = {each.value for each in find_credentials(old)}
         if added := [each.value for each in find_credentials(new) if each.value not in allowed]:
             clean = without_credentials(new.result.as_json(), added)
             new = with_result(old, Result.model_validate(clean))
-        for name in ("result.json", "README.md", "predicate.json"):
-            write_file(folder / name, new.files[name])
+        for name in (*files, "result.json", "README.md"):
+            if name in new.files:
+                write_file(folder / name, new.files[name])
+            else:
+                (folder / name).unlink(missing_ok=True)
 
 
 def changed_package(
-    package: Package, changes: dict[str, object], tests: PredicateFile | None = None
+    package: Package, changes: dict[str, object], files: Mapping[str, bytes] = {}
 ) -> Package:
-    """`changes` are fields of the result, and `tests` a new predicate.json."""
-    if tests:
-        files = package.files | {"predicate.json": to_file_bytes(tests.as_json())}
-        package = Package(files, package.origin)
+    """`changes` are fields of the result. Of the new `files`, an empty one is left out."""
+    if files:
+        kept = {
+            name: content
+            for name, content in {**package.files, **files}.items()
+            if content or name not in files
+        }
+        package = Package(kept, package.origin)
     return with_result(package, package.result.model_copy(update=changes)) if changes else package
 
 

@@ -28,6 +28,7 @@ from mincontext_core.trace.listing import calls_in
 from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.fixing.finder import FixFinder, confirmed
+from mincontext_core.usecases.fixing.passable import Amendment, passing_replies, with_good_reply
 from mincontext_core.usecases.fixing.sharing import shareable
 from mincontext_core.usecases.interface import QUIET, Listener
 from mincontext_core.usecases.pricing import Pricing, Quote, fix_work, sampling, together
@@ -74,7 +75,9 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
     hunks = _hunks(fixing, reduction, repository) if diff and repository else None
     for warning in fixing.warnings:
         listener.warn(warning)
-    _put_on_record(fixing, request, reduction, predicate, results, listener)
+    news = _news_of_good(fixing, request, reduction, predicate, ledger)
+    fixing.cost = ledger.account.cost
+    _put_on_record(fixing, request, reduction, news, results, listener)
     patch_file = results / reduction.result.id / PATCH if results and fixing.patch else None
     with keeping(reduction.package):
         if fixing.patch and output and _write_patch(fixing.patch, output, listener):
@@ -105,32 +108,41 @@ def _model_of(patch: Patch | None) -> str | None:
     return next((str(edit.value) for edit in settings if edit.name == "model"), None)
 
 
+def _news_of_good(
+    fixing: Fixing, request: FixRequest, reduction: Reduction, predicate: Predicate, ledger: Ledger
+) -> Amendment:
+    """Once a patch has passed with a new good reply, the package's own test asks for it too."""
+    is_new = request.good is not None and predicate.file().as_json() != reduction.package.predicate
+    if fixing.status == "unconfirmed":
+        fixing.passing_replies = passing_replies(reduction, predicate, ledger)
+    elif fixing.status == "fixed" and is_new:
+        replies = fixing.passing_replies or passing_replies(reduction, predicate, ledger)
+        fixing.passing_replies = []
+        return with_good_reply(reduction, predicate, replies, ledger)
+    return Amendment()
+
+
 def _put_on_record(
     fixing: Fixing,
     request: FixRequest,
     reduction: Reduction,
-    predicate: Predicate,
+    news: Amendment,
     results: Path | None,
     listener: Listener,
 ) -> None:
     """A fix that passed stays on record until another one does, or until it is refuted."""
     record = reduction.fixing or reduction.result.fix
     earlier = record.patch if record else None
-    changes: dict[str, object] = {}
+    changes = dict(news.fields)
     if fixing.winner or fixing.refutes(earlier):
         changes["fix"] = fixing.winner and shareable(fixing, fixing.winner, reduction)
     if changes or not earlier:
         reduction.fixing = fixing
-    tests = None
-    if request.good is not None and fixing.status == "fixed":
-        # From now on, the package's own test asks for that reply too.
-        changes |= {"good": str(predicate.good), "good_is_learned": False}
-        tests = predicate.file()
     if results:
         folder = request.package if isinstance(request.package, Path) else None
-        amend(reduction, results, folder, listener.warn, tests, **changes)
+        amend(reduction, results, folder, listener.warn, news.files, **changes)
     else:
-        reduction.package = changed_package(reduction.package, changes, tests)
+        reduction.package = changed_package(reduction.package, changes, news.files)
 
 
 def _open(request: FixRequest, connection: Connection) -> tuple[Reduction, Path | None]:

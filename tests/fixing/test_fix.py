@@ -323,7 +323,7 @@ def test_a_protected_reply_that_is_negated_is_harmed(run, model):
     assert "1 protected trace unaffected" in run("fix", "reproducer", "--protect", other).stdout
 
 
-def test_a_fix_is_unconfirmed_until_the_user_says_what_is_good(run, model):
+def test_a_fix_is_unconfirmed_until_the_user_says_what_is_good(cli, run, model):
     assert run("reduce", save("t.json", returns_trace()), "-p", "contains:14").exit_code == 0
     done = run("fix", "reproducer", "-o", "patch.json")
     assert done.exit_code == 3 and done.stdout.startswith("Unconfirmed") and GOOD in done.stdout
@@ -332,9 +332,28 @@ def test_a_fix_is_unconfirmed_until_the_user_says_what_is_good(run, model):
     assert fix(run, "--good", "contains:60 days")["status"] == "fixed"
     assert model.samples == paid
     assert written("predicate.json")["good"] == {"test": {"contains": "60 days"}, "learned": False}
-    advice = "Give --good 'contains:60 days' and reduce the trace again."
-    assert advice in Path("reproducer/README.md").read_text()
+    assert (
+        written("result.json")["fair"] and written("result.json")["passing"]["good"]["samples"] == 8
+    )
+    assert GOOD in Path("reproducer/good.jsonl").read_text()
+    assert cli("export", "pytest", "reproducer").exit_code == 0
+    assert "pytest.skip" not in Path("test_mincontext.py").read_text()
     assert fix(run, "--good", "contains:90 days", exit_code=1)["status"] == "none_held"
+
+
+def test_a_patch_that_passes_on_the_original_does_not_make_the_package_passable(run, model):
+    def signs_if_told_to(request, draw):
+        reply = behave(request, draw)
+        return f"{reply} Yours, Ann." if "Sign as Ann." in prompt_of(request) else reply
+
+    model.behave, request = signs_if_told_to, returns_request()
+    request["messages"][0]["content"] += " Sign as Ann."
+    reduce(run, request)
+    assert written("result.json")["fair"]
+    assert fix(run, "--good", "contains:Ann")["status"] == "fixed"
+    assert written("result.json")["fair"] is False and not Path("reproducer/good.jsonl").exists()
+    advice = "Give --good contains:Ann and reduce the trace again."
+    assert advice in Path("reproducer/README.md").read_text()
 
 
 def test_a_patch_that_leaves_the_model_at_a_loss_is_not_offered(run, model):

@@ -26,6 +26,7 @@ from mincontext_core.usecases.fixing.candidates import (
 )
 from mincontext_core.usecases.fixing.later_steps import LaterSteps
 from mincontext_core.usecases.fixing.ownership import Ownership, guard_for
+from mincontext_core.usecases.fixing.passable import are_good
 from mincontext_core.usecases.fixing.proposals import propose
 from mincontext_core.usecases.fixing.protection import Protected
 from mincontext_core.usecases.fixing.proving import Proving
@@ -274,11 +275,8 @@ def confirmed(reduction: Reduction, predicate: Predicate, ledger: Ledger) -> Fix
     fixing = fixing.model_copy(deep=True)
     best = fixing.winner
     assert best and best.rate, "it was judged"
-    judge = ledger.judge_model(predicate) or subject.model
-    ask = ledger.judge(subject.api, judge) if good.asks_model else None
     request = apply_patch(best.patch, subject.trace).trace.request
-    replay = ledger.replayer(subject.model)
-    verdicts = [good.holds(reply, ask, request, replay) for reply in best.replies]
+    verdicts = are_good(good, best.replies, subject, request, ledger)
     verdicts += [False] * best.rate.failures
     if verdicts.count(True) < reduction.result.least_good * len(verdicts):
         return None
