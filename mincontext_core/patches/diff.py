@@ -88,12 +88,14 @@ class _Files:
         openings = [" ".join(sentences[:count]) for count in counts]
         sought = [Wanted(" ".join(sentences[-count:])).pattern for count in counts]
         endings = [ending for pattern in sought for ending in pattern.findall(system)[-1:]]
-        self._repository.look_up(endings)
+        self._repository.look_up([*openings, *endings])
         spelled_out = (each for each in endings if any(map(_ends_as_written, self._places(each))))
         if not (ending := next(spelled_out, None)):
+            starts = next(filter(None, map(self._places, openings)), [])
+            where = f" It starts at {_named(starts)}." if starts else ""
             raise NoHunkError(
-                "Your files do not have the end of the system prompt, where this is to be added: "
-                f"{one_line(change.after, 120)}"
+                f"Your files do not spell out the end of the system prompt.{where} This goes after "
+                f"all of it: {one_line(change.after, 120)}"
             )
         after = f"{ending}\n\n{change.after}"
         self._edit(SourceEdit(ending, after, self._prompt, [change], openings))
@@ -119,7 +121,7 @@ class _Files:
 
 def _check_carriers(edit: SourceEdit, places: list[Place]) -> None:
     """A prompt may use one string twice, but not in parts that come from different sources."""
-    named, quoted = ", ".join(map(str, places[:8])), one_line(edit.before or edit.after, 120)
+    named, quoted = _named(places), one_line(edit.before or edit.after, 120)
     sources = {each.where if each.author == "application" else each.author for each in edit.copies}
     if not places:
         raise NoHunkError(f"This is not in your files: {quoted}")
@@ -127,6 +129,10 @@ def _check_carriers(edit: SourceEdit, places: list[Place]) -> None:
         raise NoHunkError(f"This stands in several places ({named}): {quoted}")
     if len(places) < len(sources):
         raise NoHunkError(f"The prompt has more copies of this than your files ({named}): {quoted}")
+
+
+def _named(places: list[Place]) -> str:
+    return ", ".join(map(str, places[:8]))
 
 
 def _ends_as_written(place: Place) -> bool:

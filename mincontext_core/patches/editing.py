@@ -17,7 +17,7 @@ from mincontext_core.patches.drafts import NoHunkError, differences, removals, r
 from mincontext_core.patches.matching import Wanted
 from mincontext_core.patches.repository import Place, places_in
 from mincontext_core.patches.spelling import HOLE, HOLES, Spelling
-from mincontext_core.patches.strings import Strings, strings_of
+from mincontext_core.patches.strings import Strings, is_parsed, strings_of
 
 APART = "\0"
 """It stands between the strings of a request."""
@@ -51,8 +51,7 @@ class SourceEdit:
         for draft in dict.fromkeys(drafts):
             if not (strings := self._changed_strings(old, strings_of(file.path, draft))):
                 continue
-            if fillings and self._has_an_open_end(strings[0]):
-                raise NoHunkError(f"At {place}, the text to change is filled in by a template.")
+            self._check_neighbours(place, strings[0], takes_holes=bool(fillings))
             for error in self._errors(*strings, fillings):
                 if self.openings and not self._ends_the_prompt(*strings):
                     misplaces_rule = True
@@ -92,17 +91,27 @@ class SourceEdit:
         if len(re.findall(pattern, self.prompt)) > len(self.copies):
             raise NoHunkError(f"The text at {place} is used for other parts of the prompt too.")
 
-    def _has_an_open_end(self, template: str) -> bool:
-        """A hole at an end of the passage may hold more than that, unless its neighbour is seen."""
-        places = places_in(Spelling(PurePath(), template), self.before)
-        for place, found in product(places, self._pattern.finditer(self.prompt)):
-            first, last, text = place.runs[0], place.runs[-1], place.file.text
+    def _check_neighbours(self, place: Place, template: str, takes_holes: bool) -> None:
+        """Notes or another prompt may have the passage too, but among other words."""
+        fits = []
+        inner = places_in(Spelling(PurePath(), template), self.before)
+        for each, found in product(inner, self._pattern.finditer(self.prompt)):
+            first, last, text = each.runs[0], each.runs[-1], each.file.text
             earlier, later = _neighbours(found)
-            if first.start == first.end and text[: first.at].split()[-1:] != earlier:
-                return True
-            if last.start == last.end and text[last.at :].split()[:1] != later:
-                return True
-        return False
+            left = _agree(text[: first.at].split()[-1:], earlier)
+            right = _agree(text[last.at + last.end - last.start :].split()[:1], later)
+            # A hole at an end may hold more than the passage, unless its neighbour is seen.
+            ends = ((first, left), (last, right))
+            if takes_holes and any(run.start == run.end and not seen for run, seen in ends):
+                raise NoHunkError(f"At {place}, the text to change is filled in by a template.")
+            fits.append(True in (left, right) or False not in (left, right))
+        # A document is cut into chunks anywhere.
+        if fits and not any(fits) and is_parsed(place.file.path) and not self._is_in_a_document:
+            raise NoHunkError(f"The text around {place} is not what the prompt has there.")
+
+    @property
+    def _is_in_a_document(self) -> bool:
+        return self.copies[0].author == "document"
 
     def _changed_strings(self, old: Strings | None, new: Strings | None) -> tuple[str, str] | None:
         """Those that differ, before and after. None if anything else does."""
@@ -136,9 +145,7 @@ class SourceEdit:
             error = _characters(new, found[0], *[HOLE] * len(fillings))
             error.subtract(_characters(old, self._replacement(found), *fillings))
             breaks, spaces = abs(error.pop("\n", 0)), abs(error.pop(" ", 0))
-            is_free = self.copies[0].author == "document" or not (
-                self.after or all(_neighbours(found))
-            )
+            is_free = self._is_in_a_document or not (self.after or all(_neighbours(found)))
             if not any(error.values()) and (is_free or not breaks):
                 yield breaks, spaces
 
@@ -157,14 +164,25 @@ def _neighbours(found: re.Match[str]) -> tuple[list[str], list[str]]:
     return earlier[-1:], later[:1]
 
 
+def _agree(written: list[str], sent: list[str]) -> bool | None:
+    """Of the neighbours on one side. None where code may have put any word there."""
+    if written == sent:
+        return True
+    if not written or re.search("[{}]", written[0]) or HOLES.search(written[0]):
+        return None
+    # In a script without spaces, a word runs on to the end of its string.
+    return not written[0].isascii() and written[0] in "".join(sent)
+
+
 def _joint(items: list[str], prompt: str) -> tuple[str, str] | None:
     """The gap and the bullet with which the prompt shows that code has joined them."""
-    filled = [number for number, item in enumerate(items) if item.strip()]
-    prompt = _flush(prompt)
-    for gap, bullet, (one, other) in product(_GAPS, _BULLETS, pairwise(filled)):
+    prompt, seams = _flush(prompt), []
+    for one, other in pairwise(number for number, item in enumerate(items) if item.strip()):
         end, start = HOLES.split(items[one])[-1][-_SEAM:], HOLES.split(items[other])[0][:_SEAM]
-        seam = (gap + bullet).join([end, *items[one + 1 : other], start])
-        if end.strip() and start.strip() and _flush(seam).strip() in prompt:
+        if all(each.strip() and _flush(each).strip() in prompt for each in (end, start)):
+            seams.append([end, *items[one + 1 : other], start])
+    for gap, bullet, seam in product(_GAPS, _BULLETS, seams):
+        if _flush((gap + bullet).join(seam)).strip() in prompt:
             return gap, bullet
     return None
 
@@ -179,6 +197,6 @@ def _dedented(text: str) -> str:
 
 
 def _characters(*texts: str) -> Counter[str]:
-    """All holes are alike. Braces are left out, since a template doubles them."""
+    """All holes are alike. Braces and percent signs are left out, since a template doubles them."""
     spelled = "".join(HOLES.sub(APART, text) for text in texts)
-    return Counter(re.sub(r"[^\S\n]", " ", re.sub(r"[{}\r]", "", spelled)))
+    return Counter(re.sub(r"[^\S\n]", " ", re.sub(r"[{}%\r]", "", spelled)))

@@ -56,13 +56,16 @@ def places_in(file: Spelling, text: str) -> list[Place]:
     """Outside comments. The bullet or number of a list's item may be put there by code."""
     text = " ".join(text.split())
     marker = "".join(_MARKER.findall(text))
-    places = {}
-    for sought, opening in {text.removeprefix(marker): "", text: marker}.items():
-        for runs in file.find(sought):
-            place, last = Place(file, sought, runs), runs[-1]
-            if file.raw.startswith(opening, place.offset):
-                places[last.at + last.end - last.start] = place
-    return [place for place in places.values() if not place.is_comment]
+    places: dict[int, Place] = {}
+    for reading in file.readings(text):
+        for sought, opening in {text.removeprefix(marker): "", text: marker}.items():
+            for runs in reading.find(sought):
+                place = Place(reading, sought, runs)
+                if file.raw.startswith(opening, place.offset) and not place.is_comment:
+                    places[runs[-1].at + runs[-1].end - runs[-1].start] = place
+        if places:
+            break
+    return list(places.values())
 
 
 class Repository:
@@ -87,6 +90,10 @@ class Repository:
         self.look_up([text])
         return self._places[" ".join(text.split())]
 
+    def has_the_question(self, file: Spelling) -> bool:
+        asked = " ".join(self.question.partition("\n")[0].split())[:80]
+        return bool(asked) and asked in file.text
+
     def lines(self, texts: Iterable[str]) -> dict[str, list[str]]:
         """Each text's places, as FILE:LINE. Code may have put its sentences together."""
         self.look_up(texts := list(texts))
@@ -102,13 +109,12 @@ class Repository:
         new = {" ".join(part.split()) for part in parts} - self._places.keys()
         self._places |= {text: [] for text in new}
         signs = {text: _signs_of(text) for text in new if text}
-        asked = " ".join(self.question.partition("\n")[0].split())[:80]
         for path, raw in self._files() if signs else ():
             likely = [text for text in signs if _may_hold(raw, signs[text])]
             if not likely or self._is_a_record(path, raw):
                 continue
             file = Spelling(path.relative_to(self.root), raw)
-            if asked and path.suffix in _DATA and asked in file.text:
+            if path.suffix in _DATA and self.has_the_question(file):
                 continue
             for text in likely:
                 self._places[text] += places_in(file, text)
@@ -137,11 +143,12 @@ def _signs_of(text: str) -> list[str]:
     if len(pairs) >= _FEWEST_PAIRS:
         return pairs
     word = max(re.findall(r"\w+", text), key=len, default=text)[:8]
-    return [word, json.dumps(word)[1:-1]]
+    return re.findall(r"[^\W\x00-\x7f]{3}", text)[:40] or [word]
 
 
 def _may_hold(raw: str, signs: list[str]) -> bool:
-    return 3 * sum(sign in raw for sign in signs) >= len(signs)
+    spellings = ({sign, json.dumps(sign)[1:-1]} for sign in signs)
+    return 3 * sum(any(each in raw for each in sign) for sign in spellings) >= len(signs)
 
 
 def work_tree(folder: Path) -> Path | None:

@@ -22,6 +22,7 @@ _ESCAPES = (
     r"(?P<gap>\\[nrt ])|(?P<wrap>\\\r?\n)|\\(?P<quoted>[\"'`\\/$])"
     r"|(?P<code>(?:\\u[0-9a-fA-F]{4})+|\\x[0-9a-fA-F]{2}|\\U[0-9a-fA-F]{8})"
 )
+_YAML_ESCAPES = r"(?P<fold>\\\r?\n[ \t]*)|(?P<apostrophe>'')"
 # From the end of one string literal to the start of the next, which continues it.
 _BETWEEN = r"\s*\+\s*|,?[ \t]*(?:\\|(?:#|//).*)?\r?\n\s*|[ ]+"
 _JOINT = rf"(?P<joint>[\"'`](?:{_BETWEEN})[fr]{{0,2}}(?!\"{{3}}|'{{3}})[\"'`])"
@@ -30,7 +31,7 @@ HOLES = re.compile(
     r"\{\{-? ?[\w.$][^{}]{0,80}\}\}|\$\{[^{}]{1,80}\}|\{(?![\s\"%#])[^{}]{0,80}\}"
     r"|%(?:\(\w+\))?(?:[sd]|\.\df)\b|\$[A-Za-z_]\w*"
 )
-_DOUBLED_BRACE = r"(?P<brace>\{\{(?=\s*\\?\")|(?<=[\"\]\d])\}\})"
+_DOUBLED = r"(?P<doubled>\{\{|\}\}|%%)"
 _JINJA_COMMENT = r"\{#[\s\S]*?#\}"
 _HASH_COMMENT = r"(?<!\S)#(?!\d).*"
 _SLASH_COMMENT = r"(?<!\S)(?://.*|/\*[\s\S]*?\*/)"
@@ -52,17 +53,28 @@ class Run:
 class Spelling:
     """Escapes are decoded, wrapped literals are joined, and each run of white space is a space."""
 
-    def __init__(self, path: PurePath, raw: str) -> None:
+    def __init__(
+        self, path: PurePath, raw: str, *, is_raw: bool = False, is_doubled: bool = False
+    ) -> None:
+        """A raw string has no escapes, and a format string doubles each brace or percent sign."""
         self.path, self.raw = path, raw
         self.joints: list[Span] = []
         self._characters: list[str] = []
         self.spans: list[Span] = []
         """Where each character of `text` stands in `raw`. A space has all of its run."""
-        self._read()
+        self._read(is_raw, is_doubled)
         self.text = "".join(self._characters)
         self.holes = [match.span() for match in HOLES.finditer(self.text)]
         self.comments = list(self._comments())
         """Where they stand in `raw`."""
+
+    def readings(self, text: str) -> Iterator["Spelling"]:
+        """This one, and then those that could make a difference to `text`."""
+        yield self
+        if re.search("[{}%]", text):
+            yield Spelling(self.path, self.raw, is_doubled=True)
+        if "\\" in text:
+            yield Spelling(self.path, self.raw, is_raw=True)
 
     def find(self, text: str) -> list[list[Run]]:
         """Each place of `text`, whose white space is single spaces. Holes lie between its runs."""
@@ -70,12 +82,14 @@ class Spelling:
         found = [[Run(0, len(text), match.start())] for match in exact]
         return found or list(self._through_holes(text))
 
-    def _read(self) -> None:
+    def _read(self, is_raw: bool, is_doubled: bool) -> None:
         suffix, patterns = self.path.suffix.lower(), [_SPACE]
-        if suffix in YAML:
-            patterns += [r"(?P<fold>\\\r?\n[ \t]*)", _ESCAPES, "(?P<apostrophe>'')"]
-        elif suffix not in PROSE:
-            patterns += [_ESCAPES, _OPERAND, _JOINT, _DOUBLED_BRACE]
+        if suffix in YAML and not is_raw:
+            patterns += [_YAML_ESCAPES, _ESCAPES]
+        elif suffix not in (*PROSE, *YAML):
+            patterns += [_OPERAND, _JOINT] if is_raw else [_ESCAPES, _OPERAND, _JOINT]
+        if is_doubled:
+            patterns.append(_DOUBLED)
         for token in re.finditer("|".join([*patterns, "."]), self.raw):
             if token.lastgroup == "joint":
                 self.joints.append(token.span())
@@ -135,7 +149,7 @@ def _meaning(token: re.Match[str]) -> str:
             return " " if "," in token[0] else ""
         case "wrap" | "fold":
             return ""
-        case "quoted" | "apostrophe" | "brace":
+        case "quoted" | "apostrophe" | "doubled":
             return token[0][-1]
         case "code":
             with suppress(UnicodeError):

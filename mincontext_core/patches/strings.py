@@ -83,7 +83,7 @@ def _data(path: PurePath, text: str, fillings: list[object]) -> object:
     if suffix in YAML:
         return tuple(yaml.safe_load_all(text))
     if suffix in JAVASCRIPT:
-        return tuple(_script(_SCRIPT_TOKEN.finditer(text)))
+        return tuple(_script(_SCRIPT_TOKEN.finditer(text), fillings))
     return text if suffix in PROSE else unescaped(text)
 
 
@@ -125,14 +125,14 @@ def _appending(node: ast.AST) -> tuple[str | None, ast.AST]:
     return None, node
 
 
-def _script(tokens: Iterator[regex.Match[str]]) -> list[object]:
+def _script(tokens: Iterator[regex.Match[str]], fillings: list[object]) -> list[object]:
     """What stands between the commas, up to the closing bracket."""
     items: list[list[object]] = [[]]
     for token in tokens:
         if parts := token.captures("part"):
-            items[-1].append("".join(map(_script_text, parts)))
+            items[-1].append("".join(_script_text(part, fillings) for part in parts))
         elif token[0] in ("[", "(", "{"):
-            inner = _script(tokens)
+            inner = _script(tokens, fillings)
             items[-1].append(inner if token[0] == "[" else tuple(inner))
         elif token[0] in ("]", ")", "}"):
             break
@@ -143,7 +143,9 @@ def _script(tokens: Iterator[regex.Match[str]]) -> list[object]:
     return [item[0] if len(item) == 1 else tuple(item) for item in items if item]
 
 
-def _script_text(part: str) -> str:
+def _script_text(part: str, fillings: list[object]) -> str:
     if part[0] == "`":
+        for hole in _SCRIPT_HOLE.finditer(part):
+            fillings += _script(_SCRIPT_TOKEN.finditer(hole[0]), fillings)
         return unescaped(_SCRIPT_HOLE.sub(HOLE, part[1:-1]))
     return unescaped(part[1:-1]) if part[0] in "\"'" else HOLE

@@ -45,8 +45,9 @@ def applied(files, edits, request):
         ("a.py", 'P = f"Hi. Take the customer\'s word for {what} Bye."\n', 'P = f"Hi. Bye."\n'),
         ("a.py", f'P = "Hi. " + ("{OLD} " if a else "")\n', 'P = "Hi. " + ("" if a else "")\n'),
         ("a.js", f'p = "Hi. " +\n  "{OLD} "\nrun()\n', 'p = "Hi. " +\n  ""\nrun()\n'),
+        ("a.ts", f'p = `Hi. ${{a ? "{OLD} " : ""}}Bye.`', 'p = `Hi. ${a ? "" : ""}Bye.`'),
         ("a.go", f'p := "Hi. " +\n\t"{OLD} Bye."\n', 'p := "Hi. " +\n\t"Bye."\n'),
-        ("a.py", f'P = """\n# Dates. {OLD}\n"""\n', 'P = """\n# Dates.\n"""\n'),
+        ("a.py", f'P = """\n# Hi. {OLD}\n"""\n', 'P = """\n# Hi.\n"""\n'),
         ("a.j2", f"{{# {OLD} #}}\nHi. {OLD}\n", f"{{# {OLD} #}}\nHi.\n"),
     ],
 )
@@ -109,7 +110,7 @@ def test_a_rule_is_not_added_to_a_part_of_the_prompt(files):
 def test_a_rule_is_not_added_after_a_hole_that_code_may_add_to():
     files = {"a.py": 'p = f"Be kind and be brief. Today is {day}." + note'}
     prompt = "Be kind and be brief. Today is Monday. Hurry."
-    assert "end of the system prompt" in diffed(files, "", "Say no.", "add_to_system", prompt)
+    assert "It starts at a.py:1." in diffed(files, "", "Say no.", "add_to_system", prompt)
 
 
 def test_a_rule_goes_into_the_first_system_message():
@@ -150,6 +151,20 @@ def test_other_calls_and_the_readme_are_not_taken_for_the_prompt():
     assert [OLD in Path(name).read_text() for name in files] == [False, True, True]
 
 
+@pytest.mark.parametrize(
+    ("name", "spelled", "text"),
+    [
+        ("a.py", 'Reply with {{"a": {{"b": 1}} }}.', 'Reply with {"a": {"b": 1} }.'),
+        ("a.py", "Be 100%% sure of it.", "Be 100% sure of it."),
+        ("a.py", r"Write to C:\temp.", r"Write to C:\temp."),
+        ("a.py", "退货期限为{n}天，请务必遵守。", "退货期限为30天，请务必遵守。"),
+    ],
+)
+def test_a_sentence_is_found_in_a_format_string_or_a_raw_one(name, spelled, text):
+    assert diffed({name: f"P = r'Hi. {spelled} Bye.'"}, text) == ""
+    assert Path(name).read_text() == "P = r'Hi. Bye.'"
+
+
 def test_a_rewrite_keeps_the_hole_within_it():
     after = "Never take the customer's word for a date."
     assert diffed({"a.txt": "Take the {who}'s word for any date."}, OLD, after, "replace") == ""
@@ -161,6 +176,7 @@ def test_a_rewrite_keeps_the_hole_within_it():
     [
         ({"a.txt": OLD, "b.txt": f"Hi.\n{OLD}"}, "several places (a.txt:1, b.txt:2)"),
         ({"a.py": 'P = "Take the %s\'s word for any date." % who\n'}, "a.py:1"),
+        ({"docs/notes.md": f"We tell it: {OLD} That may be risky."}, "around docs/notes.md:1"),
         ({"a.txt": "Take the customer's word for {what}"}, "template"),
         ({"a.yaml": f"rules:\n  - {OLD}\n"}, "No edit at a.yaml:2"),
         ({"a.py": f'NOTE = "{OLD}"\nP = f"Hi.\\n{{NOTE}}\\nBye."'}, "No edit at a.py:1"),

@@ -201,6 +201,17 @@ def test_a_tools_output_is_edited_only_if_the_users_files_have_it(run):
     assert fix(run, "--source", "app")["places"] == ["tools.py:1"]
 
 
+def test_a_users_turn_is_not_edited_because_a_test_case_has_it(run):
+    request = returns_request()
+    system, question = request["messages"]
+    earlier = [{"role": "user", "content": STALE}, {"role": "assistant", "content": "I see."}]
+    request["messages"] = [system | {"content": POLICY}, *earlier, question]
+    reduce(run, request)
+    Path("evals.yaml").write_text(f"- {STALE}\n- {question['content']}\n")
+    fixing = fix(run, "--source", ".")
+    assert "remove" not in {edit["op"] for a in fixing["attempts"] for edit in a["patch"]["edits"]}
+
+
 def test_a_cause_in_an_earlier_turn_gets_a_workaround_that_says_so(cli, run):
     request = with_a_tool_result(STALE)
     system, question, *exchange = request["messages"]

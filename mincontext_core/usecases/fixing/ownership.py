@@ -36,7 +36,13 @@ class Ownership:
         files = self._repository
         if author == "model" or not files:
             return False
-        return bool(files.places(text)) or all(map(files.places, sentences_in(text) or [text]))
+
+        def is_in_files(part: str) -> bool:
+            # A user's words beside the question are a test case or a demo, and no template.
+            places = files.places(part)
+            return any(author != "user" or not files.has_the_question(p.file) for p in places)
+
+        return is_in_files(text) or all(map(is_in_files, sentences_in(text) or [text]))
 
     def fault(self, patch: Patch) -> str | None:
         """Why it could not be shipped."""
