@@ -97,6 +97,13 @@ class OutputFile:
             raise InputError(problem, self._setting, ".")
 
 
+def create_private_folder(folder: Path) -> None:
+    """A new folder is closed to other users and ignored by git. An existing one is left alone."""
+    if not folder.exists():
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        (folder / ".gitignore").write_text("*\n")
+
+
 def check_folder(folder: Path, setting: Setting) -> None:
     """Refuse a folder that cannot be made or written to."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())

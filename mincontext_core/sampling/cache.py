@@ -20,6 +20,7 @@ from tenacity import Retrying, retry_if_exception_message, stop_after_delay, wai
 
 from mincontext_core.base.errors import InputError
 from mincontext_core.base.messages import advice
+from mincontext_core.base.writing import create_private_folder
 from mincontext_core.trace.reply import Reply
 
 _VERSION = 2
@@ -59,9 +60,7 @@ class DiskCache:
         self._path, self._lock = folder / "replies.sqlite", threading.Lock()
         self._used: set[tuple[str, str]] = set()
         with self._guarded():
-            if not folder.exists():
-                folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-                (folder / ".gitignore").write_text("*\n")
+            create_private_folder(folder)
             self._database = sqlite3.connect(self._path, _LOCK_SECONDS, check_same_thread=False)
             # Switching the journal does not wait for another run's lock by itself.
             locked = retry_if_exception_message(match=".*locked")

@@ -12,6 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from mincontext_core.base.display import one_line
 from mincontext_core.base.errors import EndpointError, InputError
+from mincontext_core.base.writing import create_private_folder
 from mincontext_core.sampling.cache import default_cache_folder
 
 VERSION = 1
@@ -203,9 +204,7 @@ def _add_what_is_missing(connection: sa.Connection) -> None:
 
 def _create_private(path: Path) -> None:
     """It will hold whole traces."""
-    if not path.parent.exists():
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        (path.parent / ".gitignore").write_text("*\n")
+    create_private_folder(path.parent)
     if not path.exists():
         path.touch(mode=0o600)
 
