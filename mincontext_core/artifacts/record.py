@@ -147,7 +147,8 @@ class Reduction:
 
 
 def results_of(package: Package) -> Path:
-    """The first that has its run: those here, beside the package's folder, or around it."""
+    """The results folder with the package's run: in the working directory, beside the package, or
+    the one that the package is inside."""
     folder = Path(package.origin).resolve().parent
     places = (RESULTS, folder / RESULTS, folder.parent)
     return next((each for each in places if (each / package.result.id).is_dir()), RESULTS)

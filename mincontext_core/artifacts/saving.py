@@ -76,7 +76,8 @@ def place(package: Package, folder: Path, results: Path, tell: Tell) -> None:
 
 
 def _put_aside(files: dict[str, bytes], results: Path) -> tuple[Path, bool]:
-    """Where they are now, and whether they were there already, as those that nobody edited are."""
+    """Returns the folder that has these files, and whether it had them before. An unedited
+    package is already in the record of its run."""
     run = "damaged"
     with suppress(InputError):
         run = Package(files).result.id

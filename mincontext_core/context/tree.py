@@ -192,7 +192,7 @@ class Tree:
 
 
 def _later_results(request: Json) -> Iterator[Entry]:
-    """Removing a result empties it. Were it gone, the call for it could not be answered at all."""
+    """A removed result becomes empty and stays, so that its call can still be answered."""
     for index, result in enumerate(request.get(LATER_RESULTS, ())):
         if result["output"]:
             slot = Slot((LATER_RESULTS, index, "output"), result["output"])

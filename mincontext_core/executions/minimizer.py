@@ -150,7 +150,7 @@ class Minimizer:
             self._allow_for_flakiness()
             self._shrink()
             confirmed = self._confirm()
-        # The search has kept to the target rate. This only asks that fresh replays allow for it.
+        # The search has enforced the target rate. Fresh replays need only be consistent with it.
         highest = confirmed.interval[1] if confirmed.interval else confirmed.value
         if confirmed.failures and highest >= self._settings.target_rate:
             return "reduced", None

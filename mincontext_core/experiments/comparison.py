@@ -335,7 +335,7 @@ def _aligned(
     before: list[object] = [each.identity or each.text for each in old]
     after: list[object] = [each.identity or each.text for each in new]
     blocks = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
-    # What has a partner gets a key that matches nothing, so that the next search passes it over.
+    # Matched items get a key that matches nothing, so that the next search skips them.
     left = [(i, j, k, n) for tag, i, j, k, n in blocks if tag == "equal"]
     moves: list[tuple[range, range]] = []
     while True:

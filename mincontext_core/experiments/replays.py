@@ -83,7 +83,7 @@ class Replays:
         return is_greedy(series.candidate.prompt.request) and len(set(said)) == 1 < len(said)
 
     def _on_appeal(self, trial: Trial) -> Trial:
-        """A judge errs too, so its verdict of bad stands only if it is one of two in three."""
+        """A judge errs too, so a verdict of bad stands only if two of three verdicts agree."""
         predicate = self.predicate
         if not (trial.outcome and predicate.asks_model) or self._ledger.connection.cassette:
             return trial

@@ -19,7 +19,7 @@ _NOT_RECORDED = (
 
 
 def unfolded(run: Run) -> Run:
-    """A run of one call, with a step for each reply in that call's history. Any other as it is."""
+    """Give a run of one call a step for each reply in its history. Other runs are unchanged."""
     if len(run) != 1:
         return run
     [last] = run.calls

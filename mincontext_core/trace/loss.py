@@ -51,7 +51,7 @@ def with_signs_of_loss(trace: Trace) -> Trace:
 
 
 def check_token_count(trace: Trace) -> None:
-    """A cause that was found in what is left would be one of a request that nobody sent."""
+    """Refuse a request that lost much of its prompt, since nobody sent what is left of it."""
     if findings := loss_by_token_count(trace.request, trace.reply):
         raise InputError(
             f"{findings[0]} ",

@@ -67,7 +67,7 @@ class FeedbackCondition:
         return _number(self.value)
 
     def opposite(self) -> str | None:
-        """The condition that good traces meet, if bad ones meet this and that is plain."""
+        """The condition for good traces, where this one for bad traces has an obvious opposite."""
         if self.sign in _OPPOSITE_ORDERS:
             return f"{self.name}{_OPPOSITE_ORDERS[self.sign]}{self.value}"
         praise = _PRAISE.get(self.value.casefold())

@@ -36,7 +36,7 @@ def quote(request: ReduceRequest, connection: Connection, listener: Listener = Q
     step_back = [_stepping_back(each, problem.size(Cut(problem.roots))) for each in work]
     steps_before = plan.run.calls[: (subject.trace.step or 1) - 1]
     may_step_back = subject.turns == 1 and bool(steps_before)
-    # A whole run is handed over because its mistake may lie before the reply that shows it.
+    # In a recorded run, the mistake may lie in an earlier step than the reply that shows it.
     if may_step_back and not all(call.is_inferred for call in steps_before):
         usual, cheap, dear = work
         work = [usual, cheap, max(dear, usual + step_back[0], key=lambda each: each.samples)]

@@ -60,7 +60,8 @@ class Sectioned(click.Command):
 def _section(option: click.Option) -> str:
     if isinstance(option, Tuning):
         return _TUNING
-    own = OWN[isinstance(option, Rare)]
+    common, rare = OWN
+    own = rare if isinstance(option, Rare) else common
     return next((title for title, names in _SHARED.items() if option.name in names), own)
 
 

@@ -31,7 +31,7 @@ class Engine:
             for step in get_args(StepName):
                 pause = DBOS.run_step({"name": step}, runner.run, step, job_id, attempt, outages)
                 if pause is not None:
-                    # A workflow that slept would keep its place among those that run at once.
+                    # A sleeping workflow would occupy a slot of the queue, so a new one is queued.
                     self._enqueue(job_id, attempt, project, outages + (step == "answer"), pause)
                     break
             DBOS.wake_queue(_SCHEDULED_QUEUE if project else _QUEUE)
@@ -80,7 +80,7 @@ class Engine:
 
     def beat_and_recover(self) -> None:
         self._beat()
-        # Read before the living, so that a worker that has just started is among them.
+        # Workflows are listed before workers, or a worker that has just started would look dead.
         pending = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
         is_silent = workers.c.seen_at < self._database.clock() - self._config.worker_timeout_seconds
         living = {row.id for row in self._database.rows(sa.select(workers).where(~is_silent))}

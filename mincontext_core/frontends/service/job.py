@@ -77,7 +77,7 @@ class Asked(_Options):
 
     @property
     def search_options(self) -> Json:
-        """Those that were given, but for the ones that state the failure or repair the trace."""
+        """The options that were given, except those that state the failure or repair the trace."""
         others = {"predicate", "complaint", "good", "tools", "params", "last_message"}
         return {name: value for name in OPTIONS.keys() - others if (value := getattr(self, name))}
 

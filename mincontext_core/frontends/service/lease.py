@@ -71,7 +71,7 @@ class Lease:
                 jobs.update().where(self.may_spend).values(work=work)
             ).rowcount:
                 return False
-            # A job that others have joined, or that has spent, stays one of its own.
+            # A job is not merged into its twin once others have joined it, or it has spent.
             twin = connection.scalar(twins)
             if twin and not (self.job.cost.calls or connection.scalar(joiners)):
                 _join(connection, self.job.id, twin)

@@ -93,7 +93,7 @@ class Store:
             self.database.write(jobs.update().where(jobs.c.id == job_id).values(words=job.words))
 
     def index_the_rest(self) -> None:
-        """Those that no worker has reached, and those from before there was a search."""
+        """Index the jobs that no worker has reached, and those stored without search words."""
         for row in self.database.rows(sa.select(jobs.c.id).where(jobs.c.words.is_(None))):
             unindexed = jobs.update().where(jobs.c.id == row.id, jobs.c.words.is_(None))
             if content := self.file(row.id, "trace"):

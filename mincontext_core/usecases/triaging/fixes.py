@@ -49,7 +49,8 @@ class Fixer:
         failing = {entry.source.trace_id for entry in survey.entries if entry.source}
         for call in find_calls(request.platform, query):
             with suppress(InputError):
-                liked += [] if call.trace_id in failing else [survey.load(call)]
+                if call.trace_id not in failing:
+                    liked.append(survey.load(call))
         return liked
 
     def is_due(self, cause: Cause) -> bool:

@@ -187,7 +187,7 @@ class TriageFolder:
         write_file(self.path / TRIAGE_PAGE, render_triage(shared, self.findings()).encode())
 
     def _shareable(self, triage: Triage) -> Json:
-        """A cause may be a credential that only the rest of its package shows to be one."""
+        """The packages' credentials are masked too: a cause may quote one without its context."""
         document: Json = without_credentials(without_credentials(triage.as_json(), self._secrets))
         return document
 

@@ -157,7 +157,7 @@ class Grouping:
         return self._place(case, evidence.without, evidence.good, {name})
 
     def _reduce_the_rest(self, case: TriageCase, reduced: set[str]) -> None:
-        """Find causes in what the known ones leave of it, until that gets better."""
+        """Look for further causes in the trace without its known ones, until it stops failing."""
         original = next(iter(case.placement.enough.values())).original
         while True:
             experiment = case.experiment(Ledger(self._session), self._known(case))
@@ -205,7 +205,7 @@ class Grouping:
         reduced: Collection[str] = (),
         persists: bool = False,
     ) -> None:
-        """Under each cause that is enough for it. The rates are of its request without them all."""
+        """List the trace under each sufficient cause, with its rates once all are removed."""
         jointly = len(case.placement.enough) > 1 or None
         shown = {"without": without, "good": good, "jointly": jointly} if without else {}
         for name, evidence in case.placement.enough.items():

@@ -23,7 +23,7 @@ from mincontext_core.usecases.triaging.survey import Survey
 
 class Publisher:
     def __init__(self, request: TriageRequest, survey: Survey, listener: Listener) -> None:
-        """A target that cannot be is refused before anything is spent."""
+        """An unusable target is refused before anything is spent."""
         self._dataset, self._listener = request.dataset, listener
         self._target = str(export_target(request.export, survey.entries[0].source))
         self._exporter = cache(_exporter)
@@ -51,7 +51,7 @@ class Publisher:
             if not source or is_answered or not (source.call_id or source.trace_id):
                 continue
             platform = self._exporter(source.platform)
-            # A trace has one annotation, so that names all its causes.
+            # A trace has only one annotation, which therefore names all its causes.
             others = [folder.known[name].finding for name in member.others if name in folder.known]
             places = (self._dataset, cause.item)
             text = masked(member_text([finding, *others], member.evidence, member.failure, *places))
