@@ -7,15 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mincontext_core.base.errors import BudgetError
+from mincontext_core.frontends.service.config import Config
 from mincontext_core.frontends.service.job import JobRequest, Submission
 from mincontext_core.frontends.service.lease import Lease
 from mincontext_core.frontends.service.places import choose_failure
 from mincontext_core.frontends.service.replies import StoredReplies, forget_stale_replies
+from mincontext_core.frontends.service.sessions import Sessions
 from mincontext_core.frontends.service.spending import Caps, JobBudget, spent
 from mincontext_core.frontends.service.store import stored
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.connection import Connection
-from mincontext_core.trace.loading import fetch_trace
+from mincontext_core.trace.loading import fetch_trace, load_trace
 from mincontext_core.trace.notices import loss_warnings
 from mincontext_core.trace.reply import Reply, ToolCall, Usage
 from mincontext_core.trace.trace import Feedback, Trace
@@ -92,6 +94,16 @@ def test_the_daily_cap_in_dollars_holds_across_jobs_until_the_next_day(store, mo
     monkeypatch.setattr("mincontext_core.frontends.service.spending.today", lambda: "2030-01-02")
     spend(budgets[1])
     assert spent(store.database, "2030-01-02").usd == 1
+
+
+@pytest.mark.parametrize(
+    ("config", "is_set"),
+    [({}, False), ({"defaults": {"max_cost": 20}}, True), ({"day": {"max_cost": 50}}, True)],
+)
+def test_only_a_cap_that_someone_set_refuses_an_unbounded_cost(store, config, is_set):
+    sessions = Sessions(Config.model_validate(config), Connection())
+    with sessions.open(leased(store, "a"), load_trace(quick_request())) as session:
+        assert (session.budget.max_cost, session.budget.must_bound_cost) == (20, is_set)
 
 
 @pytest.mark.parametrize("caps", [Caps(2, None), Caps(99, 3.5)])
