@@ -18,7 +18,7 @@ from mincontext_core.context.nodes import Group, Node
 from mincontext_core.context.text import JsonContainer
 from mincontext_core.context.tree import LATER_RESULTS, QUESTION, Tree
 from mincontext_core.patches import patch as edits
-from mincontext_core.patches.matching import Wanted, history_of, sentences_in, whole_of
+from mincontext_core.patches.matching import Wanted, history_of, marker_of, sentences_in, whole_of
 from mincontext_core.trace.trace import RecordedResult, Trace
 
 
@@ -283,6 +283,8 @@ class _Editor:
         where = f"{unit.kind.replace('_schema', '').replace('_', ' ')} {unit.name}"
         if unit.origin and unit.origin.id and unit.origin.id != unit.name:
             where += f" (id {unit.origin.id})"
+        if (marker := marker_of(before.lstrip())) and after.strip() == marker.strip():
+            before, after = before.lstrip().removeprefix(marker), ""
         self.changes.append(
             Change(
                 where=self._system_prompt() if unit.kind == "system" else where,

@@ -72,14 +72,24 @@ class _Files:
         op, before, after = copies[0].op, copies[0].before, copies[0].after
         if op not in _OF_TEXT:
             raise NoHunkError(f"The edit `{op}` is a change to code, which is yours to write.")
-        sentences = sentences_in(before)
+        sentences, quoted = sentences_in(before), one_line(before, 120)
+        if not after and len(sentences) > 1 and any(map(self._is_kept, sentences)):
+            raise NoHunkError(f"The tested prompt keeps a part of this: {quoted}")
+        parts = [self._places(sentence) for sentence in sentences]
         if op == "add_to_system":
             self._add_rule(copies[0])
-        elif not after and len(sentences) > 1 and not self._places(before):
+        elif self._places(before) or not any(parts):
+            self._edit(SourceEdit(before, after, self._prompt, copies))
+        elif all(parts) and not after:
             for sentence in sentences:  # Code has put them together.
                 self._edit(SourceEdit(sentence, "", self._prompt, copies))
         else:
-            self._edit(SourceEdit(before, after, self._prompt, copies))
+            named = _named([place for places in parts for place in places])
+            raise NoHunkError(f"Your files have only parts of this ({named}): {quoted}")
+
+    def _is_kept(self, sentence: str) -> bool:
+        """As a heading is, while anything is left under it."""
+        return 0 < self._prompt.count(sentence) <= self._tested.count(sentence)
 
     def _add_rule(self, change: Change) -> None:
         system = self._tested.rpartition(f"\n\n{change.after}")[0].rpartition(APART)[2].strip()

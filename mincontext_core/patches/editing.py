@@ -22,6 +22,8 @@ from mincontext_core.patches.strings import Strings, is_parsed, strings_of
 APART = "\0"
 """It stands between the strings of a request."""
 _GAPS, _BULLETS = ("\n", "\n\n", " ", ""), ("", "- ", "* ", "• ")
+_STRIPPED = re.compile(r"(?<!\s)\s+(?=\{[%{#]-)|(?<=-[%}#]\})\s+")
+"""The white space that a tag of a template removes."""
 _SEAM = 30
 """By so many characters on each side, two items of a list are known to meet in the prompt."""
 
@@ -44,7 +46,8 @@ class SourceEdit:
         file, changed = place.file, differences(place, self.before, self.after)
         fillings = [filling for each in changed for filling in each.fillings]
         self._check_reach(place)
-        old = strings_of(file.path, file.raw)
+        if not (old := strings_of(file.path, file.raw)):
+            raise NoHunkError(f"The file of {place} does not parse, so no edit can be checked.")
         drafts = rewrites(file, changed) if self.after else removals(file, changed[0])
         usable: dict[str, tuple[int, int]] = {}
         misplaces_rule = False
@@ -113,9 +116,9 @@ class SourceEdit:
     def _is_in_a_document(self) -> bool:
         return self.copies[0].author == "document"
 
-    def _changed_strings(self, old: Strings | None, new: Strings | None) -> tuple[str, str] | None:
+    def _changed_strings(self, old: Strings, new: Strings | None) -> tuple[str, str] | None:
         """Those that differ, before and after. None if anything else does."""
-        if not (old and new) or (old.outline, len(old.lists)) != (new.outline, len(new.lists)):
+        if not new or (old.outline, len(old.lists)) != (new.outline, len(new.lists)):
             return None
         pairs = []
         for was, now in zip(old.lists, new.lists, strict=True):
@@ -129,7 +132,7 @@ class SourceEdit:
             pairs += [pair for pair in zip(was, now, strict=True) if pair[0] != pair[1]]
         if len(pairs) != 1:
             return None
-        [(one, other)] = pairs
+        one, other = (_STRIPPED.sub("", text) for text in pairs[0])
         keeps_margin = any(line in self.prompt for line in re.findall(r"\n[ \t]+\S.*", one))
         return (one, other) if keeps_margin else (_dedented(one), _dedented(other))
 

@@ -15,6 +15,7 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[{_MARKS}])"
 _IN_A_NUMBER = "[.,:'\u00a0\u202f]"
+_MARKER = re.compile(r"\A(?:[-*•]|\d{1,3}[.)]|\[\d{1,3}\]) ")
 
 
 class Wanted:
@@ -68,6 +69,11 @@ def whole_of(node: Node) -> Node:
     """The list item that holds nothing else, since removing only its text would leave "" behind."""
     outer = node.container
     return outer if isinstance(outer, JsonString) and not outer.start else node
+
+
+def marker_of(text: str) -> str:
+    """The bullet or number with which an item of a list starts, and the space after it."""
+    return "".join(_MARKER.findall(text))
 
 
 def sentences_in(text: str) -> list[str]:

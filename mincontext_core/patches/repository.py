@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from mincontext_core.base.errors import InputError
-from mincontext_core.patches.matching import sentences_in
+from mincontext_core.patches.matching import marker_of, sentences_in
 from mincontext_core.patches.spelling import Run, Spelling
 
 _MOST_BYTES = 2_000_000
@@ -27,7 +27,6 @@ _OURS = re.compile(
 _DATA = (".json", ".jsonl", ".ndjson", ".csv")
 _USERS_TURN = re.compile(r"\b(?:role|type)\W+(?:user|human)\b")
 _NAMED_HOLE = re.compile(r"\{ ?\w+ ?\}")
-_MARKER = re.compile(r"\A(?:[-*•]|\d{1,3}[.)]) ")
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Place:
 def places_in(file: Spelling, text: str) -> list[Place]:
     """Outside comments. The bullet or number of a list's item may be put there by code."""
     text = " ".join(text.split())
-    marker = "".join(_MARKER.findall(text))
+    marker = marker_of(text)
     places: dict[int, Place] = {}
     for reading in file.readings(text):
         for sought, opening in {text.removeprefix(marker): "", text: marker}.items():

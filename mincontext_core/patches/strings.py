@@ -95,8 +95,8 @@ def _python(node: ast.AST, fillings: list[object]) -> object:
         return "".join(part if isinstance(part, str) else HOLE for part in parts)
     if isinstance(node, ast.List | ast.Tuple):
         return [_python(item, fillings) for item in node.elts]
-    if isinstance(node, ast.Subscript):  # Its key is no text of a prompt.
-        return _python(node.value, fillings), ast.dump(node.slice).encode()
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+        return _python(node.value, fillings), ascii(node.slice.value).encode()  # A key is no text.
     children: list[object] = []
     for appended_to, run in groupby(map(_appending, ast.iter_child_nodes(node)), itemgetter(0)):
         items = [_python(child, fillings) for _, child in run]

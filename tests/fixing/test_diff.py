@@ -46,6 +46,7 @@ def applied(files, edits, request):
         ("a.py", f'P = "Hi. " + ("{OLD} " if a else "")\n', 'P = "Hi. " + ("" if a else "")\n'),
         ("a.js", f'p = "Hi. " +\n  "{OLD} "\nrun()\n', 'p = "Hi. " +\n  ""\nrun()\n'),
         ("a.ts", f'p = `Hi. ${{a ? "{OLD} " : ""}}Bye.`', 'p = `Hi. ${a ? "" : ""}Bye.`'),
+        ("a.py", f'id: Annotated[str, "Hi. {OLD}"]', 'id: Annotated[str, "Hi."]'),
         ("a.go", f'p := "Hi. " +\n\t"{OLD} Bye."\n', 'p := "Hi. " +\n\t"Bye."\n'),
         ("a.py", f'P = """\n# Hi. {OLD}\n"""\n', 'P = """\n# Hi.\n"""\n'),
         ("a.j2", f"{{# {OLD} #}}\nHi. {OLD}\n", f"{{# {OLD} #}}\nHi.\n"),
@@ -176,6 +177,7 @@ def test_a_rewrite_keeps_the_hole_within_it():
     [
         ({"a.txt": OLD, "b.txt": f"Hi.\n{OLD}"}, "several places (a.txt:1, b.txt:2)"),
         ({"a.py": 'P = "Take the %s\'s word for any date." % who\n'}, "a.py:1"),
+        ({"a.json": f'["Hi.", "{OLD}",]'}, "a.json:1 does not parse"),
         ({"docs/notes.md": f"We tell it: {OLD} That may be risky."}, "around docs/notes.md:1"),
         ({"a.txt": "Take the customer's word for {what}"}, "template"),
         ({"a.yaml": f"rules:\n  - {OLD}\n"}, "No edit at a.yaml:2"),
@@ -192,6 +194,22 @@ def test_a_rewrite_keeps_the_hole_within_it():
 )
 def test_what_is_in_doubt_gets_no_hunk(files, words):
     assert words in diffed(files, prompt=LINES)
+
+
+def test_a_document_whose_frame_is_not_in_the_files_is_named():
+    request = chat(f'Hi.\n\n<document id="a">\n{OLD}\n</document>')
+    obstacle = applied({"a.md": OLD}, [{"op": "drop_document", "text": OLD}], request)
+    assert "only parts of this (a.md:1)" in obstacle
+
+
+def test_a_heading_that_the_tested_prompt_keeps_is_not_removed():
+    prompt = f"# Dates\n{OLD}\n\nAsk twice."
+    assert "keeps a part" in diffed({"a.md": prompt}, f"# Dates\n{OLD}", prompt=prompt)
+
+
+def test_a_blank_line_is_not_left_to_a_tag_that_strips_it():
+    files = {"a.j2": f"Hi.\n\n{OLD}\n{{%- if a %}}\nBye.{{% endif %}}"}
+    assert "No edit at a.j2:3" in diffed(files, prompt=f"Hi.\n\n{OLD}\nBye.")
 
 
 def test_a_template_in_a_loop_is_not_edited_for_one_of_its_turns():

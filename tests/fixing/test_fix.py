@@ -201,6 +201,21 @@ def test_a_tools_output_is_edited_only_if_the_users_files_have_it(run):
     assert fix(run, "--source", "app")["places"] == ["tools.py:1"]
 
 
+def test_an_item_that_goes_on_keeps_its_bullet(run):
+    rules = [POLICY, f"{STALE} Be kind to all.", "Sign as Ann."]
+    request = returns_request()
+    request["messages"] = [
+        {"role": "system", "content": "\n".join(f"- {rule}" for rule in rules)},
+        request["messages"][-1],
+    ]
+    reduce(run, request)
+    Path("rules.py").write_text(f"RULES = {rules!r}\n")
+    assert fix(run, "--source", ".", "--diff", "fix.diff")["places"] == ["rules.py:1"]
+    assert (
+        f"+RULES = {[POLICY, 'Be kind to all.', 'Sign as Ann.']!r}" in Path("fix.diff").read_text()
+    )
+
+
 def test_a_users_turn_is_not_edited_because_a_test_case_has_it(run):
     request = returns_request()
     system, question = request["messages"]

@@ -41,7 +41,7 @@ def edits(rng, system):
         words.insert(rng.randint(1, len(words)), rng.choice(["only", '(it\'s "so")', "ещё"]))
         yield rng.choice(
             [
-                {"op": "remove", "text": text},
+                {"op": "remove", "text": text.removeprefix("- ") if f"{text} " in system else text},
                 {"op": "remove", "text": text},
                 {"op": "replace", "text": text, "by": " ".join(words)},
                 {"op": "replace", "text": text, "by": f"{text} {rng.choice(RULES)}"},

@@ -9,7 +9,7 @@ from mincontext_core.artifacts.record import Reduction
 from mincontext_core.artifacts.result import CONTRIBUTING, Excerpt, Passage, Role
 from mincontext_core.context.text import JsonString
 from mincontext_core.patches import Patch, apply_patch
-from mincontext_core.patches.matching import Wanted, history_of
+from mincontext_core.patches.matching import Wanted, history_of, marker_of
 from mincontext_core.patches.patch import AddToSystem, DropDocument, Edit, Move, Remove, Trim
 from mincontext_core.predicates import Predicate
 from mincontext_core.trace.reply import Reply
@@ -128,7 +128,11 @@ def text_of(reduction: Reduction, passage: Excerpt | Passage) -> str:
         node = None
     if isinstance(node, JsonString) and not node.start:
         return node.value.strip() or node.text
-    return node.text.strip() if node else passage.text
+    if not node:
+        return passage.text
+    text = node.text.strip()
+    # The bullet of an item that goes on belongs to its other sentences too.
+    return text.removeprefix(marker_of(text)) if node.text.endswith(" ") else text
 
 
 def _trims(reduction: Reduction, support: list[str]) -> Iterator[Patch]:
