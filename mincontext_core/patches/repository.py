@@ -146,8 +146,14 @@ def _signs_of(text: str) -> list[str]:
 
 
 def _may_hold(raw: str, signs: list[str]) -> bool:
-    spellings = ({sign, json.dumps(sign)[1:-1]} for sign in signs)
-    return 3 * sum(any(each in raw for each in sign) for sign in spellings) >= len(signs)
+    def has(sign: str) -> bool:
+        if sign.isascii():
+            return sign in raw
+        # YAML writes the digits of an escape in capitals.
+        escaped = json.dumps(sign)[1:-1]
+        return any(each in raw for each in (sign, escaped, escaped.upper().replace("\\U", "\\u")))
+
+    return 3 * sum(map(has, signs)) >= len(signs)
 
 
 def work_tree(folder: Path) -> Path | None:

@@ -37,6 +37,7 @@ _HASH_COMMENT = r"(?<!\S)#(?!\d).*"
 _SLASH_COMMENT = r"(?<!\S)(?://.*|/\*[\s\S]*?\*/)"
 _STRING = r"(\"{3}|'{3}|`)[\s\S]*?\1|([\"'])(?:\\.|[^\\\n])*?\2"
 _BLOCK_SCALAR = r"(?m:^(?P<margin> *)[^\s#].*[|>][+-]?\r?\n(?:(?P=margin) .*\n?|\r?\n)*)"
+_QUOTED_SCALAR = r"""(?<=[:-] )(?:"(?:\\[\s\S]|[^"\\])*+"|'(?:''|[^'])*+')"""
 _LEAST_LITERAL = 0.6
 """The share of a text that a template must spell out, since a hole would match anything."""
 
@@ -106,7 +107,7 @@ class Spelling:
             has_slashes = suffix not in (".py", ".toml", *YAML)
             comment = f"{_HASH_COMMENT}|{_SLASH_COMMENT}" if has_slashes else _HASH_COMMENT
             # Strings are matched too, so that a # in one starts no comment.
-            string = f"{_STRING}|{_BLOCK_SCALAR}" if suffix in YAML else _STRING
+            string = f"{_QUOTED_SCALAR}|{_STRING}|{_BLOCK_SCALAR}" if suffix in YAML else _STRING
             pattern = f"{string}|(?P<comment>{_JINJA_COMMENT}|{comment})"
         return (match.span() for match in re.finditer(pattern, self.raw) if match["comment"])
 

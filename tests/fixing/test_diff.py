@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support.prompt_files import chat, diff_for
 
@@ -164,6 +165,12 @@ def test_other_calls_and_the_readme_are_not_taken_for_the_prompt():
 def test_a_sentence_is_found_in_a_format_string_or_a_raw_one(name, spelled, text):
     assert diffed({name: f"P = r'Hi. {spelled} Bye.'"}, text) == ""
     assert Path(name).read_text() == "P = r'Hi. Bye.'"
+
+
+@pytest.mark.parametrize(("name", "dump"), [("a.json", json.dumps), ("a.yaml", yaml.safe_dump)])
+def test_text_in_another_script_is_found_where_it_is_escaped(name, dump):
+    assert diffed({name: dump(["Hi. Мыльный лён."])}, "Мыльный лён.") == ""
+    assert yaml.safe_load(Path(name).read_text()) == ["Hi."]
 
 
 def test_a_rewrite_keeps_the_hole_within_it():
