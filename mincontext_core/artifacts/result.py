@@ -210,7 +210,7 @@ class Result(Record):
     status: Literal["reduced", "no_cause", "inconclusive", "stopped"]
     """`reduced` means that a cause was confirmed on the original request."""
     reason: Notice | None = None
-    """Why it is inconclusive or stopped."""
+    """Why it is inconclusive or stopped, or why `no_cause` explains only a part of the rate."""
     step: int | None = None
     """The number of the model call that the package reproduces, counted from 1."""
     cause: list[Passage] = Field(default_factory=list)
@@ -320,7 +320,8 @@ class Result(Record):
                 needed += " and the support"
             elif self.passages("precondition"):
                 needed += " and what it needs to act"
-            return f"It fails with only {needed}, so the rest of the context is not the cause."
+            but = ", though less often" if self.reason else ""
+            return f"No cause was found in the context: it fails with only {needed}{but}."
         if not self.cause:
             return "No one passage is the cause: the failure comes with the context's length."
         units = list(dict.fromkeys(each.title() for each in self.cause if not each.takes_over))

@@ -27,7 +27,7 @@ Shortfall = Literal["too_seldom", "under_target", "diffuse", "not_cured", "weake
 """
 too_seldom: the original fails too seldom to be reduced at a reasonable cost.
 under_target: it fails less often than the settings demand.
-diffuse: no few passages could be isolated.
+diffuse: no few passages could be isolated. With `no_cause`, the others add to the rate.
 not_cured: passages that bring the failure were found, but the original also fails without them.
 weaker: the reproducer fails less often than the original, though at least half as often.
 not_minimal: the reproducer has passages that were not shown to be needed.

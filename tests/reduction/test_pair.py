@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+from collections import defaultdict
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -111,12 +113,24 @@ def test_a_support_that_is_misread_as_often_as_the_original_is_not_called_missin
     package = mincontext.Package.read("reproducer")
     assert Item.of(package).output == {"role": "assistant", "content": GOOD}
     readme = Path("reproducer/README.md").read_text()
-    assert "It fails with only the question and the support" in readme
+    assert "it fails with only the question and the support" in readme
     assert "passing.json" not in readme
     assert f'<span class="support">{NEW}</span>' in report() and GOOD in report()
     script = [sys.executable, "reproducer/reproduce.py", "--passing"]
     assert "no passing side" in subprocess.run(script, capture_output=True, text=True).stderr
     assert "Say it more plainly" in package.finding.next_step
+
+
+def test_a_context_that_adds_to_the_rate_is_not_cleared_by_the_headline(cli):
+    turns = defaultdict(lambda: cycle([BAD, GOOD] * 4 + [BAD]))
+
+    def wavers(request, draw):
+        prompt = prompt_of(request)
+        return BAD if all(note in prompt for note in FILLER[:9]) else next(turns[prompt])
+
+    run, result, _ = reduced(cli, wavers, request_with())
+    assert (result["status"], result["reason"]["code"]) == ("no_cause", "diffuse")
+    assert "it fails with only the question, though less often." in run.stdout
 
 
 def test_a_good_predicate_that_does_match_is_not_suspected(cli):

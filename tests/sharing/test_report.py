@@ -78,7 +78,7 @@ def test_a_cause_in_a_calls_arguments_or_in_an_enum_is_highlighted():
     ("options", "title"),
     [
         ({"max_calls": 6}, "Stopped early"),
-        ({"behave": lambda *_: FAILURE}, "It fails with only the question"),
+        ({"behave": lambda *_: FAILURE}, "it fails with only the question"),
     ],
 )
 def test_nothing_is_highlighted_where_no_cause_was_established(options, title):

@@ -26,10 +26,10 @@ _OF_A_REPRODUCER: dict[Shortfall | None, str] = {
 
 
 def reason_for(found: Found) -> Notice | None:
-    """Why a run has no finding."""
+    """Why a run has no finding, or one that explains only a part of the rate."""
     if found.stopped_by:
         return Notice.of(stop_reason(found.stopped_by), "stopped", shareable=True)
-    if found.status != "inconclusive":
+    if found.status != "inconclusive" and found.shortfall != "diffuse":
         return None
     seen, remedies = f"The full context failed in {found.original}", list[str]()
     if found.shortfall == "too_seldom":
