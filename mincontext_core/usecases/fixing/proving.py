@@ -202,7 +202,8 @@ class Proving:
         """
         rate, limit = self._result.original_rate, self.gone.limit
         usual = max(estimate(Counts(rate.failures, rate.samples)), scale_odds(limit, 2))
-        is_over = exceeds(self._original, Band(usual, limit), 2 * DOUBT, most=_SCREEN[1])
+        # It is not given up on a few passes, since the pairs would take more samples than it does.
+        is_over = exceeds(self._original, Band(usual, limit), 2 * DOUBT, DOUBT**2, _SCREEN[1])
         return is_over or differs(self._original, gone, 2 * DOUBT)
 
     def _how_good(self, attempt: Attempt, series: Series[Candidate]) -> FixVerdict:
