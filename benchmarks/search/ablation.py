@@ -62,6 +62,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no weaker test": {"Reproducing.is_no_weaker": _returns(False)},
     "no half rate": {"Reproducing.keeps_half": _returns(False)},
     "no preconditions from suspects": {"Support.take_preconditions_from": _returns(None)},
+    "no standing out": {"Support._stands_out": _returns(True)},
     "no settling": {"Support.settle_for": _returns(False)},
 }
 

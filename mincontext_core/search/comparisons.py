@@ -102,7 +102,8 @@ def exceeds(
 
 def stays_under(series: Series[Any], band: Band, odds: float, doubt: float = DOUBT) -> bool | None:
     """The same test, where the claim that needs `odds` is the low rate."""
-    is_high = _decide(series, band, doubt, odds, hoped=False)
+    most = _PATIENCE * band.usual_samples(max(odds, doubt))
+    is_high = _decide(series, band, doubt, odds, hoped=False, most=most)
     return None if is_high is None else not is_high
 
 

@@ -19,6 +19,7 @@ from mincontext_core.search.contexts import Contexts
 from mincontext_core.search.passages import NOTHING, Context
 from mincontext_core.search.problem import Cut, ModelProblem, Passage
 from mincontext_core.search.samples import Series
+from mincontext_core.search.support import Support
 
 Effect = Literal["cured", "persists", "not_good", "unclear"]
 """
@@ -26,12 +27,23 @@ not_good: the bad reply is gone, but the good one has not come.
 unclear: the bad reply is rare, but was not shown to be rarer than it was.
 """
 
+_FIRST_LOOK = 3
+_FOR_THE_UNCOUNTED = 1 / (1 - (1 - MOSTLY.low) ** _FIRST_LOOK)
+"""A removal with no good reply at the first look takes no share of the error rate, so a wrong guess
+does not make the cure dearer. One that might pass by luck seldom goes that way, and this factor on
+the odds allows for the further tries that it then gives."""
+
 
 class Cure:
-    def __init__(self, contexts: Contexts, problem: ModelProblem, needs_good: bool) -> None:
-        self._contexts, self._problem, self.needs_good = contexts, problem, needs_good
-        self._attempts = Attempts(share_of_first=3 / 4)
+    def __init__(
+        self, contexts: Contexts, problem: ModelProblem, support: Support, needs_good: bool
+    ) -> None:
+        self._contexts, self._problem, self._support = contexts, problem, support
+        self.needs_good = needs_good
+        self._attempts = Attempts(share_of_first=4 / 5)
         self._not_good: list[Context] = []
+        self._needed = NOTHING
+        """The passages that were seen to spoil a cure when they alone were put back."""
 
     def with_copies(self, passages: Context) -> Context:
         """A text that stands in several places has to go from all of them."""
@@ -45,34 +57,41 @@ class Cure:
         """On fresh samples. A failure that keeps `residue` of its rate persists."""
         contexts, context = self._contexts, self.applied(removal)
         contexts.phase = "control"
-        effect = self._effect(context, residue)
+        effect = self._effect(removal, residue)
         if effect == "not_good":
             self._not_good.append(removal)
         contexts.report(context, effect == "persists")
         return effect
 
-    def _effect(self, context: Context, residue: float) -> Effect:
+    def _effect(self, removal: Context, residue: float) -> Effect:
+        context = self.applied(removal)
         original = self._contexts.series(self._contexts.original)
         bad = self._contexts.series(context, fresh=True)
         good = self._contexts.series(context, "good", fresh=True)
-        odds, rate = self._attempts.odds(bad), estimate(original.counts)
-        # Where neither reply comes, the first few samples say so. Ruling out a rare failure there
-        # would take many more.
-        is_lost = self.needs_good and good.fill(3) and not (good.counts.hits or bad.counts.hits)
-        if self.needs_good and not good.counts.misses:
+        rate = estimate(original.counts)
+        gone = Band(rate * residue, rate * residue / 6)
+        seems_gone = bad.fill(_FIRST_LOOK) and not bad.counts.hits
+        if seems_gone:
+            self._support.check_for_action(removal, context)
+        needs_good = self.needs_good or self._support.demands_action
+        if needs_good and good.fill(_FIRST_LOOK) and not good.first(_FIRST_LOOK).hits:
+            # Ruling out a rare failure where neither reply comes would take many more samples.
+            is_gone = seems_gone or stays_under(bad, gone, GUESS, 2 * DOUBT)
+            return "not_good" if is_gone else "persists"
+        odds = self._attempts.odds(bad) * _FOR_THE_UNCOUNTED
+        if needs_good and not good.counts.misses:
             # This takes the more samples of the two tests, so drawing for it first saves a wait.
             exceeds(good, MOSTLY, odds)
-        gone = Band(rate * residue, rate * residue / 6)
-        if not is_lost and not stays_under(bad, gone, GUESS, 2 * DOUBT):
+        if not stays_under(bad, gone, GUESS, 2 * DOUBT):
             return "persists"
-        if self.needs_good and not exceeds(good, MOSTLY, odds):
+        if needs_good and not exceeds(good, MOSTLY, odds):
             return "not_good"
         # A reply that could not be judged shows no cure, and might have been bad.
         if not (_outweighs_errors(bad, rate * residue / 2) and differs(original, bad, odds)):
             return "unclear"
         # The original's rate may have turned out lower than it seemed.
         is_as_assumed = estimate(original.counts) > rate * 3 / 4
-        return "cured" if is_as_assumed else self._effect(context, residue)
+        return "cured" if is_as_assumed else self._effect(removal, residue)
 
     def lowers(self, removal: Context, further_odds: float = 1) -> bool:
         """Whether the original fails less often without it, whatever is left."""
@@ -92,11 +111,14 @@ class Cure:
 
         A passage that returns may bring back a part of the failure, so the test is stricter.
         """
+        doubtful = [passage for passage in doubtful if passage not in self._needed]
         rest = removal.difference(doubtful)
         if doubtful and rest and self.test(rest, residue=1 / 4) == "cured":
             return rest
         if half := len(doubtful) // 2:
             return self.put_back(self.put_back(removal, doubtful[half:]), doubtful[:half])
+        if rest:
+            self._needed = self._needed.union(doubtful)
         return removal
 
 

@@ -63,8 +63,8 @@ class _Search:
         self._settings, self._one_sided = settings, one_sided
         self._knows_good = problem.knows_good and not one_sided
         index = WordIndex(self._passages.in_order, problem.question)
-        self._support = Support(contexts, problem, index)
-        self._cure = Cure(contexts, problem, self._knows_good)
+        self._support = Support(contexts, problem, index, one_sided)
+        self._cure = Cure(contexts, problem, self._support, self._knows_good)
         self._guesses = Guesses(contexts, problem, index, self._support, self._cure)
         self._reproducing = Reproducing(contexts, settings)
         self._is_length = False
@@ -141,12 +141,8 @@ class _Search:
             support.complete(cured)
         self._sample_both_sides()
         reproducer = self._reproducing.build(support.held, self._cause)
-        # Where the model fails it also passes at times, and those replies show what acting is.
-        witnesses = (reproducer.context, self._contexts.original)
-        is_unknown = not (self._knows_good or self._one_sided)
-        if is_unknown and support.is_lost(cured) and any(map(support.can_act, witnesses)):
-            support.demand_action()
-            support.is_established, self._cause = False, NOTHING
+        if not support.check_for_action(self._cause, cured):
+            self._cause = NOTHING
             return None
         shared = self._cause & reproducer.context
         doubtful = self._cause - essential(self._contexts, reproducer.context - shared, shared)
@@ -206,7 +202,7 @@ class _Search:
         needed = Context(self._passages.innermost(reproducer.context - held))
         if not (needed and reproducer.is_minimal and self._cure.lowers(needed)):
             if keeps_half and reproducer.context != self._contexts.original:
-                return self._pair("no_cause", None, reproducer)
+                return self._pair("no_cause", None, replace(reproducer, shortfall="diffuse"))
             return self._inconclusive("not_cured" if removed else "diffuse")
         self._cause, is_complete = needed, self._cure.test(needed) == "cured"
         return replace(self._pair("reduced", "cause", reproducer), is_complete=is_complete)

@@ -33,8 +33,11 @@ _OF_THE_BARE_QUESTION = 10
 
 
 class Support:
-    def __init__(self, contexts: Contexts, problem: ModelProblem, index: WordIndex) -> None:
+    def __init__(
+        self, contexts: Contexts, problem: ModelProblem, index: WordIndex, one_sided: bool
+    ) -> None:
         self._contexts, self._problem, self._index = contexts, problem, index
+        self._one_sided = one_sided
         self._attempts = Attempts()
         bad = [reply for reply in self.replies(contexts.original) if reply.is_bad]
         calls = Counter(name for reply in bad for name in dict.fromkeys(reply.tools))
@@ -46,6 +49,8 @@ class Support:
         self.is_established = False
         """Whether the passing side was seen to get good replies."""
         self.lesson: Lesson | None = None
+        self.demands_action = False
+        """Whether a reply like the bare question's no longer counts as good."""
         self.suggested = NOTHING
         """What a model says that the bad reply goes against."""
         self._bare = self.held
@@ -94,9 +99,9 @@ class Support:
             rest = passages.framed(self.held.union(suspects) - {suspect})
             if not self._problem.knows_good:
                 self._contexts.series(rest).fill(2)
-                if not self.can_act(rest):
+                if not self._can_act(rest):
                     continue
-                self.demand_action()
+                self._demand_action()
             self.try_beside(rest, passages.without([suspect]))
 
     def try_beside(self, passages: Context, within: Context) -> bool:
@@ -131,7 +136,7 @@ class Support:
                 # Where good replies come at times, many parts get one. A second tells them apart.
                 good = contexts.series(part, "good")
                 is_likely = good.counts.rate > 1 / 2 and good.fill(2) and good.counts.rate > 1 / 2
-                is_good = is_likely and self._is_good(part, GUESS)
+                is_good = is_likely and self._is_good(part, GUESS) and self._stands_out(part)
                 contexts.report(part, bool(is_good))
                 if is_good and self._find_within(part):
                     return True
@@ -144,6 +149,16 @@ class Support:
             self._lowered = None
         return self._lowered is None
 
+    def _stands_out(self, part: Context) -> bool:
+        """Whether it gets more good replies than the original.
+
+        Where that gets some, one of many parts has a run of them by luck, so the odds are high.
+        """
+        contexts = self._contexts
+        usual = contexts.counts(contexts.original, "good")
+        band = Band(MOSTLY.high, min((usual.hits + 1) / (usual.total + 2), MOSTLY.low))
+        return exceeds(contexts.series(part, "good"), band, DOUBT * FOLDS, GUESS) is not False
+
     def _good_replies(self, context: Context) -> int:
         return self._contexts.counts(context, "good").hits
 
@@ -155,16 +170,20 @@ class Support:
         yield [self.held, passages.framed(base)]
         yield [passages.framed(base.union(run)) for run in folds(free)]
         wholes: Iterator[Context] = cycle([rest, passages.all])
+        needed = NOTHING
         for shuffle in range(_SHUFFLES):
             # A suspect may be needed after all, so every other round leaves that to chance.
             context = next(wholes)
             free = [one for one in passages.ordered(context - base) if not one.parts()]
             random.Random(shuffle).shuffle(free)
             parts = [context.difference(fold) for fold in folds(free)]
-            yield parts
+            yield [part for part in parts if part & needed or not needed]
             if not any(self._contexts.counts(part).hits for part in parts):
                 # Neither reply came, so the model may be unable to act without the suspects.
                 wholes = repeat(passages.all)
+                if self.is_lost(*parts):
+                    # It does not give a second wrong answer, so a part without them is no use.
+                    needed = suspects
 
     def settle_for(self, context: Context) -> bool:
         """From now on, ask only for its rate of good replies. False if it has none."""
@@ -205,7 +224,7 @@ class Support:
     def _learn_from(self, cured: Context) -> None:
         """Guess what a good reply is, from what the model says without the cause."""
         contexts, bare = self._contexts, self._contexts.series(self._bare)
-        better = [reply for reply in self.replies(cured) if not reply.is_bad]
+        better = self._passing([cured])
         bad = [reply for reply in self.replies(contexts.original) if reply.is_bad]
         # The bare question is sampled only while there is something to rule out.
         lesson = learn(better, bad, self.replies(self._bare), self._index)
@@ -218,30 +237,45 @@ class Support:
     def _adopt(self, lesson: Lesson) -> None:
         said = self._problem.said
         self._contexts.samples.guide = lambda cut, index: follows(said(cut)[index], lesson)
-        self.lesson = lesson
+        self.lesson, self.demands_action = lesson, False
         if lesson.kind == "tool":
             self.choices = NOTHING
             self.found_by = {p: by for p, by in self.found_by.items() if by != "tool"}
             for passage in self._signatures([lesson.value]):
                 self.found_by[passage] = "tool"
 
-    def is_lost(self, context: Context) -> bool:
+    def is_lost(self, *contexts: Context) -> bool:
         """Whether the model mostly replies as it does to the bare question, and so cannot act."""
-        passing = [reply for reply in self.replies(context) if not reply.is_bad]
+        passing = self._passing(contexts)
         if self.lesson or 2 * len(self._unlike_the_bare(passing)) >= len(passing):
             return False
         # Where the bare question gets the bad reply, the model can act on it.
         return self._contexts.counts(self._bare).rate < 1 / 2
 
-    def can_act(self, context: Context) -> bool:
+    def check_for_action(self, removal: Context, cured: Context) -> bool:
+        """False if `cured` only leaves the model unable to act, which would stop any failure.
+
+        The support is then to be found anew, and the model has to act on it.
+        """
+        contexts = self._contexts
+        if self._problem.knows_good or self._one_sided or not self.is_lost(cured):
+            return True
+        # Where the model fails it also passes at times, and those replies show what acting is.
+        if not self._can_act(*contexts.tried(removal, contexts.original)):
+            return True
+        self._demand_action()
+        self.is_established = False
+        return False
+
+    def _can_act(self, *contexts: Context) -> bool:
         """Whether the model has replies here that are neither bad nor like the bare question's."""
-        passing = [reply for reply in self.replies(context) if not reply.is_bad]
+        passing = self._passing(contexts)
         unlike = self._unlike_the_bare(passing)
         # An empty request cannot be sampled, and then there is nothing to be unlike.
         return bool(self.replies(self._bare)) and len(unlike) > max(1, len(passing) / 2)
 
-    def demand_action(self) -> None:
-        """From now on, a reply like the bare question's does not count as good."""
+    def _demand_action(self) -> None:
+        self.demands_action = True
         said, bare = self._problem.said, self.replies(self._bare)
         self._contexts.samples.guide = lambda cut, index: not is_like(said(cut)[index], bare)
 
@@ -255,6 +289,9 @@ class Support:
 
     def replies(self, context: Context) -> list[Said]:
         return list(self._problem.said(self._contexts.cut(context)).values())
+
+    def _passing(self, contexts: Sequence[Context]) -> list[Said]:
+        return [reply for each in contexts for reply in self.replies(each) if not reply.is_bad]
 
     def _signatures(self, tools: Sequence[str]) -> Context:
         passages = (passage for tool in tools for passage in self._problem.signature(tool))

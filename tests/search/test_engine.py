@@ -140,6 +140,27 @@ def test_a_question_that_fails_alone_at_over_half_the_rate_gets_its_reproducer()
     assert (found.status, found.cause) == ("no_cause", [])
 
 
+def test_a_cure_that_disables_the_model_is_given_up_before_it_is_confirmed():
+    def model(kept):
+        return {"bad": 0.6, "good it is too old": 0.4} if "s5" in kept else {"how can I help": 1}
+
+    problem = Scripted(nested(2), model)
+    assert problem.search().status == "no_cause"
+    without_the_rule = problem.kept(problem.without("s5"))
+    assert 0 < sum(kept == without_the_rule for kept, _ in problem.drawn) <= 9
+
+
+def test_a_carrier_that_was_seen_to_be_needed_is_not_put_back_again():
+    carriers = {"s2", "s9", "s14", "s20"}
+    problem = Scripted(nested(), lambda kept: float(bool(kept & carriers)), good=True)
+    problem.named = Guess(misled_by=problem.without(*carriers))
+    assert cause_of(problem.search()) == carriers
+    everything = problem.kept(frozenset())
+    removals = {everything - kept for kept, _ in problem.drawn}
+    # Halves go back, and then single ones. The three that the reproducer lacks need no test.
+    assert not any(len(each) == 1 and each < carriers for each in removals)
+
+
 def test_the_search_keeps_the_start_that_the_provider_has_cached():
     def probes_with_the_start(saves):
         roots = flat(40)
