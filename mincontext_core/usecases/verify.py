@@ -73,7 +73,8 @@ def _quote(
     quotes = []
     for package in (item.package for item in items if item.package):
         with suppress(InputError):
-            result, trace = package.result, replace(changes, app=None).applied_to(package)
+            result = package.result
+            trace, _ = replace(changes, app=None).applied_to(package)
             subject = Subject(trace, api=connection.api, model=connection.model, turns=result.turns)
             predicate = parse_predicate(package.predicate, allow_script=request.allow_script)
             is_reproducer = trace.request == package.request

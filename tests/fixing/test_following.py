@@ -145,6 +145,53 @@ def test_a_failure_that_needs_the_history_takes_a_hook_for_it(model, api):
     assert mincontext.verify(package, app=build, connection=to, expect="fixed")
 
 
+@pytest.mark.parametrize(
+    "template", ["Help.\nQuestion: {}\nAnswer:", "質問：{}", "<question>{}</question>", "{}"]
+)
+def test_a_template_in_the_logged_question_is_filled_only_once(model, template):
+    def build(question):
+        # Asked anything else, this application would not retrieve the cause.
+        request = returns_request(template.format(question))
+        return request if question == QUESTION else request["messages"][1:]
+
+    to = mincontext.Connection(base_url=model.base_url)
+    package = mincontext.reduce(build(QUESTION), "contains:14", connection=to)
+    assert mincontext.verify(package, app=build, connection=to, expect="fails")
+    assert model.requests[-1]["messages"] == build(QUESTION)["messages"]
+
+
+def test_a_recorded_tool_result_is_not_taken_for_todays(model):
+    def build(question, history):
+        return [{"role": "system", "content": POLICY}, {"role": "user", "content": question}]
+
+    def searching(question, history):
+        call = {"id": "c1", "type": "function", "function": {"name": "search", "arguments": "{}"}}
+        found = json.dumps({"text": Path("help/leaflet.txt").read_text()})
+        return [
+            *build(question, history),
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "c1", "content": found},
+        ]
+
+    def verified(app):
+        [item] = mincontext.verify("bugs/b", app=app, connection=to, expect="fixed").items
+        return item.verdict, "recorded text (tool result search)" in (item.detail or "")
+
+    Path("help").mkdir()
+    Path("help/leaflet.txt").write_text(f"Keep the receipt. {STALE}")
+    to = mincontext.Connection(base_url=model.base_url)
+    request = returns_request() | {"messages": searching(QUESTION, [])}
+    mincontext.reduce(
+        request, "contains:14", good="contains:60", connection=to, out="bugs/b", results="results"
+    )
+    assert verified(build) == ("fails", True)
+    assert mincontext.fix("bugs/b", source="help", connection=to).status == "fixed"
+    assert verified(searching) == ("fails", False)
+    Path("help/leaflet.txt").write_text("Keep the receipt.")
+    assert verified(build) == ("unclear", True)
+    assert verified(searching) == ("fixed", False)
+
+
 def test_an_application_that_cannot_be_used_is_named(verify):
     for name, words in [
         ("shop_app:broken", "KeyError"),

@@ -267,8 +267,10 @@ def test_a_request_that_only_renamed_the_failing_tool_shows_no_fix(verify):
 
     package_of(chat() | {"tools": tools("cancel")}, cancels, "tool_called:cancel")
     Path("today.json").write_text(json.dumps(chat() | {"tools": tools("cancel_order")}))
-    run = verify(cancels, "--request", "today.json", "--expect", "fixed")
-    assert run.exit_code == 2 and "lacks the tool cancel" in run.stderr
+    Path("tools.json").write_text(json.dumps(tools("cancel_order")))
+    for option, file in [("--request", "today.json"), ("--tools", "tools.json")]:
+        run = verify(cancels, option, file, "--expect", "fixed")
+        assert run.exit_code == 2 and "the tool cancel, so" in run.stderr
 
 
 def test_a_run_that_ends_in_an_error_leaves_no_earlier_junit_file(verify):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from mincontext_core.apis import APIS
 from mincontext_core.apis.conversion import convert
-from mincontext_core.apis.wires import COMPATIBLE
 from mincontext_core.artifacts.contents import later_results
 from mincontext_core.artifacts.package import Package, as_stated
 from mincontext_core.artifacts.record import Reduction, results_of
@@ -18,13 +17,21 @@ from mincontext_core.base.records import Json
 from mincontext_core.context.text import node_for
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.patches import Patch, apply_patch
-from mincontext_core.patches.matching import Wanted, sentences_in
+from mincontext_core.patches.matching import Wanted
 from mincontext_core.patches.patch import Move, Remove, Replace, Trim
 from mincontext_core.trace.loading import load_trace
 from mincontext_core.trace.notices import UNRECORDED
 from mincontext_core.trace.supplying import supply
 from mincontext_core.trace.trace import Trace
 from mincontext_core.usecases.verification.application import App, ask_app, takes_history
+from mincontext_core.usecases.verification.conversation import (
+    around_the_question,
+    continued,
+    has_steps_after,
+    holds,
+    question_of,
+    without_template,
+)
 
 
 @dataclass(frozen=True)
@@ -44,15 +51,21 @@ class Replacements:
         """Whether a full request is run, and not the minimal one."""
         return bool(self.request or self.app)
 
-    def applied_to(self, package: Package) -> Trace:
-        trace = _trace_of(package)
+    def applied_to(self, package: Package) -> tuple[Trace, list[Json]]:
+        """Also the Chat messages that the application did not make, as they are the record's."""
+        trace, replayed = _trace_of(package), list[Json]()
         if self.is_full:
-            trace = self._full(package, trace)
+            trace, replayed = self._full(package, trace)
         if self.system is not None:
             request = APIS[trace.api].with_system(trace.request, self.system)
             _check_system(package, trace.request, request)
             trace = trace.model_copy(update={"request": request})
         trace = supply(trace, self.tools, self.params)
+        if self.tools and (tools := _tools_of(trace)) and (lost := _lost_tool(package, tools)):
+            raise InputError(f"Those tools lack {lost}, so they could show no fix.")
+        return self._patched(package, trace), replayed
+
+    def _patched(self, package: Package, trace: Trace) -> Trace:
         if self.patch is None:
             return trace
         patched = apply_patch(self.patch, trace, is_excerpt=not self.is_full)
@@ -64,113 +77,83 @@ class Replacements:
             )
         if not patched.changes or (self.is_full and patched.missed):
             raise InputError("The patch was not tested. ", " ".join(patched.warnings()))
-        question = _question(package)
-        if _holds(trace, question) and not _holds(patched.trace, question):
+        question = question_of(package)
+        if holds(trace, question) and not holds(patched.trace, question):
             raise InputError("The patch changes the question, so it could show no fix.")
         if not self.is_full:
             _check_quotes(self.patch, package, self.system)
         return patched.trace
 
-    def _full(self, package: Package, minimal: Trace) -> Trace:
-        question = _question(package) or Subject(minimal).question
-        history, since = _around_the_question(package, minimal, question)
-        built = ask_app(self.app, question, history) if self.app else self.request
-        assert built is not None, "one of the two is given"
-        trace = load_trace(built)
-        if self.app:  # What it builds is the request itself, and no record that could lack tools.
-            trace = trace.without_notices(UNRECORDED)
-        request = trace.request
-        if isinstance(built, list):  # Messages alone get the package's tools and parameters.
-            request = convert(minimal.request, minimal.api, trace.api)[0] | request
-        request = {"model": package.result.model} | request
+    def _full(self, package: Package, minimal: Trace) -> tuple[Trace, list[Json]]:
+        question = question_of(package) or Subject(minimal).question
+        history, since = around_the_question(package, minimal, question)
+        trace = _built(self.app, question, history, minimal) if self.app else self.request
+        assert trace, "one of the two is given"
+        request = {"model": package.result.model} | trace.request
         results = trace.later_results or minimal.later_results
         trace = trace.model_copy(update={"request": request, "later_results": results})
-        if not _holds(trace, question):
+        if not holds(trace, question):
             raise InputError(
                 f"That request does not ask the package's question, so it could show no fix: "
                 f"{one_line(question, 200)}"
             )
-        has_history = self.app is None or takes_history(self.app)
-        if self.app and has_history and since:
-            trace = _continued(trace, question, since)
+        has_history, replayed = self.app is None or takes_history(self.app), []
+        if self.app and has_history:
+            replayed = history
+            if since and not has_steps_after(trace, question):
+                trace, replayed = continued(trace, question, since), [*history, *since]
         if lack := next(_lacks(package, trace, has_history), None):
             remedy = "" if has_history else " Give the function a second parameter, `history`."
             raise InputError(f"That request lacks {lack}, so it could show no fix.{remedy}")
-        return trace
+        return trace, replayed
 
 
-def _holds(trace: Trace, text: str) -> bool:
-    units = Subject(trace).tree.entries
-    return all(Wanted(each).is_in(units) for each in sentences_in(text))
+def _built(app: App, question: str, history: list[Json], minimal: Trace) -> Trace:
+    """A logged question may include the application's template, which must not be filled twice."""
+
+    def ask(asked: str) -> Trace:
+        built = ask_app(app, asked, copy.deepcopy(history))
+        # What it builds is the request itself, and no record that could lack tools.
+        trace = load_trace(built).without_notices(UNRECORDED)
+        if not isinstance(built, list):
+            return trace
+        # Messages alone get the package's tools and parameters.
+        request = convert(minimal.request, minimal.api, trace.api)[0] | trace.request
+        return trace.model_copy(update={"request": request})
+
+    trace = ask(question)
+    bare = without_template(trace, question)
+    if bare != question and holds(again := ask(bare), question):
+        return again
+    return trace
 
 
-def _chat_messages(trace: Trace) -> list[Json]:
-    messages = convert(trace.request, trace.api, COMPATIBLE)[0]["messages"]
-    return [each for each in messages if each.get("role") not in ("system", "developer")]
+def _tools_of(trace: Trace) -> set[str]:
+    return {each.home.name for each in Subject(trace).tree.units if each.kind == "tool_schema"}
 
 
-def _text_of(message: Json) -> str:
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "\n".join(p.get("text", "") for p in content)
+def _knows_good(package: Package) -> bool:
+    """Where the user has said what is good, a request that lacks the support is not good."""
+    return "good" in as_stated(package.predicate)
 
 
-def _place_of(question: str, messages: list[Json]) -> int:
-    opening = Wanted(sentences_in(question)[0]).pattern if question.strip() else None
-    asking = (
-        place
-        for place, message in enumerate(messages)
-        if message["role"] == "user" and (not opening or opening.search(_text_of(message)))
-    )
-    return max(asking, default=len(messages))
-
-
-def _around_the_question(
-    package: Package, minimal: Trace, question: str
-) -> tuple[list[Json], list[Json]]:
-    """The Chat messages before it, and the agent's own steps since."""
-    messages = copy.deepcopy(_chat_messages(minimal))
-    place = _place_of(question, messages)
-    history = messages[:place]
-    spoken = [
-        excerpt.text.strip()
-        for unit in package.result.survivors
-        for excerpt in unit.excerpts
-        if unit.kind in ("message", "tool_result")
-    ]
-    # Documents that were pasted in for this question are the application's to retrieve again.
-    while history and history[-1]["role"] == "user":
-        if any(text in _text_of(history[-1]) for text in spoken):
-            break
-        history.pop()
-    return history, messages[place + 1 :]
-
-
-def _continued(trace: Trace, question: str, steps: list[Json]) -> Trace:
-    """With the recorded steps after the question, unless the application has made its own."""
-    messages, key = _chat_messages(trace), APIS[trace.api].turns_key
-    if any(each["role"] != "user" for each in messages[_place_of(question, messages) :]):
-        return trace
-    # Some APIs want a user's turn first, so the steps are converted behind one.
-    asked = {"role": "user", "content": question}
-    request = {"model": "", "messages": [asked, *steps]}
-    turns = convert(request, COMPATIBLE, trace.api)[0][key][1:]
-    own = APIS[trace.api].prepare(trace.request)[0]
-    return trace.model_copy(update={"request": own | {key: [*own[key], *turns]}})
+def _lost_tool(package: Package, tools: set[str]) -> str | None:
+    """A call of a tool that was only renamed would no longer be seen as the failure."""
+    for unit in package.result.survivors:
+        if unit.kind == "tool_schema" and unit.name not in tools:
+            is_needed = any(each.role in ("precondition", "support") for each in unit.excerpts)
+            if not tools or (is_needed and not _knows_good(package)):
+                return f"the tool {one_line(unit.name)}"
+    return None
 
 
 def _lacks(package: Package, trace: Trace, has_history: bool) -> Iterator[str]:
     """What the failure needs, and no fix would take away. Without it, any model would pass."""
-    result, tree = package.result, Subject(trace).tree
-    # Where the user has said what is good, a request that lacks the support is not good.
-    knows_good = "good" in as_stated(package.predicate)
-    question = _question(package)
-    for unit in result.survivors:
+    tree, question = Subject(trace).tree, question_of(package)
+    if lost := _lost_tool(package, _tools_of(trace)):
+        yield lost
+    for unit in package.result.survivors:
         if unit.kind == "tool_schema":
-            tools = {each.home.name for each in tree.units if each.kind == "tool_schema"}
-            # A call of a tool that was only renamed would no longer be seen as the failure.
-            is_needed = any(each.role in ("precondition", "support") for each in unit.excerpts)
-            if not tools or (is_needed and not knows_good and unit.name not in tools):
-                yield f"the tool {one_line(unit.name)}"
             continue
         if unit.kind == "tool_result":  # The tool itself may answer otherwise today.
             if not any(
@@ -184,8 +167,8 @@ def _lacks(package: Package, trace: Trace, has_history: bool) -> Iterator[str]:
         for excerpt in unit.excerpts:
             is_given = excerpt.pinned or excerpt.role == "precondition"
             is_needed = is_history and (is_given or not has_history)
-            is_needed |= excerpt.role == "support" and not knows_good
-            if is_needed and not _holds(trace, excerpt.text):
+            is_needed |= excerpt.role == "support" and not _knows_good(package)
+            if is_needed and not holds(trace, excerpt.text):
                 yield f"what the failure needs of {unit.title()} ({one_line(excerpt.text, 80)})"
 
 
@@ -223,20 +206,10 @@ def _trace_of(package: Package) -> Trace:
         if unit.kind in ("document", "memory") and excerpt.text
     ]
     fields = {"api": result.api, "request": package.request, "labels": labels}
-    question = _question(package) or None
+    question = question_of(package) or None
     return Trace.model_validate(
         fields | {"question": question, "later_results": later_results(package)}
     )
-
-
-def _question(package: Package) -> str:
-    """The pinned text of the last user message that has some."""
-    asked = (
-        "\n\n".join(each.text for each in unit.excerpts if each.pinned and not each.role)
-        for unit in reversed(package.result.survivors)
-        if (unit.kind, unit.name) == ("message", "user")
-    )
-    return next(filter(None, asked), "")
 
 
 def _check_system(package: Package, old: Json, new: Json) -> None:

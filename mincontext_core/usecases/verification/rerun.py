@@ -11,6 +11,7 @@ from mincontext_core.experiments.doubts import about_the_limit, why_unresolved
 from mincontext_core.experiments.replays import Replays, usual_reply
 from mincontext_core.experiments.subject import Subject
 from mincontext_core.experiments.trials import Trial
+from mincontext_core.patches import apply_patch
 from mincontext_core.predicates import parse_predicate
 from mincontext_core.sampling.session import Ledger
 from mincontext_core.search.comparisons import (
@@ -24,6 +25,7 @@ from mincontext_core.search.comparisons import (
 from mincontext_core.search.found import STOPS, stop_reason
 from mincontext_core.search.rates import GoodRate, Rate
 from mincontext_core.search.samples import Counts, Samples
+from mincontext_core.usecases.verification.conversation import holds, replayed_cause
 from mincontext_core.usecases.verification.replacements import Replacements
 from mincontext_core.usecases.verification.verdicts import Verdict
 
@@ -52,11 +54,9 @@ class Rerun:
         predicate = parse_predicate(as_stated(package.predicate), allow_script=allow_script)
         if result.turns > 1 and "turns.json" not in package.files:
             raise InputError(f"{package.origin} replays several turns, but has no turns.json.")
+        trace, self._replayed = changes.applied_to(package)
         self.subject = Subject(
-            changes.applied_to(package),
-            api=connection.api,
-            model=connection.model,
-            turns=result.turns,
+            trace, api=connection.api, model=connection.model, turns=result.turns
         )
         self.candidate, self._result = self.subject.full, result
         self._gone = Gone(lowest_rate(result), max_rate)
@@ -105,10 +105,28 @@ class Rerun:
             return "unclear", "The package's own samples never failed, so there is no fix to show."
         if verdict == "fixed":
             return verdict, f"It is shown to be rarer than {100 * self._gone.limit:.2g}%."
+        if verdict in ("fails", "lowered"):
+            return self._in_view_of_the_record(verdict)
         if verdict != "unclear":
             return verdict, None
         is_refused = any(trial.reply.error for trial in self.trials)
         return "error" if is_refused else "unclear", self.why_unclear()
+
+    def _in_view_of_the_record(self, verdict: Verdict) -> tuple[Verdict, str | None]:
+        """A recorded tool result stays as it was, even once the tool or its documents are fixed."""
+        trace, fix = self.subject.trace, self._result.fix
+        if not (cause := replayed_cause(self._result, trace, self._replayed)):
+            return verdict, None
+        sources = one_line("; ".join(dict.fromkeys(each.title() for each in cause)), 200)
+        detail = (
+            f"The cause is in recorded text ({sources}), which was sent as it was. To test a "
+            "change to it, have your function fetch it again, and return the call with its result."
+        )
+        if fix and fix.patch and not fix.is_workaround:
+            patched = apply_patch(fix.patch, trace, is_excerpt=True).trace
+            if not all(holds(patched, each.text) for each in cause):
+                return "unclear", f"This cannot show whether the fix was made. {detail}"
+        return verdict, detail
 
     def _verdict(self, count: int | None) -> Verdict:
         series, was = self._series, self._gone.was
