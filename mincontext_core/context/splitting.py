@@ -39,7 +39,9 @@ _RECORD = re.compile(
 )
 _WRAPPED_LINE = re.compile(r"(?:[^\W\d_]++[,;]? ){3}[^\n]{0,40}[\w,;)\"'’”]\\?[ \r]*+\Z")
 _OPEN_END = re.compile(r"(?:,|\b(?:an?|the|of|to|in|on|at|by|for|from|with|and|or|is|are))\s*\Z")
-_NEW_ITEM = re.compile(r"[ \t]*+(?:[-*•#>|<]|\w{1,3}[.)] |[\w-]++:)")
+MARKER = r"(?:[-*+–—] |[•・●○■□◦▪‣→※①-⑳] ?|\d{1,3}(?:[.)] |[、．）])|\(\d{1,3}\) |（\d{1,3}）)"
+"""The bullet or number with which an item of a list starts, and the space after it."""
+_NEW_ITEM = re.compile(rf"""[ \t]*+(?:{MARKER}|[-*#>|<]|\w{{1,3}}[.)] |[\w-]++:|"[\w -]++":)""")
 _SENTENCE_GOES_ON = re.compile(r"(?:[^\n]|\n(?!\s*\n)){0,400}?[.!?:][\"'”’)]*(?:\s|\Z)")
 _SHORTEST_WRAPPED = 30
 _CLAUSE_END = re.compile(r"[,;，；、،؛]\s*+(?=\D)")
@@ -49,7 +51,7 @@ _WORD_END = re.compile(rf"(?<=\S)(?=\s){_GAP}|(?<=[\u3040-\u30ff\u4e00-\u9fff])(
 _TITLE = re.compile(r"\s*+(?:(#{1,6}) [^\n]{1,80}|\*\*[^\n*]{1,60}\*\*:?)[^\S\n]*+(?:\n\s*+|\Z)")
 _LEAD_IN = re.compile(r"[^\n.!?]{1,120}:[^\S\n]*+\n\s*+")
 _TABLE_HEAD = re.compile(r"[^\n]*+\n[ \t]*+\|?[ :]*+--(?=[-: ]*+\|)[-|: ]*+\r?\n")
-_ITEM = re.compile(r"\s*+(?:[-*•|]|\d{1,3}[.)] )")
+_ITEM = re.compile(rf"\s*+(?:{MARKER}|[-*|])")
 _BOLD_LEVEL = 7
 
 

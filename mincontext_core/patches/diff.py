@@ -150,7 +150,7 @@ def _ends_as_written(place: Place) -> bool:
     if len(place.runs) == 1:
         return True
     previous, last = place.runs[-2:]
-    return last.start < last.end and len(sentences_in(place.text[previous.end : last.start])) < 2
+    return not last.is_empty and len(sentences_in(place.text[previous.end : last.start])) < 2
 
 
 def _text_of(value: object) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
+from mincontext_core.patches.matching import framed
 from mincontext_core.patches.repository import Place
 from mincontext_core.patches.spelling import Span, Spelling
 from mincontext_core.patches.strings import is_parsed
@@ -36,8 +37,9 @@ class Difference:
 
 def differences(place: Place, before: str, after: str) -> list[Difference]:
     """Only what differs is touched, so that the wrapping and the holes around it stay."""
-    bullet = before[: len(" ".join(before.split())) - len(place.text)]
-    old, new = (_TOKEN.findall(text.removeprefix(bullet).strip()) for text in (before, after))
+    if place.text != " ".join(before.split()):
+        before, after = framed(before)[1], framed(after)[1]
+    old, new = _TOKEN.findall(before.strip()), _TOKEN.findall(after.strip())
     offsets = list(accumulate((1 if each.isspace() else len(each) for each in old), initial=0))
     steps = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     return [
@@ -56,7 +58,7 @@ def _difference(place: Place, start: int, end: int, added: str) -> Difference:
         if run.start <= edge <= run.end
     ]
     holes = [(a, b) for a, b in pairwise(place.runs) if start <= a.end and b.start <= end]
-    spelled = [place.file.text[a.at + a.end - a.start : b.at] for a, b in holes]
+    spelled = [place.file.text[a.to : b.at] for a, b in holes]
     if len(edges) != 2 or (holes and added) or any(map(_POSITIONAL.fullmatch, spelled)):
         raise NoHunkError(f"At {place}, the text to change is filled in by a template.")
     return Difference(edges[0], edges[1], added, [place.text[a.end : b.start] for a, b in holes])

@@ -14,18 +14,30 @@ from pathlib import PurePath
 
 from mincontext_core.patches.applying import Change
 from mincontext_core.patches.drafts import NoHunkError, differences, removals, rewrites
-from mincontext_core.patches.matching import Wanted
+from mincontext_core.patches.matching import Wanted, framed
 from mincontext_core.patches.repository import Place, places_in
 from mincontext_core.patches.spelling import HOLE, HOLES, Spelling
 from mincontext_core.patches.strings import Strings, is_parsed, strings_of
 
 APART = "\0"
 """It stands between the strings of a request."""
-_GAPS, _BULLETS = ("\n", "\n\n", " ", ""), ("", "- ", "* ", "• ")
+_GAPS = ("\n", "\n\n", " ", "")
 _STRIPPED = re.compile(r"(?<!\s)\s+(?=\{[%{#]-)|(?<=-[%}#]\})\s+")
 """The white space that a tag of a template removes."""
 _SEAM = 30
 """By so many characters on each side, two items of a list are known to meet in the prompt."""
+
+
+@dataclass(frozen=True)
+class _Joint:
+    """How code makes one text of a list."""
+
+    gap: str
+    opening: str
+    closing: str
+
+    def join(self, items: list[str]) -> str:
+        return self.gap.join(self.opening + item + self.closing for item in items)
 
 
 @dataclass(frozen=True)
@@ -102,10 +114,10 @@ class SourceEdit:
             first, last, text = each.runs[0], each.runs[-1], each.file.text
             earlier, later = _neighbours(found)
             left = _agree(text[: first.at].split()[-1:], earlier)
-            right = _agree(text[last.at + last.end - last.start :].split()[:1], later)
+            right = _agree(text[last.to :].split()[:1], later)
             # A hole at an end may hold more than the passage, unless its neighbour is seen.
             ends = ((first, left), (last, right))
-            if takes_holes and any(run.start == run.end and not seen for run, seen in ends):
+            if takes_holes and any(run.is_empty and not seen for run, seen in ends):
                 raise NoHunkError(f"At {place}, the text to change is filled in by a template.")
             fits.append(True in (left, right) or False not in (left, right))
         # A document is cut into chunks anywhere.
@@ -125,8 +137,7 @@ class SourceEdit:
             if len(was) > 1 and now.count("") > was.count(""):
                 return None  # Whatever joins the items would be left behind.
             if was != now and (joint := _joint(was, self.prompt)):
-                gap, bullet = joint
-                was, now = ([gap.join(bullet + item for item in items)] for items in (was, now))
+                was, now = [joint.join(was)], [joint.join(now)]
             if len(was) != len(now):
                 return None
             pairs += [pair for pair in zip(was, now, strict=True) if pair[0] != pair[1]]
@@ -177,17 +188,24 @@ def _agree(written: list[str], sent: list[str]) -> bool | None:
     return not written[0].isascii() and written[0] in "".join(sent)
 
 
-def _joint(items: list[str], prompt: str) -> tuple[str, str] | None:
-    """The gap and the bullet with which the prompt shows that code has joined them."""
+def _joint(items: list[str], prompt: str) -> _Joint | None:
+    """The one with which the prompt shows that code has joined them."""
     prompt, seams = _flush(prompt), []
     for one, other in pairwise(number for number, item in enumerate(items) if item.strip()):
         end, start = HOLES.split(items[one])[-1][-_SEAM:], HOLES.split(items[other])[0][:_SEAM]
         if all(each.strip() and _flush(each).strip() in prompt for each in (end, start)):
             seams.append([end, *items[one + 1 : other], start])
-    for gap, bullet, seam in product(_GAPS, _BULLETS, seams):
-        if _flush((gap + bullet).join(seam)).strip() in prompt:
-            return gap, bullet
+    for (opening, closing), gap, seam in product(_frames(prompt) if seams else (), _GAPS, seams):
+        if _flush((closing + gap + opening).join(seam)).strip() in prompt:
+            return _Joint(gap, opening, closing)
     return None
+
+
+def _frames(prompt: str) -> list[tuple[str, str]]:
+    """What opens and closes its lines. Numbers are left out, since they change with a removal."""
+    lines = (framed(line.strip()) for line in prompt.replace(APART, "\n").split("\n"))
+    frames = ((start, end) for start, _, end in lines if not any(map(str.isdigit, start)))
+    return list(dict.fromkeys([("", ""), *frames]))
 
 
 def _flush(text: str) -> str:

@@ -15,7 +15,9 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[{_MARKS}])"
 _IN_A_NUMBER = "[.,:'\u00a0\u202f]"
-_MARKER = re.compile(r"\A(?:[-*•]|\d{1,3}[.)]|\[\d{1,3}\]) ")
+_MARKER = re.compile(rf"\A(?:{splitting.MARKER}|\[\d{{1,3}}\] )")
+# A bare value in tags, such as a status, would be found in too many files without them.
+_TAGGED_SENTENCE = re.compile(r"(<([\w-]+)>)([^<>]+[.!?。！？])(</\2>)")
 
 
 class Wanted:
@@ -74,6 +76,14 @@ def whole_of(node: Node) -> Node:
 def marker_of(text: str) -> str:
     """The bullet or number with which an item of a list starts, and the space after it."""
     return "".join(_MARKER.findall(text))
+
+
+def framed(text: str) -> tuple[str, str, str]:
+    """An item of a list, between what code may have put around it: a bullet or a pair of tags."""
+    if tagged := _TAGGED_SENTENCE.fullmatch(text):
+        return tagged[1], tagged[3], tagged[4]
+    marker = marker_of(text)
+    return marker, text.removeprefix(marker), ""
 
 
 def sentences_in(text: str) -> list[str]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from mincontext_core.base.errors import InputError
-from mincontext_core.patches.matching import marker_of, sentences_in
+from mincontext_core.patches.matching import framed, sentences_in
 from mincontext_core.patches.spelling import Run, Spelling
 
 _MOST_BYTES = 2_000_000
@@ -33,13 +33,19 @@ _NAMED_HOLE = re.compile(r"\{ ?\w+ ?\}")
 class Place:
     file: Spelling
     text: str
-    """What was looked for, with single spaces, and without a bullet that the file lacks."""
+    """What was looked for, with single spaces, and without a bullet or tags that the file lacks."""
     runs: list[Run]
 
     @property
     def offset(self) -> int:
+        """In the file's `raw`."""
         spans = self.file.spans
         return spans[min(self.runs[0].at, len(spans) - 1)][0]
+
+    @property
+    def end(self) -> int:
+        """In the file's `text`."""
+        return self.runs[-1].to
 
     @property
     def is_comment(self) -> bool:
@@ -52,19 +58,23 @@ class Place:
 
 
 def places_in(file: Spelling, text: str) -> list[Place]:
-    """Outside comments. The bullet or number of a list's item may be put there by code."""
+    """Outside comments. The bullet, number or tags of a list's item may be put there by code."""
     text = " ".join(text.split())
-    marker = marker_of(text)
-    places: dict[int, Place] = {}
+    opening, bare, closing = framed(text)
     for reading in file.readings(text):
-        for sought, opening in {text.removeprefix(marker): "", text: marker}.items():
-            for runs in reading.find(sought):
-                place = Place(reading, sought, runs)
-                if file.raw.startswith(opening, place.offset) and not place.is_comment:
-                    places[runs[-1].at + runs[-1].end - runs[-1].start] = place
+        # By where the bare text ends, so that a place with the frame replaces the one without.
+        places = {place.end: place for place in _found(reading, bare)}
+        for place in _found(reading, text) if opening else ():
+            if file.raw.startswith(opening, place.offset):  # A hole is not taken for a bullet.
+                places[place.end - len(closing)] = place
         if places:
-            break
-    return list(places.values())
+            return list(places.values())
+    return []
+
+
+def _found(file: Spelling, text: str) -> list[Place]:
+    places = (Place(file, text, runs) for runs in file.find(text))
+    return [place for place in places if not place.is_comment]
 
 
 class Repository:

@@ -50,6 +50,16 @@ class Run:
     end: int
     at: int
 
+    @property
+    def to(self) -> int:
+        """Where they end in the spelling."""
+        return self.at + self.end - self.start
+
+    @property
+    def is_empty(self) -> bool:
+        """The text starts or ends in the hole beside it."""
+        return self.start == self.end
+
 
 class Spelling:
     """Escapes are decoded, wrapped literals are joined, and each run of white space is a space."""
@@ -118,7 +128,7 @@ class Spelling:
                 continue
             runs = self._from_hole(text, first)
             if sum(run.end - run.start for run in runs) >= _LEAST_LITERAL * len(text):
-                reached = runs[-1].at + runs[-1].end - runs[-1].start
+                reached = runs[-1].to
                 yield runs
 
     def _from_hole(self, text: str, first: int) -> list[Run]:

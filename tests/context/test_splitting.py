@@ -47,3 +47,14 @@ def test_sentence_boundaries(sentences):
 def test_fenced_code_is_one_paragraph():
     parts = ["Before.\r\n\r\n", "```\na\n\nb\n```\n \n", "  After."]
     assert splitting.paragraphs("".join(parts)) == parts
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ['  "new": "Returns are open for 60 days.",\n', '  "old": "They must be back in 14 days."'],
+        ["→ never promise a refund to any customer\n", "→ ask for the number of the order."],
+    ],
+)
+def test_fields_and_items_are_not_one_wrapped_sentence(lines):
+    assert splitting.sentences("".join(lines)) == lines

@@ -1,6 +1,7 @@
 """How a diff looks, and where none is written. `test_round_trip.py` checks what diffs do."""
 
 import json
+import runpy
 import subprocess
 from pathlib import Path
 
@@ -56,6 +57,20 @@ def applied(files, edits, request):
 def test_a_sentence_is_removed(name, old, new):
     assert diffed({name: old}) == ""
     assert Path(name).read_bytes().decode() == new
+
+
+@pytest.mark.parametrize("frame", ["・{}", "→ {}", "– {}", "<rule>{}</rule>"])
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("new", ["", "Ask for the date."])
+def test_code_may_put_any_bullet_or_tags_around_an_item(frame, place, new):
+    def rules(text):
+        others = ["Be brief.", "Be kind."]
+        return list(filter(None, [*others[:place], text, *others[place:]]))
+
+    prompt = "\n".join(["Hi.", *map(frame.format, rules(OLD)), "Bye."])
+    edit = (frame.format(new), "replace") if new else ()
+    assert diffed({"a.py": f"R = {rules(OLD)}"}, frame.format(OLD), *edit, prompt=prompt) == ""
+    assert runpy.run_path("a.py")["R"] == rules(new)
 
 
 @pytest.mark.parametrize(

@@ -201,11 +201,12 @@ def test_a_tools_output_is_edited_only_if_the_users_files_have_it(run):
     assert fix(run, "--source", "app")["places"] == ["tools.py:1"]
 
 
-def test_an_item_that_goes_on_keeps_its_bullet(run):
-    rules = [POLICY, f"{STALE} Be kind to all.", "Sign as Ann."]
+@pytest.mark.parametrize(("bullet", "gap"), [("- ", " "), ("・", "。")])
+def test_an_item_that_goes_on_keeps_its_bullet(run, bullet, gap):
+    rules = [POLICY, f"{STALE}{gap}Be kind to all.", "Sign as Ann."]
     request = returns_request()
     request["messages"] = [
-        {"role": "system", "content": "\n".join(f"- {rule}" for rule in rules)},
+        {"role": "system", "content": "\n".join(bullet + rule for rule in rules)},
         request["messages"][-1],
     ]
     reduce(run, request)

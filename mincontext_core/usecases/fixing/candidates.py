@@ -7,6 +7,7 @@ from typing import get_args
 
 from mincontext_core.artifacts.record import Reduction
 from mincontext_core.artifacts.result import CONTRIBUTING, Excerpt, Passage, Role
+from mincontext_core.context.nodes import Node
 from mincontext_core.context.text import JsonString
 from mincontext_core.patches import Patch, apply_patch
 from mincontext_core.patches.matching import Wanted, history_of, marker_of
@@ -132,7 +133,12 @@ def text_of(reduction: Reduction, passage: Excerpt | Passage) -> str:
         return passage.text
     text = node.text.strip()
     # The bullet of an item that goes on belongs to its other sentences too.
-    return text.removeprefix(marker_of(text)) if node.text.endswith(" ") else text
+    return text.removeprefix(marker_of(text)) if _line_goes_on(node) else text
+
+
+def _line_goes_on(node: Node) -> bool:
+    is_last = not node.container or node.container.children()[-1] is node
+    return not is_last and "\n" not in node.text[len(node.text.rstrip()) :]
 
 
 def _trims(reduction: Reduction, support: list[str]) -> Iterator[Patch]:
