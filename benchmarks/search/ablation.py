@@ -10,20 +10,16 @@ from __future__ import annotations
 
 import argparse
 import random
-import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
 from statistics import geometric_mean
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks.search.hard_cases import HARD_FAMILIES
 from benchmarks.search.hard_pairs import ALL_PAIRS
-from benchmarks.search.simulate import Run, run_case, run_pair
+from benchmarks.search.simulate import Run, run_case, run_pair, varied
 
-SEARCH = "mincontext_core.search"
 RARER_SHAPES = ("crowded", "stale_only", "weak_reader", "overruled", "near_miss")
 ADDING_UP = ("saturating", "logistic", "boosted", "background", "length", "rare_trap")
 
@@ -67,17 +63,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 
 
-def _patches(changes: dict[str, Any]) -> Iterator[Any]:
-    """In each module that has the name, since the others import it by value."""
-    modules = [module for name, module in sys.modules.items() if name.startswith(SEARCH)]
-    for name, value in changes.items():
-        owner, _, attribute = name.rpartition(".")
-        holders = {getattr(each, owner, None) if owner else each for each in modules}
-        holders = {each for each in holders if hasattr(each, attribute)}
-        assert holders, f"the search has no {name}"
-        yield from (patch.object(each, attribute, value) for each in holders)
-
-
 def runs(seeds: range) -> Iterator[Run]:
     """A drawn fault for each seed, and the rarer shapes for every thirtieth."""
     for seed in seeds:
@@ -88,9 +73,7 @@ def runs(seeds: range) -> Iterator[Run]:
 
 
 def measure(changes: dict[str, Any], seeds: range) -> list[tuple[str | None, list[float]]]:
-    with ExitStack() as stack:
-        for each in _patches(changes):
-            stack.enter_context(each)
+    with varied(changes):
         return [
             (run.fault, [run.problem.samples, run.problem.prompts, run.problem.waits])
             for run in runs(seeds)
@@ -106,12 +89,12 @@ def main() -> None:
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     usual = measure({}, seeds)
     for name in ["as it is", *(options.only or VARIANTS)]:
-        varied = measure(VARIANTS[name], seeds) if name in VARIANTS else usual
-        faults = [fault for fault, _ in varied if fault]
-        costs = map(geometric_mean, zip(*(cost for _, cost in varied), strict=True))
-        changed = sum(one != other for one, other in zip(usual, varied, strict=True))
+        outcomes = measure(VARIANTS[name], seeds) if name in VARIANTS else usual
+        faults = [fault for fault, _ in outcomes if fault]
+        costs = map(geometric_mean, zip(*(cost for _, cost in outcomes), strict=True))
+        changed = sum(one != other for one, other in zip(usual, outcomes, strict=True))
         print(
-            f"{name:35} changed {changed:3}  right {len(varied) - len(faults):3}/{len(varied)}",
+            f"{name:35} changed {changed:3}  right {len(outcomes) - len(faults):3}/{len(outcomes)}",
             f" false {sum('false' in fault for fault in faults):2} ",
             "samples {:.0f}  full prompts {:.1f}  waits {:.1f}".format(*costs),
             flush=True,

@@ -14,11 +14,13 @@ import ast
 import random
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from statistics import geometric_mean, mean
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks.search import cases, pair_cases
 from benchmarks.search.cases import PREDICATE, Case, prompt_text
@@ -29,6 +31,7 @@ from benchmarks.search.simulator import Simulated
 from mincontext_core.search.found import Found
 from mincontext_core.search.problem import FULL
 
+SEARCH = "mincontext_core.search"
 CONSTANT_RATES = (0.15, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 FINISHED = ("reduced", "no_cause")
 
@@ -136,12 +139,19 @@ def table(rows: dict[str, Callable[[int], Run]], seeds: range, usual: set[str]) 
     print(summary.format_map(totals))
 
 
-def set_constant(assignment: str) -> None:
-    """In its own module, and in those that imported it."""
-    name, value = assignment.split("=", 1)
-    for module_name, module in sys.modules.items():
-        if module_name.startswith("mincontext_core.search") and hasattr(module, name):
-            setattr(module, name, ast.literal_eval(value))
+@contextmanager
+def varied(changes: dict[str, Any]) -> Iterator[None]:
+    """Sets names of the search in each module that has them, since they are imported by value."""
+    modules = [each for name, each in sys.modules.items() if name.startswith(SEARCH)]
+    with ExitStack() as stack:
+        for name, value in changes.items():
+            owner, _, attribute = name.rpartition(".")
+            holders = {getattr(each, owner, None) if owner else each for each in modules}
+            holders = {each for each in holders if hasattr(each, attribute)}
+            assert holders, f"the search has no {name}"
+            for holder in holders:
+                stack.enter_context(patch.object(holder, attribute, value))
+        yield
 
 
 def main() -> None:
@@ -156,8 +166,12 @@ def main() -> None:
     parser.add_argument("--one-sided", action="store_true")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     options = parser.parse_args()
-    for assignment in options.set:
-        set_constant(assignment)
+    assignments = (each.split("=", 1) for each in options.set)
+    with varied({name: ast.literal_eval(value) for name, value in assignments}):
+        simulate(options)
+
+
+def simulate(options: argparse.Namespace) -> None:
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     settings = {name: getattr(options, name) for name in ("strategy", "stats_mode", "one_sided")}
     if options.what == "no-cause":
