@@ -50,7 +50,7 @@ class Support:
         """Whether the passing side was seen to get good replies."""
         self.lesson: Lesson | None = None
         self.demands_action = False
-        """Whether a reply like the bare question's no longer counts as good."""
+        """Whether a removal has disabled the model, so that a cure now needs replies that act."""
         self.suggested = NOTHING
         """What a model says that the bad reply goes against."""
         self._bare = self.held
@@ -101,7 +101,7 @@ class Support:
                 self._contexts.series(rest).fill(2)
                 if not self._can_act(rest):
                     continue
-                self._demand_action()
+                self._prefer_action()
             self.try_beside(rest, passages.without([suspect]))
 
     def try_beside(self, passages: Context, within: Context) -> bool:
@@ -261,10 +261,11 @@ class Support:
         if self._problem.knows_good or self._one_sided or not self.is_lost(cured):
             return True
         # Where the model fails it also passes at times, and those replies show what acting is.
-        if not self._can_act(*contexts.tried(removal, contexts.original)):
+        tried = contexts.tried(removal, contexts.original)
+        if not self._can_act(*(each for each in tried if contexts.counts(each).hits)):
             return True
-        self._demand_action()
-        self.is_established = False
+        self._prefer_action()
+        self.demands_action, self.is_established = True, False
         return False
 
     def _can_act(self, *contexts: Context) -> bool:
@@ -274,18 +275,21 @@ class Support:
         # An empty request cannot be sampled, and then there is nothing to be unlike.
         return bool(self.replies(self._bare)) and len(unlike) > max(1, len(passing) / 2)
 
-    def _demand_action(self) -> None:
-        self.demands_action = True
+    def _prefer_action(self) -> None:
+        """From now on, a reply like the bare question's does not count as good."""
         said, bare = self._problem.said, self.replies(self._bare)
         self._contexts.samples.guide = lambda cut, index: not is_like(said(cut)[index], bare)
 
     def _unlike_the_bare(self, replies: Sequence[Said]) -> list[Said]:
         bare = self._contexts.series(self._bare)
-        for count in (1, _OF_THE_BARE_QUESTION):
+
+        def unlike_after(count: int) -> list[Said]:
             bare.fill(1 if bare.repeats else count)
-            if not (replies := [r for r in replies if not is_like(r, self.replies(self._bare))]):
-                break
-        return list(replies)
+            return [reply for reply in replies if not is_like(reply, self.replies(self._bare))]
+
+        unlike = unlike_after(1) and unlike_after(_OF_THE_BARE_QUESTION)
+        # Where only some are unlike, theirs may be a wording that it has not yet come up with.
+        return unlike_after(2 * _OF_THE_BARE_QUESTION) if 0 < len(unlike) < len(replies) else unlike
 
     def replies(self, context: Context) -> list[Said]:
         return list(self._problem.said(self._contexts.cut(context)).values())

@@ -150,6 +150,17 @@ def test_a_cure_that_disables_the_model_is_given_up_before_it_is_confirmed():
     assert 0 < sum(kept == without_the_rule for kept, _ in problem.drawn) <= 9
 
 
+def test_a_cure_may_get_the_reply_that_the_bare_question_gets():
+    def model(kept):
+        if {"s3", "s12"} <= kept:
+            return {"bad": 1}
+        return {"good in the spring": 1} if "s12" in kept and len(kept) < 8 else {"good 2017": 1}
+
+    for seed in range(3):
+        found = Scripted(nested(), model, seed).search()
+        assert cause_of(found) in ({"s3"}, {"s12"}) and found.is_complete
+
+
 def test_a_carrier_that_was_seen_to_be_needed_is_not_put_back_again():
     carriers = {"s2", "s9", "s14", "s20"}
     problem = Scripted(nested(), lambda kept: float(bool(kept & carriers)), good=True)
