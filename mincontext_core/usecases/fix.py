@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mincontext_core.apis.tokens import estimate_prompt
 from mincontext_core.artifacts.exporter import export_target
+from mincontext_core.artifacts.finding import not_passable
 from mincontext_core.artifacts.fixing import Fixing
 from mincontext_core.artifacts.package import Package, as_stated
 from mincontext_core.artifacts.record import PATCH, Reduction, results_of
@@ -78,6 +79,8 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
     news = _news_of_good(fixing, request, reduction, predicate, ledger)
     fixing.cost = ledger.account.cost
     _put_on_record(fixing, request, reduction, news, results, listener)
+    if news.fields and (lack := not_passable(reduction.result)):
+        listener.warn(lack)
     patch_file = results / reduction.result.id / PATCH if results and fixing.patch else None
     with keeping(reduction.package):
         if fixing.patch and output and _write_patch(fixing.patch, output, listener):

@@ -33,6 +33,11 @@ _TO_FAIL_AGAIN = 6
 """The usual samples of a package that still fails."""
 _OUTAGES_IN_A_ROW = 3
 """One outage may concern only that item's model. After so many, the rest are not tried."""
+_ONLY_THE_RECORD = Message(
+    "This ran the recorded request, which no fix in your code changes. ",
+    advice("To test today's, give it with {request}, or the function that builds it with {app}. "),
+    "An exported test has that function as APP.",
+)
 
 
 def verify(request: VerifyRequest, session: Session, listener: Listener = QUIET) -> Verification:
@@ -185,9 +190,12 @@ def _run(
     lack = not_passable(result) if is_unfixed and not changes.is_full else None
     # An exported test of the recorded request counts only once something has passed it.
     is_as_recorded = changes == Replacements(params=changes.params)
-    is_excused = is_unfixed and is_as_recorded and verdict in ("fails", "lowered", "not_good")
-    skipped = item.skip if is_excused else None
+    record_fails = is_unfixed and is_as_recorded and verdict in ("fails", "lowered", "not_good")
+    skipped = item.skip if record_fails else None
     doubts = [lack.message] if lack and not skipped else []
+    is_unchanged = changes == Replacements() and rerun.subject.model == result.model
+    if record_fails and is_unchanged and not skipped:
+        doubts.append(_ONLY_THE_RECORD)
     verified = Verified(
         name=item.id,
         url=item.url,

@@ -377,7 +377,8 @@ def test_a_patch_that_passes_on_the_original_does_not_make_the_package_passable(
     request["messages"][0]["content"] += " Sign as Ann."
     reduce(run, request)
     assert written("result.json")["fair"]
-    assert fix(run, "--good", "contains:Ann")["status"] == "fixed"
+    fixed = run("fix", "reproducer", "--good", "contains:Ann")
+    assert fixed.exit_code == 0 and "not shown to be passable" in fixed.stderr
     assert written("result.json")["fair"] is False and not Path("reproducer/good.jsonl").exists()
     advice = "Give --good contains:Ann and reduce the trace again."
     assert advice in Path("reproducer/README.md").read_text()

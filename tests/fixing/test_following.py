@@ -205,6 +205,9 @@ def test_an_application_that_cannot_be_used_is_named(verify):
 def test_the_exported_test_is_red_before_and_green_after(model, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", model.base_url)
     file = Path(mincontext.export("pytest", "bugs/a").location)
+    [test] = [v for k, v in runpy.run_path(str(file)).items() if k.startswith("test_")]
+    with pytest.raises(AssertionError, match="no fix in your code changes"):
+        test()
     file.write_text(file.read_text().replace("APP = None", 'APP = "shop_app:messages"'))
     [test] = [v for k, v in runpy.run_path(str(file)).items() if k.startswith("test_")]
     Path("prompt.txt").write_text(f"{POLICY} {STALE}")
