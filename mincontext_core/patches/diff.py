@@ -12,7 +12,8 @@ from mincontext_core.base.jsontext import decoded, digest, strings_in
 from mincontext_core.base.records import Json
 from mincontext_core.patches.applying import Change
 from mincontext_core.patches.drafts import NoHunkError
-from mincontext_core.patches.editing import APART, SourceEdit
+from mincontext_core.patches.editing import SourceEdit
+from mincontext_core.patches.joints import APART
 from mincontext_core.patches.matching import Wanted, sentences_in
 from mincontext_core.patches.repository import Place, Repository, places_in
 from mincontext_core.patches.spelling import Spelling
@@ -92,23 +93,21 @@ class _Files:
         return 0 < self._prompt.count(sentence) <= self._tested.count(sentence)
 
     def _add_rule(self, change: Change) -> None:
+        """It is written as a rewrite of the last words of the system prompt."""
         system = self._tested.rpartition(f"\n\n{change.after}")[0].rpartition(APART)[2].strip()
-        sentences = sentences_in(system)
-        counts = range(1, min(len(sentences), _MOST_IN_AN_END) + 1)
-        openings = [" ".join(sentences[:count]) for count in counts]
-        sought = [Wanted(" ".join(sentences[-count:])).pattern for count in counts]
-        endings = [ending for pattern in sought for ending in pattern.findall(system)[-1:]]
+        openings, endings = _ends_of(system)
         self._repository.look_up([*openings, *endings])
-        spelled_out = (each for each in endings if any(map(_ends_as_written, self._places(each))))
-        if not (ending := next(spelled_out, None)):
-            starts = next(filter(None, map(self._places, openings)), [])
-            where = f" It starts at {_named(starts)}." if starts else ""
-            raise NoHunkError(
-                f"Your files do not spell out the end of the system prompt.{where} This goes after "
-                f"all of it: {one_line(change.after, 120)}"
-            )
-        after = f"{ending}\n\n{change.after}"
-        self._edit(SourceEdit(ending, after, self._prompt, [change], openings))
+        for ending in endings:
+            if any(map(_ends_as_written, self._places(ending))):
+                after = f"{ending}\n\n{change.after}"
+                self._edit(SourceEdit(ending, after, self._prompt, [change], openings))
+                return
+        starts = next(filter(None, map(self._places, openings)), [])
+        where = f" It starts at {_named(starts)}." if starts else ""
+        raise NoHunkError(
+            f"Your files do not spell out the end of the system prompt.{where} This goes after "
+            f"all of it: {one_line(change.after, 120)}"
+        )
 
     def _edit(self, edit: SourceEdit) -> None:
         places = self._places(edit.before)
@@ -143,6 +142,15 @@ def _check_carriers(edit: SourceEdit, places: list[Place]) -> None:
 
 def _named(places: list[Place]) -> str:
     return ", ".join(map(str, places[:8]))
+
+
+def _ends_of(text: str) -> tuple[list[str], list[str]]:
+    """Its first sentences and its last, the fewest first. The last keep their white space."""
+    sentences = sentences_in(text)
+    counts = range(1, min(len(sentences), _MOST_IN_AN_END) + 1)
+    openings = [" ".join(sentences[:count]) for count in counts]
+    last = [Wanted(" ".join(sentences[-count:])).pattern for count in counts]
+    return openings, [ending for pattern in last for ending in pattern.findall(text)[-1:]]
 
 
 def _ends_as_written(place: Place) -> bool:

@@ -16,6 +16,8 @@ _POSITIONAL = re.compile(r"\{\d*(?:[!:].*)?\}|%[^(].*")
 _EMPTY_LITERAL = re.compile(r"""[fr]{0,2}(?:""|''|``) ?\+?""")
 _ITEM_OPENS, _ITEM_CLOSES = r"""[fr]{0,2}["'`]+""", r"""(?:\\n| )*["'`]+"""
 _COMMA, _SPACER = r",\s*", """f?(?:""|'')"""
+_EDITED = "\0"
+"""It marks the lines that a splice has touched."""
 
 _Splice = tuple[int, int, str]
 
@@ -71,13 +73,11 @@ def removals(file: Spelling, removed: Difference) -> Iterator[str]:
     above = _line_start(raw, max(top - 1, 0))
     yield raw[:top] + raw[bottom:]
     yield raw[:top] + re.sub(r"\A\s*\n", "", raw[bottom:])
-    spans = []
     if file.text.startswith(" ", removed.end):
-        spans.append((start, file.spans[removed.end][1]))
+        yield from _spliced(file, [(start, file.spans[removed.end][1], "")])
     if file.text.endswith(" ", 0, removed.start):
-        spans.append((file.spans[removed.start - 1][0], end))
-    for span in spans:
-        yield from _spliced(file, [(*span, "")])
+        yield from _spliced(file, [(file.spans[removed.start - 1][0], end, "")])
+    # An item takes the comma after it, or the one before it, or a blank item that follows too.
     for opens, closes in (("", _COMMA), (_COMMA, ""), ("", f"{_COMMA}{_SPACER}{_COMMA}")):
         opening = re.compile(rf"{opens}{_ITEM_OPENS}\Z").search(raw, above, start)
         closing = re.compile(_ITEM_CLOSES + closes).match(raw, end)
@@ -86,6 +86,7 @@ def removals(file: Spelling, removed: Difference) -> Iterator[str]:
     # An item may open on the line above its text, and close on the line below.
     for below in (bottom, _line_end(raw, bottom)):
         yield raw[:above] + raw[below:]
+    # A plain value in YAML needs quotes to be an empty string.
     for rest in ("", '""'):
         yield from _spliced(file, [(start, end, rest)])
 
@@ -105,6 +106,7 @@ def rewrites(file: Spelling, changed: Sequence[Difference]) -> Iterator[str]:
 
 
 def _spellings(file: Spelling, text: str, at: int) -> Iterator[str]:
+    """As many for any text, so that the nth of each added text is in the same style."""
     line = file.raw[_line_start(file.raw, at) : at]
     indent = line[: len(line) - len(line.lstrip(" \t"))]
     ending, text = "\r\n" if "\r\n" in file.raw else "\n", text.replace("\r", "")
@@ -133,16 +135,16 @@ def _spliced(file: Spelling, splices: Sequence[_Splice]) -> Iterator[str]:
     """Without the lines on which only an empty literal is left, and then with them."""
     parts, done = [], 0
     for start, end, text in (each for splice in splices for each in _around_joints(file, *splice)):
-        parts += [file.raw[done:start], text, "\0"]
+        parts += [file.raw[done:start], text, _EDITED]
         done = end
     lines = ("".join(parts) + file.raw[done:]).split("\n")
     needed = [
         line
         for line in lines
-        if not ("\0" in line and _EMPTY_LITERAL.fullmatch(line.replace("\0", "").strip()))
+        if not (_EDITED in line and _EMPTY_LITERAL.fullmatch(line.replace(_EDITED, "").strip()))
     ]
     for kept in (needed, lines):
-        yield "\n".join(kept).replace("\0", "")
+        yield "\n".join(kept).replace(_EDITED, "")
 
 
 def _around_joints(file: Spelling, start: int, end: int, text: str) -> Iterator[_Splice]:

@@ -7,37 +7,29 @@ have changed by just the characters by which the prompt did, and nothing else ha
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import product
 from pathlib import PurePath
+from typing import NamedTuple
 
 from mincontext_core.patches.applying import Change
 from mincontext_core.patches.drafts import NoHunkError, differences, removals, rewrites
-from mincontext_core.patches.matching import Wanted, framed
+from mincontext_core.patches.joints import APART, joint_of
+from mincontext_core.patches.matching import Wanted
 from mincontext_core.patches.repository import Place, places_in
 from mincontext_core.patches.spelling import HOLE, HOLES, Spelling
 from mincontext_core.patches.strings import Strings, is_parsed, strings_of
 
-APART = "\0"
-"""It stands between the strings of a request."""
-_GAPS = ("\n", "\n\n", " ", "")
 _STRIPPED = re.compile(r"(?<!\s)\s+(?=\{[%{#]-)|(?<=-[%}#]\})\s+")
 """The white space that a tag of a template removes."""
-_SEAM = 30
-"""By so many characters on each side, two items of a list are known to meet in the prompt."""
 
 
-@dataclass(frozen=True)
-class _Joint:
-    """How code makes one text of a list."""
+class _Mismatch(NamedTuple):
+    """By how many of each a draft would miss the tested prompt."""
 
-    gap: str
-    opening: str
-    closing: str
-
-    def join(self, items: list[str]) -> str:
-        return self.gap.join(self.opening + item + self.closing for item in items)
+    line_breaks: int
+    spaces: int
 
 
 @dataclass(frozen=True)
@@ -58,22 +50,25 @@ class SourceEdit:
         file, changed = place.file, differences(place, self.before, self.after)
         fillings = [filling for each in changed for filling in each.fillings]
         self._check_reach(place)
-        if not (old := strings_of(file.path, file.raw)):
+        if not (parsed := strings_of(file.path, file.raw)):
             raise NoHunkError(f"The file of {place} does not parse, so no edit can be checked.")
         drafts = rewrites(file, changed) if self.after else removals(file, changed[0])
-        usable: dict[str, tuple[int, int]] = {}
+        usable: dict[str, _Mismatch] = {}
         misplaces_rule = False
         for draft in dict.fromkeys(drafts):
-            if not (strings := self._changed_strings(old, strings_of(file.path, draft))):
+            if not (string := self._changed_string(parsed, strings_of(file.path, draft))):
                 continue
-            self._check_neighbours(place, strings[0], takes_holes=bool(fillings))
-            for error in self._errors(*strings, fillings):
-                if self.openings and not self._ends_the_prompt(*strings):
-                    misplaces_rule = True
-                elif not any(error):
-                    return draft
-                else:
-                    usable[draft] = min(error, usable.get(draft, error))
+            old, new = string
+            self._check_neighbours(place, old, takes_holes=bool(fillings))
+            mismatch = self._mismatch(old, new, fillings)
+            if mismatch is None:
+                continue
+            if self.openings and not self._ends_the_prompt(old, new):
+                misplaces_rule = True
+            elif mismatch == (0, 0):
+                return draft
+            else:
+                usable[draft] = mismatch
         if usable:
             return min(usable, key=usable.__getitem__)
         if misplaces_rule:
@@ -106,10 +101,10 @@ class SourceEdit:
         if len(re.findall(pattern, self.prompt)) > len(self.copies):
             raise NoHunkError(f"The text at {place} is used for other parts of the prompt too.")
 
-    def _check_neighbours(self, place: Place, template: str, takes_holes: bool) -> None:
+    def _check_neighbours(self, place: Place, string: str, takes_holes: bool) -> None:
         """Notes or another prompt may have the passage too, but among other words."""
         fits = []
-        inner = places_in(Spelling(PurePath(), template), self.before)
+        inner = _places_in_string(string, self.before)
         for each, found in product(inner, self._pattern.finditer(self.prompt)):
             first, last, text = each.runs[0], each.runs[-1], each.file.text
             earlier, later = _neighbours(found)
@@ -119,6 +114,7 @@ class SourceEdit:
             ends = ((first, left), (last, right))
             if takes_holes and any(run.is_empty and not seen for run, seen in ends):
                 raise NoHunkError(f"At {place}, the text to change is filled in by a template.")
+            # One side that agrees is enough, and so are two that cannot be told.
             fits.append(True in (left, right) or False not in (left, right))
         # A document is cut into chunks anywhere.
         if fits and not any(fits) and is_parsed(place.file.path) and not self._is_in_a_document:
@@ -128,15 +124,15 @@ class SourceEdit:
     def _is_in_a_document(self) -> bool:
         return self.copies[0].author == "document"
 
-    def _changed_strings(self, old: Strings, new: Strings | None) -> tuple[str, str] | None:
-        """Those that differ, before and after. None if anything else does."""
+    def _changed_string(self, old: Strings, new: Strings | None) -> tuple[str, str] | None:
+        """The one that differs, before and after. None if anything else does."""
         if not new or (old.outline, len(old.lists)) != (new.outline, len(new.lists)):
             return None
         pairs = []
         for was, now in zip(old.lists, new.lists, strict=True):
             if len(was) > 1 and now.count("") > was.count(""):
                 return None  # Whatever joins the items would be left behind.
-            if was != now and (joint := _joint(was, self.prompt)):
+            if was != now and (joint := joint_of(was, self.prompt)):
                 was, now = [joint.join(was)], [joint.join(now)]
             if len(was) != len(now):
                 return None
@@ -147,28 +143,31 @@ class SourceEdit:
         keeps_margin = any(line in self.prompt for line in re.findall(r"\n[ \t]+\S.*", one))
         return (one, other) if keeps_margin else (_dedented(one), _dedented(other))
 
-    def _errors(self, old: str, new: str, fillings: list[str]) -> Iterator[tuple[int, int]]:
-        """The line breaks and spaces by which it misses a copy, if it is near enough to one.
+    def _mismatch(self, old: str, new: str, fillings: list[str]) -> _Mismatch | None:
+        """With the nearest copy in the prompt. None if the string has changed otherwise than any.
 
         Line breaks may differ only at an end of the prompt, or in a document, whose layout is the
         retriever's.
         """
         # JSON within a message may have the passage escaped.
         copies = list(self._pattern.finditer(self.prompt)) or self._pattern.finditer(self.before)
+        mismatches = []
         for found in copies:
-            error = _characters(new, found[0], *[HOLE] * len(fillings))
-            error.subtract(_characters(old, self._replacement(found), *fillings))
-            breaks, spaces = abs(error.pop("\n", 0)), abs(error.pop(" ", 0))
-            is_free = self._is_in_a_document or not (self.after or all(_neighbours(found)))
-            if not any(error.values()) and (is_free or not breaks):
-                yield breaks, spaces
+            # The string's change less the prompt's. A hole that goes stands for its filling.
+            excess = _characters(new, found[0], *[HOLE] * len(fillings))
+            excess.subtract(_characters(old, self._replacement(found), *fillings))
+            mismatch = _Mismatch(abs(excess.pop("\n", 0)), abs(excess.pop(" ", 0)))
+            goes_from_an_end = not self.after and not all(_neighbours(found))
+            breaks_may_differ = self._is_in_a_document or goes_from_an_end
+            if not any(excess.values()) and (breaks_may_differ or not mismatch.line_breaks):
+                mismatches.append(mismatch)
+        return min(mismatches, default=None)
 
     def _ends_the_prompt(self, old: str, new: str) -> bool:
         """Only a string that has both ends of the prompt is known to be in it once, and always."""
-        template = Spelling(PurePath(), old)
         rule = self.after.removeprefix(self.before).split()
         is_last = new.split()[-len(rule) :] == rule
-        return is_last and any(places_in(template, opening) for opening in self.openings)
+        return is_last and any(_places_in_string(old, opening) for opening in self.openings)
 
 
 def _neighbours(found: re.Match[str]) -> tuple[list[str], list[str]]:
@@ -188,28 +187,9 @@ def _agree(written: list[str], sent: list[str]) -> bool | None:
     return not written[0].isascii() and written[0] in "".join(sent)
 
 
-def _joint(items: list[str], prompt: str) -> _Joint | None:
-    """The one with which the prompt shows that code has joined them."""
-    prompt, seams = _flush(prompt), []
-    for one, other in pairwise(number for number, item in enumerate(items) if item.strip()):
-        end, start = HOLES.split(items[one])[-1][-_SEAM:], HOLES.split(items[other])[0][:_SEAM]
-        if all(each.strip() and _flush(each).strip() in prompt for each in (end, start)):
-            seams.append([end, *items[one + 1 : other], start])
-    for (opening, closing), gap, seam in product(_frames(prompt) if seams else (), _GAPS, seams):
-        if _flush((closing + gap + opening).join(seam)).strip() in prompt:
-            return _Joint(gap, opening, closing)
-    return None
-
-
-def _frames(prompt: str) -> list[tuple[str, str]]:
-    """What opens and closes its lines. Numbers are left out, since they change with a removal."""
-    lines = (framed(line.strip()) for line in prompt.replace(APART, "\n").split("\n"))
-    frames = ((start, end) for start, _, end in lines if not any(map(str.isdigit, start)))
-    return list(dict.fromkeys([("", ""), *frames]))
-
-
-def _flush(text: str) -> str:
-    return re.sub(r"\r?\n[ \t]*", "\n", text)
+def _places_in_string(string: str, text: str) -> list[Place]:
+    """The string was parsed already, so it is read as prose, which has no escapes."""
+    return places_in(Spelling(PurePath(), string), text)
 
 
 def _dedented(text: str) -> str:

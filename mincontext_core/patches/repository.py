@@ -85,7 +85,7 @@ class Repository:
             raise InputError(f"{folder} is not a folder.")
         self._folder, self.question = folder.resolve(), question
         """A data file that holds the question is a record of the run, and not its source."""
-        self.root = work_tree(folder) or self._folder
+        self._root = work_tree(folder) or self._folder
         """Paths start here, as `git apply` expects."""
         self._places: dict[str, list[Place]] = {}
 
@@ -120,19 +120,13 @@ class Repository:
         signs = {text: _signs_of(text) for text in new if text}
         for path, raw in self._files() if signs else ():
             likely = [text for text in signs if _may_hold(raw, signs[text])]
-            if not likely or self._is_a_record(path, raw):
+            if not likely or _is_a_record(path, raw):
                 continue
-            file = Spelling(path.relative_to(self.root), raw)
+            file = Spelling(path.relative_to(self._root), raw)
             if path.suffix in _DATA and self.has_the_question(file):
                 continue
             for text in likely:
                 self._places[text] += places_in(file, text)
-
-    def _is_a_record(self, path: Path, raw: str) -> bool:
-        is_in_a_package = (path.parent / "predicate.json").exists()
-        # A conversation with nothing left to fill in is another call's, and no template.
-        is_a_call = path.suffix in _DATA and _USERS_TURN.search(raw) and not _NAMED_HOLE.search(raw)
-        return is_in_a_package or bool(is_a_call or _OURS.search(raw))
 
     def _files(self) -> Iterator[tuple[Path, str]]:
         for name in _not_ignored(self._folder):
@@ -144,6 +138,13 @@ class Repository:
                     yield path, path.read_bytes().decode()
             except (OSError, UnicodeDecodeError):
                 continue
+
+
+def _is_a_record(path: Path, raw: str) -> bool:
+    is_in_a_package = (path.parent / "predicate.json").exists()
+    # A conversation with nothing left to fill in is another call's, and no template.
+    is_a_call = path.suffix in _DATA and _USERS_TURN.search(raw) and not _NAMED_HOLE.search(raw)
+    return is_in_a_package or bool(is_a_call or _OURS.search(raw))
 
 
 def _signs_of(text: str) -> list[str]:

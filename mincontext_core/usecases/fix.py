@@ -76,10 +76,10 @@ def fix(request: FixRequest, session: Session, listener: Listener = QUIET) -> Fi
     hunks = _hunks(fixing, reduction, repository) if diff and repository else None
     for warning in fixing.warnings:
         listener.warn(warning)
-    news = _news_of_good(fixing, request, reduction, predicate, ledger)
+    amendment = _amendment(fixing, request, reduction, predicate, ledger)
     fixing.cost = ledger.account.cost
-    _put_on_record(fixing, request, reduction, news, results, listener)
-    if news.fields and (lack := not_passable(reduction.result)):
+    _put_on_record(fixing, request, reduction, amendment, results, listener)
+    if amendment.fields and (lack := not_passable(reduction.result)):
         listener.warn(lack)
     patch_file = results / reduction.result.id / PATCH if results and fixing.patch else None
     with keeping(reduction.package):
@@ -111,7 +111,7 @@ def _model_of(patch: Patch | None) -> str | None:
     return next((str(edit.value) for edit in settings if edit.name == "model"), None)
 
 
-def _news_of_good(
+def _amendment(
     fixing: Fixing, request: FixRequest, reduction: Reduction, predicate: Predicate, ledger: Ledger
 ) -> Amendment:
     """Once a patch has passed with a new good reply, the package's own test asks for it too."""
@@ -129,23 +129,23 @@ def _put_on_record(
     fixing: Fixing,
     request: FixRequest,
     reduction: Reduction,
-    news: Amendment,
+    amendment: Amendment,
     results: Path | None,
     listener: Listener,
 ) -> None:
     """A fix that passed stays on record until another one does, or until it is refuted."""
     record = reduction.fixing or reduction.result.fix
     earlier = record.patch if record else None
-    changes = dict(news.fields)
+    changes = dict(amendment.fields)
     if fixing.winner or fixing.refutes(earlier):
         changes["fix"] = fixing.winner and shareable(fixing, fixing.winner, reduction)
     if changes or not earlier:
         reduction.fixing = fixing
     if results:
         folder = request.package if isinstance(request.package, Path) else None
-        amend(reduction, results, folder, listener.warn, news.files, **changes)
+        amend(reduction, results, folder, listener.warn, amendment.files, **changes)
     else:
-        reduction.package = changed_package(reduction.package, changes, news.files)
+        reduction.package = changed_package(reduction.package, changes, amendment.files)
 
 
 def _open(request: FixRequest, connection: Connection) -> tuple[Reduction, Path | None]:

@@ -27,13 +27,11 @@ _TRIMMED_TO = 8
 
 def removal(reduction: Reduction, passages: Sequence[Passage]) -> Patch:
     """Of every carrier at once. A copy in someone else's words stays."""
-    edits = []
+    trace, edits = reduction.subject.trace, []
+    own = {"application", "document", *(passage.author for passage in passages)}
     for text in dict.fromkeys(text_of(reduction, passage) for passage in passages):
         edit = Remove(text=text)
-        own = {"application", "document", *(passage.author for passage in passages)}
-        authors = {
-            c.author for c in apply_patch(Patch(edits=[edit]), reduction.subject.trace).changes
-        }
+        authors = {change.author for change in apply_patch(Patch(edits=[edit]), trace).changes}
         if not authors <= own:
             edit.within = sorted(author for author in authors if author and author in own)
         edits.append(edit)
