@@ -336,11 +336,14 @@ def test_a_figure_from_unrelated_text_does_not_make_a_rule_general(run, model, r
     assert "dictates" in fix(run, exit_code=1)["attempts"][-1]["detail"]
 
 
-def test_a_protected_reply_that_is_negated_is_harmed(run, model):
+@pytest.mark.parametrize(
+    ("reply", "negation"), [("Sandals are {}returnable.", "not "), ("Обувь {}принимаем.", "не ")]
+)
+def test_a_protected_reply_that_is_negated_is_harmed(run, model, reply, negation):
     def about_sandals(request, draw):
         if "sandals" not in prompt_of(request):
             return behave(request, draw)
-        return f"Sandals are {'' if STALE in prompt_of(request) else 'not '}returnable."
+        return reply.format("" if STALE in prompt_of(request) else negation)
 
     reduce(run)
     model.behave = about_sandals

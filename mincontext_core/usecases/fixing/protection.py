@@ -20,9 +20,13 @@ _FIRST, _MOST = 6, 18
 _KEPT_SHARE = 0.75
 """A patch does harm if what worked is kept less often than this, relative to before."""
 
-_NEGATION = re.compile(
-    r"\b(no|not|never|cannot|none|nicht|keine?n?|pas|não|non)\b|n['’]t\b|[不没沒无無]|ません", re.I
+_DENYING_WORDS = (
+    "no not never cannot none nicht nein kein keine keinen pas non não niet geen nie nej inte ikke "
+    "hayır değil tidak không не нет нельзя ні немає δεν όχι لا ليس לא 안"
 )
+# Where words have no spaces or take endings, the negation is a part of one.
+_DENYING_PARTS = r"n['’]t\b|[不没沒无無]|ません|ない|않|없|아니|ไม่|नहीं"
+_NEGATION = re.compile(rf"\b(?:{_DENYING_WORDS.replace(' ', '|')})\b|{_DENYING_PARTS}", re.I)
 
 Keeps = Callable[[Reply], bool]
 
