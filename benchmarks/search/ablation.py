@@ -47,7 +47,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no near rate": {"_NEAR": 1.0},
     "three folds": {"FOLDS": 3},
     "one shuffle": {"_SHUFFLES": 1},
-    "three samples of the bare question": {"_OF_THE_BARE_QUESTION": 3},
+    "three samples of the bare question": {"OF_THE_BARE_QUESTION": 3},
     "no patience": {"_PATIENCE": 1},
     "no length check": {"is_length": _returns(False)},
     "no essential passages": {"essential": lambda contexts, base, together: together},

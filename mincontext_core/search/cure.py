@@ -70,21 +70,20 @@ class Cure:
         good = self._contexts.series(context, "good", fresh=True)
         rate = estimate(original.counts)
         gone = Band(rate * residue, rate * residue / 6)
-        seems_gone = bad.fill(_FIRST_LOOK) and not bad.counts.hits
-        if seems_gone:
-            self._support.check_for_action(removal, context)
-        needs_good = self.needs_good or self._support.demands_action
-        if needs_good and good.fill(_FIRST_LOOK) and not good.first(_FIRST_LOOK).hits:
+        if self.needs_good and good.fill(_FIRST_LOOK) and not good.first(_FIRST_LOOK).hits:
             # Ruling out a rare failure where neither reply comes would take many more samples.
-            is_gone = seems_gone or stays_under(bad, gone, GUESS, 2 * DOUBT)
+            is_gone = not bad.counts.hits or stays_under(bad, gone, GUESS, 2 * DOUBT)
             return "not_good" if is_gone else "persists"
         odds = self._attempts.odds(bad) * _FOR_THE_UNCOUNTED
-        if needs_good and not good.counts.misses:
+        if self.needs_good and not good.counts.misses:
             # This takes the more samples of the two tests, so drawing for it first saves a wait.
             exceeds(good, MOSTLY, odds)
         if not stays_under(bad, gone, GUESS, 2 * DOUBT):
             return "persists"
-        if needs_good and not exceeds(good, MOSTLY, odds):
+        if self.needs_good and not exceeds(good, MOSTLY, odds):
+            return "not_good"
+        # A clear case is not worth a confirmation. The others are judged with the reproducer.
+        if self._support.is_disabled_by(removal, context, only_if_clear=True):
             return "not_good"
         # A reply that could not be judged shows no cure, and might have been bad.
         if not (_outweighs_errors(bad, rate * residue / 2) and differs(original, bad, odds)):

@@ -116,8 +116,10 @@ class _Search:
         suspects = find_suspects(contexts, goal, self._settings)
         if suspects is None and not removed:
             self._is_length = is_length(contexts, support.held)
-            if not (self._is_length or self._settings.is_classic):
-                suspects = find_suspects(contexts, goal, self._settings, thorough=True)
+        # In what is left of a failure that was lowered, a long search would seldom find anything.
+        is_whole = contexts.counts(pool).rate > contexts.counts(contexts.original).rate * 2 / 3
+        if suspects is None and is_whole and not (self._is_length or self._settings.is_classic):
+            suspects = find_suspects(contexts, goal, self._settings, thorough=True)
         if suspects and not self._one_sided:
             support.take_preconditions_from(self._by_weight(suspects))
             suspects -= support.held
@@ -141,7 +143,7 @@ class _Search:
             support.complete(cured)
         self._sample_both_sides()
         reproducer = self._reproducing.build(support.held, self._cause)
-        if not support.check_for_action(self._cause, cured):
+        if support.is_disabled_by(self._cause, cured):
             self._cause = NOTHING
             return None
         shared = self._cause & reproducer.context

@@ -5,10 +5,10 @@ import random
 
 from mincontext_core.search.comparisons import DOUBT, GUESS, Band, estimate, exceeds
 from mincontext_core.search.contexts import OF_A_REFERENCE, Contexts
+from mincontext_core.search.parts import folds
 from mincontext_core.search.passages import Context
 from mincontext_core.search.problem import Cut
 from mincontext_core.search.samples import Counts, Series
-from mincontext_core.search.support import folds
 
 # To miss a failure of length is to go on searching for a passage that does not exist.
 _SURELY_NOT = math.log(DOUBT**2)
@@ -43,7 +43,13 @@ def is_length(contexts: Contexts, base: Context) -> bool:
     rate = estimate(contexts.counts(contexts.original))
     removals = (contexts.series(passages.without(fold)) for fold in folds(free))
     kept = Band(rate * 0.6, rate * 0.08)
-    return all(exceeds(each, kept, GUESS, DOUBT**2) is not False for each in removals)
+
+    def still_fails(series: Series[Cut]) -> bool:
+        # Where the test stays undecided, the side that its samples lean to counts.
+        exceeds(series, kept, GUESS, DOUBT**2)
+        return kept.evidence(series.counts) > 0
+
+    return all(map(still_fails, removals))
 
 
 def _has_just_failed(series: Series[Cut]) -> bool:

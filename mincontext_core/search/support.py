@@ -1,10 +1,10 @@
 """The passing side: what the model needs in order to act at all, and to give a good reply."""
 
-import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import cycle, pairwise, repeat
+from collections.abc import Sequence
+from itertools import chain
 
+from mincontext_core.search.bare import OF_THE_BARE_QUESTION, BareQuestion
 from mincontext_core.search.comparisons import (
     DOUBT,
     GUESS,
@@ -17,19 +17,13 @@ from mincontext_core.search.comparisons import (
 )
 from mincontext_core.search.contexts import Contexts
 from mincontext_core.search.found import FoundBy, Lesson
+from mincontext_core.search.parts import FOLDS, parts
 from mincontext_core.search.passages import NOTHING, Context
 from mincontext_core.search.problem import ModelProblem, Passage, Said
 from mincontext_core.search.proposers import Goal
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.search.shrinking import prune, shrink
-from mincontext_core.search.wording import MOST_HOLDERS, WordIndex, follows, is_like, learn
-
-FOLDS = 5
-"""A removal of a fifth is the cheapest way to lose one passage and keep up to three others."""
-_SHUFFLES = 5
-"""Each finds such a removal about half of the time."""
-_OF_THE_BARE_QUESTION = 10
-"""Samples, before a word or a reply is taken to be one that the bare question never gets."""
+from mincontext_core.search.wording import MOST_HOLDERS, WordIndex, follows, learn
 
 
 class Support:
@@ -49,11 +43,9 @@ class Support:
         self.is_established = False
         """Whether the passing side was seen to get good replies."""
         self.lesson: Lesson | None = None
-        self.demands_action = False
-        """Whether a removal has disabled the model, so that a cure now needs replies that act."""
         self.suggested = NOTHING
         """What a model says that the bad reply goes against."""
-        self._bare = self.held
+        self._bare = BareQuestion(contexts, problem, self.held)
         self._lowered: Band | None = None
         self.hold(self._signatures(problem.good_tools()), "tool")
 
@@ -99,9 +91,9 @@ class Support:
             rest = passages.framed(self.held.union(suspects) - {suspect})
             if not self._problem.knows_good:
                 self._contexts.series(rest).fill(2)
-                if not self._can_act(rest):
+                if not self._bare.can_act(rest):
                     continue
-                self._prefer_action()
+                self._bare.demand_action()
             self.try_beside(rest, passages.without([suspect]))
 
     def try_beside(self, passages: Context, within: Context) -> bool:
@@ -119,18 +111,24 @@ class Support:
             return True
         goal = Goal("good", self.held, good | self.held, self.hints())
         found = shrink(contexts, goal, SearchSettings(), self._is_good)
-        # What was merely learned is not worth a long search.
-        if found is None and self._problem.knows_good:
+        if found is None and self._is_worth_a_long_search(good):
             found = shrink(contexts, goal, SearchSettings(), self._is_good, thorough=True)
         if found is not None:
             self._establish(found)
         return self.is_established
 
+    def _is_worth_a_long_search(self, good: Context) -> bool:
+        """Not for what was merely learned, nor in a context that was only lucky."""
+        series = self._contexts.series(good, "good")
+        return not self.lesson and exceeds(series, self._band, DOUBT**2) is not False
+
     def find(self, suspects: Context) -> bool:
         """Look for any part of the original that gets good replies, and shrink that."""
         contexts = self._contexts
         contexts.phase = "support"
-        for batch in self._parts(suspects):
+        base = self.held | self.hints() - suspects
+        smallest = [self.held, contexts.passages.framed(base)]
+        for batch in chain([smallest], parts(contexts, base, suspects, self.is_lost)):
             contexts.samples.fill({contexts.series(part): 1 for part in batch})
             for part in batch:
                 # Where good replies come at times, many parts get one. A second tells them apart.
@@ -142,7 +140,8 @@ class Support:
                     return True
         # Good replies that come only at times lead to a support that no part was lucky to hold.
         best = max(contexts.tried(NOTHING, contexts.original), key=self._good_replies)
-        best = best if self._good_replies(best) > 2 else contexts.original
+        if self._good_replies(best) <= 2 and self._good_replies(contexts.original):
+            best = contexts.original
         if not (self.settle_for(best) and self._find_within(best)):
             return False
         if exceeds(contexts.series(self.held, "good"), MOSTLY, GUESS):
@@ -161,29 +160,6 @@ class Support:
 
     def _good_replies(self, context: Context) -> int:
         return self._contexts.counts(context, "good").hits
-
-    def _parts(self, suspects: Context) -> Iterator[list[Context]]:
-        """The cheap ones first: runs of neighbours alone, and then small removals."""
-        passages, base = self._contexts.passages, self.held | self.hints() - suspects
-        rest = passages.without(suspects)
-        free = [one for one in passages.ordered(rest - base) if not one.parts()]
-        yield [self.held, passages.framed(base)]
-        yield [passages.framed(base.union(run)) for run in folds(free)]
-        wholes: Iterator[Context] = cycle([rest, passages.all])
-        needed = NOTHING
-        for shuffle in range(_SHUFFLES):
-            # A suspect may be needed after all, so every other round leaves that to chance.
-            context = next(wholes)
-            free = [one for one in passages.ordered(context - base) if not one.parts()]
-            random.Random(shuffle).shuffle(free)
-            parts = [context.difference(fold) for fold in folds(free)]
-            yield [part for part in parts if part & needed or not needed]
-            if not any(self._contexts.counts(part).hits for part in parts):
-                # Neither reply came, so the model may be unable to act without the suspects.
-                wholes = repeat(passages.all)
-                if self.is_lost(*parts):
-                    # It does not give a second wrong answer, so a part without them is no use.
-                    needed = suspects
 
     def settle_for(self, context: Context) -> bool:
         """From now on, ask only for its rate of good replies. False if it has none."""
@@ -223,21 +199,19 @@ class Support:
 
     def _learn_from(self, cured: Context) -> None:
         """Guess what a good reply is, from what the model says without the cause."""
-        contexts, bare = self._contexts, self._contexts.series(self._bare)
-        better = self._passing([cured])
-        bad = [reply for reply in self.replies(contexts.original) if reply.is_bad]
+        better = [reply for reply in self.replies(cured) if not reply.is_bad]
+        bad = [reply for reply in self.replies(self._contexts.original) if reply.is_bad]
         # The bare question is sampled only while there is something to rule out.
-        lesson = learn(better, bad, self.replies(self._bare), self._index)
-        for count in (1,) if bare.repeats else (3, _OF_THE_BARE_QUESTION):
-            if lesson and bare.fill(count):
-                lesson = learn(better, bad, self.replies(self._bare), self._index)
+        lesson = learn(better, bad, self._bare.replies(), self._index)
+        for count in (3, OF_THE_BARE_QUESTION):
+            lesson = lesson and learn(better, bad, self._bare.replies(count), self._index)
         if lesson:
             self._adopt(lesson)
 
     def _adopt(self, lesson: Lesson) -> None:
         said = self._problem.said
         self._contexts.samples.guide = lambda cut, index: follows(said(cut)[index], lesson)
-        self.lesson, self.demands_action = lesson, False
+        self.lesson = lesson
         if lesson.kind == "tool":
             self.choices = NOTHING
             self.found_by = {p: by for p, by in self.found_by.items() if by != "tool"}
@@ -246,63 +220,29 @@ class Support:
 
     def is_lost(self, *contexts: Context) -> bool:
         """Whether the model mostly replies as it does to the bare question, and so cannot act."""
-        passing = self._passing(contexts)
-        if self.lesson or 2 * len(self._unlike_the_bare(passing)) >= len(passing):
-            return False
-        # Where the bare question gets the bad reply, the model can act on it.
-        return self._contexts.counts(self._bare).rate < 1 / 2
+        return not self.lesson and self._bare.is_lost(*contexts)
 
-    def check_for_action(self, removal: Context, cured: Context) -> bool:
-        """False if `cured` only leaves the model unable to act, which would stop any failure.
+    def is_disabled_by(self, removal: Context, cured: Context, only_if_clear: bool = False) -> bool:
+        """Whether `cured` only leaves the model unable to act, which would stop any failure.
 
-        The support is then to be found anew, and the model has to act on it.
+        If so, the support is to be found anew, and the model has to act on it.
         """
         contexts = self._contexts
         if self._problem.knows_good or self._one_sided or not self.is_lost(cured):
-            return True
+            return False
+        if only_if_clear and self._bare.ever_acts(cured):
+            return False
         # Where the model fails it also passes at times, and those replies show what acting is.
         tried = contexts.tried(removal, contexts.original)
-        if not self._can_act(*(each for each in tried if contexts.counts(each).hits)):
-            return True
-        self._prefer_action()
-        self.demands_action, self.is_established = True, False
-        return False
-
-    def _can_act(self, *contexts: Context) -> bool:
-        """Whether the model has replies here that are neither bad nor like the bare question's."""
-        passing = self._passing(contexts)
-        unlike = self._unlike_the_bare(passing)
-        # An empty request cannot be sampled, and then there is nothing to be unlike.
-        return bool(self.replies(self._bare)) and len(unlike) > max(1, len(passing) / 2)
-
-    def _prefer_action(self) -> None:
-        """From now on, a reply like the bare question's does not count as good."""
-        said, bare = self._problem.said, self.replies(self._bare)
-        self._contexts.samples.guide = lambda cut, index: not is_like(said(cut)[index], bare)
-
-    def _unlike_the_bare(self, replies: Sequence[Said]) -> list[Said]:
-        bare = self._contexts.series(self._bare)
-
-        def unlike_after(count: int) -> list[Said]:
-            bare.fill(1 if bare.repeats else count)
-            return [reply for reply in replies if not is_like(reply, self.replies(self._bare))]
-
-        unlike = unlike_after(1) and unlike_after(_OF_THE_BARE_QUESTION)
-        # Where only some are unlike, theirs may be a wording that it has not yet come up with.
-        return unlike_after(2 * _OF_THE_BARE_QUESTION) if 0 < len(unlike) < len(replies) else unlike
+        if not self._bare.can_act(*(each for each in tried if contexts.counts(each).hits)):
+            return False
+        self._bare.demand_action()
+        self.is_established = False
+        return True
 
     def replies(self, context: Context) -> list[Said]:
         return list(self._problem.said(self._contexts.cut(context)).values())
 
-    def _passing(self, contexts: Sequence[Context]) -> list[Said]:
-        return [reply for each in contexts for reply in self.replies(each) if not reply.is_bad]
-
     def _signatures(self, tools: Sequence[str]) -> Context:
         passages = (passage for tool in tools for passage in self._problem.signature(tool))
         return Context(passages) & self._contexts.original
-
-
-def folds(passages: Sequence[Passage]) -> list[Sequence[Passage]]:
-    """Runs of about equal length."""
-    edges = [len(passages) * number // FOLDS for number in range(FOLDS + 1)]
-    return [passages[start:end] for start, end in pairwise(edges) if start < end]

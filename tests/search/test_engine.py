@@ -7,6 +7,7 @@ from benchmarks.search.hard_pairs import ALL_PAIRS
 from benchmarks.search.simulate import run_case, run_pair
 from mincontext_core.base.errors import BudgetError, EndpointError
 from mincontext_core.search.contexts import Contexts
+from mincontext_core.search.length import is_length
 from mincontext_core.search.passages import NOTHING
 from mincontext_core.search.problem import FRESH, Guess
 from mincontext_core.search.proposers import Goal
@@ -348,3 +349,23 @@ def test_a_thorough_search_is_not_held_to_a_rare_failures_lucky_rate():
     goal = Goal("bad", NOTHING, contexts.original)
     assert shrink(contexts, goal, SearchSettings(), is_the_cause, thorough=True)
     assert len(problem.drawn) < 400
+
+
+def test_two_carriers_are_found_where_the_question_fails_even_alone():
+    def model(kept):
+        return 0.95 if "s30" not in kept or kept & {"s31", "s32"} else 0.02
+
+    found = [Scripted(flat(count), model, good=True).search() for count in range(56, 62)]
+    assert sum(texts(each.cause) == {"s31", "s32"} for each in found) >= 5
+
+
+def test_a_fifth_that_is_not_shown_to_fail_is_seldom_taken_for_length():
+    def model(kept):
+        return 0 if len(kept) < 20 else 0.5 if "s3" in kept else 0.06
+
+    def is_called_length(seed):
+        contexts = Contexts(Scripted(flat(30), model, seed))
+        contexts.series(contexts.original).fill(3)
+        return is_length(contexts, NOTHING)
+
+    assert sum(map(is_called_length, range(20))) <= 4
