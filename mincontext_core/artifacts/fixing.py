@@ -37,6 +37,7 @@ FIX_VERDICTS: dict[FixVerdict, str] = {
 }
 _DIFF_LINES, _DIFF_PLACES = 12, 8
 _WORKAROUND = "It sends less history, so the same text in a newer turn still needs a guard in code."
+_OFF_LIMITS = "It may be no fix to ship: it edits text that is not yours, or what the task needs."
 
 
 class Attempt(Record):
@@ -48,6 +49,8 @@ class Attempt(Record):
     detail: str | None = None
     is_workaround: bool = False
     """It sends less history, so the same cause in a newer turn would still bring the failure."""
+    is_off_limits: bool = False
+    """It is the user's own, and edits what is not theirs or what the task needs."""
     changes: list[Change] = Field(default_factory=list)
     rate: Rate | None = None
     good: GoodRate | None = None
@@ -140,12 +143,16 @@ class Fixing(Record):
         if best := self.winner:
             rates = f"The full original failed {counts(self.before)} before and {counts(best.rate)}"
             limit = f" {_WORKAROUND}" if best.is_workaround else ""
+            if best.is_off_limits:
+                limit = f" {_OFF_LIMITS}"
             but = ", but no diff could be written" if self.no_diff else ""
             if self.status == "unconfirmed":
                 doubt = "the bad reply is gone, but nobody has called the new one good"
                 return f"Unconfirmed{but}: {doubt}. {rates} with the patch.{limit}"
             good = f", and the good reply came in {counts(best.good)}" if best.good else ""
             what = "Only a workaround" if best.is_workaround else "A fix"
+            if best.is_off_limits:
+                what = "Your patch"
             return f"{what} passed{but}. {rates} with it{good}.{limit}"
         if self.status == "stopped":
             return "Stopped early, before any fix had passed."

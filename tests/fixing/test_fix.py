@@ -177,6 +177,8 @@ def test_a_tool_is_dropped_only_if_the_user_asks(run, model):
     assert "drop_tool" not in str(fix(run, exit_code=1))
     patch = save("own.json", {"edits": [{"op": "drop_tool", "tool": "cancel"}]})
     assert "drops the tool cancel" in fix(run, "--patch", patch)["warnings"][0]
+    headline = run("fix", "reproducer", "--patch", patch).stdout.splitlines()[0]
+    assert headline.startswith("Your patch passed") and "may be no fix to ship" in headline
 
 
 def with_a_tool_result(text):

@@ -95,6 +95,7 @@ class FixFinder:
         self._attempts.append(attempt := Attempt(patch=patch, author="user"))
         if self._proving.admit(attempt):
             if fault := self._ownership.fault(patch):
+                attempt.is_off_limits = True
                 self._warnings.append(f"Check that this patch can be shipped. {fault}")
             self._try_alone(attempt)
 
