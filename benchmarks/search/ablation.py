@@ -59,6 +59,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no half rate": {"Reproducing.keeps_half": _returns(False)},
     "no preconditions from suspects": {"Support.take_preconditions_from": _returns(None)},
     "no standing out": {"Support._stands_out": _returns(True)},
+    "no reconsidering": {"Support.reconsider": _returns(None)},
     "no settling": {"Support.settle_for": _returns(False)},
 }
 

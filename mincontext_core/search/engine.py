@@ -100,6 +100,7 @@ class _Search:
                 removed |= suspects
                 continue
             # It fails with nothing but what is held, or it cannot act without the suspects.
+            support.reconsider()
             if self._one_sided or support.is_established or not support.find(removed | suspects):
                 return self._without_cure(removed, suspects)
             removed -= support.held
@@ -166,6 +167,7 @@ class _Search:
         support, reproducing = self._support, self._reproducing
         if support.is_established:
             support.settle_for(self._contexts.original)
+            support.thin_out()
         is_missing = not (support.is_established or self._one_sided)
         if suspects and is_missing and self._knows_good:
             # The suspects bring the bad reply, although nothing is there to take its place.

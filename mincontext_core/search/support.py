@@ -120,7 +120,16 @@ class Support:
     def _is_worth_a_long_search(self, good: Context) -> bool:
         """Not for what was merely learned, nor in a context that was only lucky."""
         series = self._contexts.series(good, "good")
-        return not self.lesson and exceeds(series, self._band, DOUBT**2) is not False
+        return not self.lesson and bool(exceeds(series, self._band, DOUBT**2))
+
+    def reconsider(self) -> None:
+        """Later samples may show that a passage of the support was pruned by luck.
+
+        A guess at what is good is too rough to tell that.
+        """
+        if self._problem.knows_good and self.is_established and not self._is_good(self.held):
+            self.found_by = {p: by for p, by in self.found_by.items() if by in ("tool", "judge")}
+            self.is_established = False
 
     def find(self, suspects: Context) -> bool:
         """Look for any part of the original that gets good replies, and shrink that."""
@@ -171,6 +180,19 @@ class Support:
             rate = estimate(good.counts)
             self._lowered = Band(0.8 * rate, rate / 6)
         return self._lowered is not None
+
+    def thin_out(self) -> None:
+        """A support that is good only at times was pruned on luck, and so has needless passages."""
+        contexts = self._contexts
+        rate = estimate(contexts.counts(self.held, "good"))
+        band = Band(0.8 * rate, rate / 6)
+
+        def is_as_good(context: Context) -> bool | None:
+            return exceeds(contexts.series(context, "good"), band, DOUBT)
+
+        found = Context(one for one, by in self.found_by.items() if by == "search")
+        least, _ = prune(contexts, self.held, self.held - found, is_as_good)
+        self.found_by = {one: by for one, by in self.found_by.items() if one in least}
 
     def confirm(self) -> bool:
         """Whether the passing side gets good replies, on fresh samples."""

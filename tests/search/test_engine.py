@@ -13,6 +13,8 @@ from mincontext_core.search.problem import FRESH, Guess
 from mincontext_core.search.proposers import Goal
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.search.shrinking import shrink
+from mincontext_core.search.support import Support
+from mincontext_core.search.wording import WordIndex
 from tests.search.problems import MODES, STRATEGIES, Scripted, flat, needs, nested, node, texts
 
 
@@ -369,3 +371,22 @@ def test_a_fifth_that_is_not_shown_to_fail_is_seldom_taken_for_length():
         return is_length(contexts, NOTHING)
 
     assert sum(map(is_called_length, range(20))) <= 4
+
+
+def test_a_support_that_was_pruned_by_luck_is_found_again():
+    class Lucky(Scripted):
+        def reply(self, kept, index):
+            return "good" if kept == {"s1"} and index < 4 else super().reply(kept, index)
+
+        def holders(self, of):
+            return self.without("s1", "s9") if of == "good" else []
+
+    problem = Lucky(
+        nested(), lambda kept: float("s14" in kept or not {"s1", "s9"} <= kept), good=True
+    )
+    contexts = Contexts(problem)
+    support = Support(contexts, problem, WordIndex([], ""), one_sided=False)
+    assert support.find(NOTHING) and texts(support.found_by) == {"s1"}
+    contexts.series(support.held).fill(16)
+    support.reconsider()
+    assert support.find(NOTHING) and texts(support.found_by) == {"s1", "s9"}
