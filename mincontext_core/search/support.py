@@ -21,6 +21,7 @@ from mincontext_core.search.parts import FOLDS, parts
 from mincontext_core.search.passages import NOTHING, Context
 from mincontext_core.search.problem import ModelProblem, Passage, Said
 from mincontext_core.search.proposers import Goal
+from mincontext_core.search.samples import Counts
 from mincontext_core.search.settings import SearchSettings
 from mincontext_core.search.shrinking import prune, shrink
 from mincontext_core.search.wording import MOST_HOLDERS, WordIndex, follows, learn
@@ -177,15 +178,13 @@ class Support:
         if not self._problem.knows_good or sum(map(self._good_replies, tried)) < 2:
             return False
         if reproduces(good := contexts.series(context, "good"), patience=10):
-            rate = estimate(good.counts)
-            self._lowered = Band(0.8 * rate, rate / 6)
+            self._lowered = _about_as_often(good.counts)
         return self._lowered is not None
 
     def thin_out(self) -> None:
         """A support that is good only at times was pruned on luck, and so has needless passages."""
         contexts = self._contexts
-        rate = estimate(contexts.counts(self.held, "good"))
-        band = Band(0.8 * rate, rate / 6)
+        band = _about_as_often(contexts.counts(self.held, "good"))
 
         def is_as_good(context: Context) -> bool | None:
             return exceeds(contexts.series(context, "good"), band, DOUBT)
@@ -268,3 +267,9 @@ class Support:
     def _signatures(self, tools: Sequence[str]) -> Context:
         passages = (passage for tool in tools for passage in self._problem.signature(tool))
         return Context(passages) & self._contexts.original
+
+
+def _about_as_often(seen: Counts) -> Band:
+    """Tells a context that keeps a rate of good replies from one that has lost most of it."""
+    rate = estimate(seen)
+    return Band(0.8 * rate, rate / 6)
